@@ -9,6 +9,7 @@ from thinkwire.core.jsontext import decode_json, dig
 T = TypeVar("T")
 
 _KINDS = {bool: "true or false", int: "a whole number", str: "a string", list: "a list", dict: "an object"}
+_OBJECT = frozenset({dict})
 
 
 def decode_body(data: bytes) -> Json:
@@ -23,24 +24,28 @@ def decode_body(data: bytes) -> Json:
 
 def optional(body: Json, path: str, kind: type[T], within: str = "") -> T | None:
     value: Any = dig(body, path) if "." in path else body.get(path)
+    if value is None:
+        return None
     if kind is int and type(value) is float and value.is_integer():
         value = int(value)
-    if value is not None and type(value) is not kind:
+    if type(value) is not kind:
         raise bad_field(within + path, f"must be {_KINDS[kind]}")
     return value
 
 
 def required(body: Json, path: str, kind: type[T], within: str = "") -> T:
-    value = optional(body, path, kind, within)
-    if value is None:
+    value = body.get(path)
+    if type(value) is kind and "." not in path:
+        return value
+    if (value := optional(body, path, kind, within)) is None:
         raise bad_field(within + path, "is required")
     return value
 
 
 def objects(items: list[Any], name: str) -> list[Json]:
-    for index, item in enumerate(items):
-        if type(item) is not dict:
-            raise bad_field(f"{name}[{index}]", "must be an object")
+    if not _OBJECT.issuperset(map(type, items)):
+        index = next(index for index, item in enumerate(items) if type(item) is not dict)
+        raise bad_field(f"{name}[{index}]", "must be an object")
     return items
 
 

@@ -1,5 +1,6 @@
 """Decode JSON from outside, within a stated depth, and reach into it by dotted paths."""
 
+import gc
 from typing import Any
 
 import msgspec
@@ -22,21 +23,18 @@ def decode_json(data: bytes) -> Any:
 
 
 def _is_shallow(value: Any) -> bool:
-    level: list[Any] = [[value]]
-    for _ in range(MAX_DEPTH + 1):
-        level = [
-            child.values() if type(child) is dict else child
-            for parent in level
-            for child in parent
-            if type(child) in (dict, list)
-        ]
-        if not level:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        # The collector's view gives the members of every list and object of a level in one call.
+        if not (level := gc.get_referents(*level)):
             return True
-    return False
+    return not any(type(one) in (dict, list) for one in level)
 
 
 def dig(value: Any, path: str) -> Any:
     """The value at a path such as `choices.0.usage`, or None."""
+    if type(value) is dict and "." not in path:
+        return value.get(path)
     for key in path.split("."):
         if isinstance(value, dict):
             value = value.get(key)

@@ -1,6 +1,7 @@
 """Count a finished choice's thinking from what its separator kept."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from thinkwire.core.dialect import Accounting
 from thinkwire.core.meter import Reading
@@ -21,8 +22,11 @@ def by_marker_ids(choice: Separator, marker_ids: MarkerIds) -> int | None:
     openers = {single.get(marker) for marker in format.openers}
     head = ids[: 1 if choice.opened else 2]
     start = next((at + 1 for at, token in enumerate(head) if token in openers), 0)
-    enders = {single.get(marker) for marker in format.closers + format.tool_markers}
-    end = next((at for at in range(start, len(ids)) if ids[at] in enders), None)
+    end = None
+    for marker in format.closers + format.tool_markers:
+        if marker in single:
+            with suppress(ValueError):
+                end = ids.index(single[marker], start, len(ids) if end is None else end)
     if end is None:
         # With an answer, the model must have spelled its marker in ordinary tokens.
         return None if choice.closed else len(ids) - start

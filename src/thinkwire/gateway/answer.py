@@ -69,9 +69,7 @@ async def _ways(request: Request, model: Model) -> list[Continuation | None]:
 
 def _without_prefill(request: Request, model: Model) -> Request:
     """Where the client itself began the block, its words become the start of the thinking."""
-    last = request.messages[-1] if request.messages else {}
-    continued = request.fields.get("continue_final_message", model.dialect.continues_by_default)
-    if continued and last.get("role") == "assistant":
+    if last := model.prefill(request):
         bare, begun = take_thinking(last, (model.format,))
         if not text_of(bare.get("content")).strip():
             fields = without(without(request.fields, "continue_final_message"), "add_generation_prompt")

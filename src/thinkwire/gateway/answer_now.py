@@ -60,3 +60,23 @@ class RunningReplies:
         async with aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout(total=5)) as session:
             replies = await asyncio.gather(*map(ask, self._sibling_ports), return_exceptions=True)
         return next((reply for reply in replies if isinstance(reply, bytes)), None)
+
+
+class Running:
+    """One reply's turns, listed under each of its names until `end`."""
+
+    def __init__(self, replies: RunningReplies, owner: bytes) -> None:
+        self.turns: list[Turn] = []
+        self._listed = replies.turns
+        self._owner = owner
+        self._keys: list[tuple[bytes, str]] = []
+
+    def name(self, name: str) -> None:
+        self._keys.append(key := (self._owner, name))
+        self._listed[key] = self.turns
+
+    def end(self) -> None:
+        for key in self._keys:
+            if self._listed.get(key) is self.turns:  # A later reply may have taken the name.
+                del self._listed[key]
+        self.turns.clear()

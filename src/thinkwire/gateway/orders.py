@@ -18,7 +18,7 @@ from thinkwire.gateway.plan import plan_upstreams
 from thinkwire.gateway.settings import Settings
 from thinkwire.gateway.telemetry.logs import logging_to_stderr
 from thinkwire.gateway.telemetry.metrics import shared_through
-from thinkwire.gateway.worker import load_vocabularies, work
+from thinkwire.gateway.worker import load_vocabularies, tune_memory, work
 from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.upstreams.embedded.engine import Engine
 
@@ -117,6 +117,7 @@ def _worker(
     # A terminal or a service manager signals the whole group. The parent decides for all.
     for number in (signal.SIGINT, signal.SIGTERM, *_HANGUP):
         signal.signal(number, signal.SIG_IGN)
+    tune_memory()
     with shared_through(metrics_folder), logging_to_stderr(settings.log):
         work(settings, engine, load_vocabularies(settings), listeners, partial(_by_pipe, pipe), sibling_ports)
 

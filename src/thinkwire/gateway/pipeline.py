@@ -43,7 +43,10 @@ async def run(request: Request, model: Model, send: Send, running: list[Turn] | 
         turn.stoppable = request.control.enabled is not False and capping.can_cut(model.dialect, can)
     if running is not None:
         running += turns
-    return await turns[0].run() if len(turns) == 1 else combine(await _all(turn.run() for turn in turns))
+    if len(turns) > 1:
+        return combine(await _all(turn.run() for turn in turns))
+    # Each chunk resumes every coroutine of its task, so a stream gets a task that has few.
+    return await (asyncio.create_task(turns[0].run()) if request.stream else turns[0].run())
 
 
 def _grammar(request: Request, model: Model, can: Abilities) -> Grammar:

@@ -16,7 +16,7 @@ from thinkwire.gateway.plan import embedded_engine, plan_upstreams
 from thinkwire.gateway.settings import Settings
 from thinkwire.gateway.telemetry.logs import logging_to_stderr
 from thinkwire.gateway.telemetry.metrics import FOLDER_VARIABLE
-from thinkwire.gateway.worker import BACKLOG, load_vocabularies, work
+from thinkwire.gateway.worker import BACKLOG, load_vocabularies, tune_memory, work
 from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.upstreams.embedded.engine import Engine
 
@@ -29,6 +29,7 @@ def serve(settings: Settings, reread: Reread | None = None) -> None:
     with _prepared(settings) as (listener, engine), logging_to_stderr(settings.log):
         print(f"thinkwire is listening on {_address(listener)}", file=sys.stderr, flush=True)
         if settings.workers == 1:
+            tune_memory()
             work(settings, engine, vocabularies, [listener], partial(by_signals, reread))
         else:
             del vocabularies  # Loaded only to be checked. Each worker has its own.

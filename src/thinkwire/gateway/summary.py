@@ -38,7 +38,7 @@ async def summarize(leg: Leg) -> Summary:
         endings = [_ending(leg, index, theirs // len(indexes)) for index in indexes]
         summary.thought = Thought(tokens=theirs, source="upstream", ended=_most_telling(endings))
     elif summary.thoughts:
-        summary.thought = _together(summary.thoughts)
+        summary.thought = summary.thoughts[0] if len(indexes) == 1 else _together(summary.thoughts)
     if len(indexes) == 1:
         summary.thoughts = []
 
@@ -89,8 +89,17 @@ async def _prompt_tokens(leg: Leg, calls: list[Usage], thinking: int) -> int:
     return _rough_prompt(leg)
 
 
-def so_far(legs: list[Leg]) -> Summary:
-    """What is known of a reply that did not end, or whose upstream told no usage. It asks nobody anything."""
+def completed(summary: Summary | None, legs: list[Leg]) -> Summary:
+    """For a reply that did not end, or whose upstream told no usage or no prompt. It asks nobody anything."""
+    usage, billed = _so_far(legs)
+    if summary is None or summary.usage is None:
+        return Summary(usage=usage, billed=billed)
+    summary.usage.prompt = usage.prompt
+    summary.billed = msgspec.structs.replace(summary.billed or summary.usage, prompt=billed.prompt)
+    return summary
+
+
+def _so_far(legs: list[Leg]) -> tuple[Usage, Usage]:
     usage, billed = Usage(reasoning=0), Usage()
     for leg in legs:
         if leg.call:
@@ -101,7 +110,7 @@ def so_far(legs: list[Leg]) -> Summary:
                 usage.completion = billed.completion = billed.completion + choice.generated()
                 if choice.thought and leg.request.thought is None:
                     usage.reasoning = (usage.reasoning or 0) + by_size(choice, choice.generated())
-    return Summary(usage=usage, billed=billed)
+    return usage, billed
 
 
 def _rough_prompt(leg: Leg) -> int:

@@ -1,6 +1,7 @@
 """Serve requests on a socket, in this process, until told to stop."""
 
 import asyncio
+import gc
 import socket
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -20,6 +21,7 @@ from thinkwire.upstreams.embedded.engine import Engine
 from thinkwire.upstreams.tokenizer_files import load_vocabulary
 
 BACKLOG = 4096
+_SPARE_BYTES = 16 * 2**20
 
 
 def load_vocabularies(settings: Settings) -> dict[str, Vocabulary]:
@@ -57,6 +59,16 @@ def work(
 
     with asyncio.Runner(loop_factory=_new_loop) as runner:
         runner.run(serve())
+
+
+def tune_memory() -> None:
+    """For a process that only serves."""
+    # A request leaves no cycles, so most collections would find nothing.
+    gc.freeze()
+    gc.set_threshold(10_000, 2, 5)
+    # glibc keeps free memory up to twice the largest block it has seen freed: see mallopt(3). Without this,
+    # the pages of each long history go back to the kernel, and the next request faults them in again.
+    bytes(_SPARE_BYTES // 2)
 
 
 async def _reload(

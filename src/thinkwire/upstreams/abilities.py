@@ -9,6 +9,13 @@ from thinkwire.upstreams.model import Model
 
 async def abilities(model: Model, control: Control) -> Abilities:
     """A template is only rendered for what the caller asked about."""
+    asked = control.enabled is not None, bool(control.effort)
+    if (known := model.abilities.get(key := (model.thinks, *asked))) is None:
+        known = model.abilities[key] = await _find(model, *asked)
+    return known
+
+
+async def _find(model: Model, about_switch: bool, about_effort: bool) -> Abilities:
     dialect = model.dialect
     format = model.format if model.format_name else None
     on, off = (patch if isinstance(patch, dict) else None for patch in (dialect.on, dialect.off))
@@ -17,14 +24,14 @@ async def abilities(model: Model, control: Control) -> Abilities:
     )
     if dialect.template_switch:
         on, off = template_switch(format, True), template_switch(format, False)
-        reads_it = await _changes_prompt(model, on, off) if control.enabled is not None else None
+        reads_it = await _changes_prompt(model, on, off) if about_switch else None
         if reads_it is None:
             reads_it = format is None or format.switch is not None
         if not (reads_it or model.stand_in or model.thinks is False):
             on, off = None, None
 
     has_effort = bool(dialect.effort_field and dialect.efforts)
-    if has_effort and dialect.effort_by_template and control.effort:
+    if has_effort and dialect.effort_by_template and about_effort:
         levels = (nested(dialect.effort_field, dialect.efforts[at]) for at in (0, -1))
         known = format is not None and bool(
             format.headers or format.paired or format.switch == "reasoning_effort"

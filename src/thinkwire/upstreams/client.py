@@ -14,7 +14,7 @@ from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import decode_json
 from thinkwire.core.request import Affinity
-from thinkwire.upstreams.body import Body
+from thinkwire.upstreams.body import FIRST_READ_BYTES, Body
 from thinkwire.upstreams.faults import broken, is_passing, refusal, retry_after
 from thinkwire.upstreams.replicas import Replica, Replicas
 
@@ -55,6 +55,7 @@ class Client:
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
             # Compression would hold chunks back, and cookies would pass from one caller to the next.
             headers={"Content-Type": "application/json", "Accept-Encoding": "identity"} | headers,
+            read_bufsize=FIRST_READ_BYTES,
             cookie_jar=aiohttp.DummyCookieJar(),
             proxy=None if direct else urllib.request.getproxies().get(bases[0].scheme),
             timeout=aiohttp.ClientTimeout(sock_connect=bounds.connect_seconds),

@@ -1,7 +1,7 @@
 """What is known of one model on one upstream, and how it is found out."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from msgspec.json import encode
@@ -12,6 +12,7 @@ from thinkwire.core.events import Json
 from thinkwire.core.format import Format
 from thinkwire.core.options import ModelOptions
 from thinkwire.core.request import Request
+from thinkwire.core.translate import Abilities
 from thinkwire.core.vocabulary import Vocabulary
 from thinkwire.profiles.detect import detect_format
 from thinkwire.profiles.formats import FORMATS
@@ -39,6 +40,8 @@ class Model:
     format: Format = UNKNOWN_FORMAT
     format_name: str | None = None
     marker_ids: dict[str, list[int]] = field(default_factory=dict)
+    # The closers that are one token.
+    closer_ids: set[int] = field(default_factory=set)
     # The model was not trained to reason, and is led through a block in two requests.
     stand_in: bool = False
 
@@ -47,6 +50,8 @@ class Model:
     engine_splits: bool | None = None
     # Fields that thinkwire added to a request and the upstream refused.
     refused: set[str] = field(default_factory=set)
+    # What `upstreams.abilities` has worked out, by what it depends on.
+    abilities: dict[Hashable, Abilities] = field(default_factory=dict)
 
     _prompts: Memo[str | None] = field(default_factory=lambda: Memo(KNOWLEDGE_SECONDS, 32))
 
@@ -62,6 +67,8 @@ class Model:
         markers = self.format.openers + self.format.closers + self.format.tool_markers
         found = await asyncio.gather(*map(self.tokenize, markers))
         self.marker_ids = {marker: ids for marker, ids in zip(markers, found, strict=True) if ids}
+        closers = (self.marker_ids.get(closer, ()) for closer in self.format.closers)
+        self.closer_ids = {ids[0] for ids in closers if len(ids) == 1}
         if self.dialect.thinking != "unknown":
             self.thinks = self.dialect.thinking != "never"
         elif thinks is not None and not parser:
@@ -80,24 +87,23 @@ class Model:
         """False leaves `content` as it is, whatever it holds."""
         return self.options.reasoning_parser != NO_PARSER
 
-    @property
-    def closer_ids(self) -> set[int]:
-        """The closers that are one token."""
-        found = (self.marker_ids.get(closer, ()) for closer in self.format.closers)
-        return {ids[0] for ids in found if len(ids) == 1}
-
     async def tokenize(self, text: str) -> list[int] | None:
         if self.vocabulary:
             return await asyncio.to_thread(self.vocabulary.encode, text)
         return await self.routes.tokenize(text)
 
+    def prefill(self, request: Request) -> Json | None:
+        """The last message, if it is the assistant's and the upstream will go on from it."""
+        if not request.messages or request.messages[-1].get("role") != "assistant":
+            return None
+        continued = request.fields.get("continue_final_message", self.dialect.continues_by_default)
+        return request.messages[-1] if continued else None
+
     async def prompt_opens(self, request: Request) -> bool | None:
         """Whether this request's prompt ends inside a block, if that can be known."""
         if request.continuation:
             return False
-        last = request.messages[-1] if request.messages else {}
-        continued = request.fields.get("continue_final_message", self.dialect.continues_by_default)
-        if continued and last.get("role") == "assistant" and isinstance(last.get("content"), str):
+        if (last := self.prefill(request)) and isinstance(last.get("content"), str):
             return self.format.opened_by(last["content"])
         if self.options.opened is not None:
             return self.options.opened and (

@@ -4,6 +4,9 @@ from codecs import BOM_UTF8
 
 from thinkwire.core.errors import ApiError
 
+# As numbers, which `in` finds much faster than strings of one byte.
+_CR, _LF = b"\r\n"
+
 
 class SseDecoder:
     """Bytes in, the data of each finished event out.
@@ -14,53 +17,37 @@ class SseDecoder:
 
     def __init__(self, limit_bytes: int) -> None:
         self._limit = limit_bytes
-        # The unfinished line, and the data lines of the unfinished event.
-        self._line = bytearray()
-        self._data: list[bytes] = []
-        self._size = 0
-        self._is_ping = False
+        self._unfinished = bytearray()
         self._after_cr = False
         self._first = True
 
     def feed(self, data: bytes) -> list[bytes]:
-        if self._after_cr or b"\r" in data:
+        if self._after_cr or _CR in data:
             data = self._with_line_feeds(data)
-        # Only new bytes are searched, so a long line costs no more than its length.
-        lines = data.split(b"\n")
-        rest = lines.pop()
-        if lines and (self._line or self._first):
-            lines[0] = b"".join((self._line, lines[0])).removeprefix(BOM_UTF8 if self._first else b"")
-            self._line.clear()
-            self._first = False
-        events, size, parts = [], self._size, self._data
-        for line in lines:
-            if line[:6] == b"data: ":
-                parts.append(line[6:])
-                size += len(line)
-            elif line:
-                self._other_field(line)
-                size += len(line)
-            else:
-                if size > self._limit:
-                    raise self._too_large()
-                if not self._is_ping and (event := b"\n".join(parts)):
-                    events.append(event)
-                parts.clear()
-                size, self._is_ping = 0, False
-        self._size = size
-        if rest or size:
-            self._line += rest
-            if size + len(self._line) > self._limit:
-                raise self._too_large()
-        return events
+        blocks = data[:-2] if data[-2:] == b"\n\n" and not self._unfinished else self._finished(data)
+        if self._first and blocks:
+            blocks, self._first = blocks.removeprefix(BOM_UTF8), False
+        if len(blocks) > self._limit and max(map(len, blocks.split(b"\n\n"))) > self._limit:
+            raise self._too_large()
+        # Most streams have one line of data for each event, and nothing else.
+        events = blocks.split(b"\n\ndata: ")
+        if blocks[:6] == b"data: ":
+            events[0] = events[0][6:]
+            if all(events) and _LF not in b"".join(events):
+                return events
+        return list(filter(None, map(_data_of, blocks.split(b"\n\n"))))
 
-    def _other_field(self, line: bytes) -> None:
-        """Comments and ids carry nothing that we read. Nor does a ping, whose data need not be JSON."""
-        name, _, value = line.partition(b":")
-        if name == b"data":
-            self._data.append(value)
-        elif name == b"event":
-            self._is_ping = value.strip() == b"ping"
+    def _finished(self, data: bytes) -> bytes:
+        """All that stands before the last blank line. The rest is kept."""
+        held, blocks = self._unfinished, b""
+        # Only new bytes are searched, so a long event costs no more than its length.
+        start = max(len(held) - 1, 0)
+        held += data
+        if _LF in data and (end := held.rfind(b"\n\n", start)) >= 0:
+            blocks, self._unfinished = bytes(memoryview(held)[:end]), held[end + 2 :]
+        if len(self._unfinished) > self._limit:
+            raise self._too_large()
+        return blocks
 
     def _with_line_feeds(self, data: bytes) -> bytes:
         if not data:
@@ -76,3 +63,15 @@ class SseDecoder:
             f"The upstream sent an event of more than {self._limit} bytes (limits.event_bytes).",
             code="upstream_event_too_large",
         )
+
+
+def _data_of(block: bytes) -> bytes:
+    """Comments and ids carry nothing that we read. Nor does a ping, whose data need not be JSON."""
+    parts, is_ping = [], False
+    for line in block.split(b"\n"):
+        name, _, value = line.partition(b":")
+        if name == b"data":
+            parts.append(value.removeprefix(b" "))
+        elif name == b"event":
+            is_ping = value.strip() == b"ping"
+    return b"" if is_ping else b"\n".join(parts)

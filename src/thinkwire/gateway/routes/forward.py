@@ -14,8 +14,9 @@ from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Summary, Usage
 from thinkwire.core.options import ModelOptions
 from thinkwire.core.separate import BYTES_PER_TOKEN
-from thinkwire.gateway.http import Stream, json_response, read_json
+from thinkwire.gateway.http import json_response, read_json
 from thinkwire.gateway.services import Route, Services
+from thinkwire.gateway.stream import Stream
 from thinkwire.gateway.visit import VISIT
 from thinkwire.upstreams.body import Body
 from thinkwire.upstreams.chat.usage import read_usage

@@ -14,9 +14,6 @@ class TokenReader:
     def __init__(self, accounting: Accounting, *, hide: bool) -> None:
         self._accounting = accounting
         self._hidden = accounting.adds if hide else ()
-        self._read = {"token_ids": self._ids, "running": self._running, "logprobs": self._logprobs}[
-            accounting.kind
-        ]
         self._totals: dict[int, int] = {}
         self._held = ""
         self.hides_ids = hide and accounting.kind == "token_ids"
@@ -31,7 +28,7 @@ class TokenReader:
         return data
 
     def read(self, delta: Delta, chunk: Json, choice: Json) -> None:
-        self._read(delta, chunk, choice)
+        _READERS[self._accounting.kind](self, delta, chunk, choice)
         for key in self._hidden:
             choice.pop(key, None)
 
@@ -44,7 +41,7 @@ class TokenReader:
     def _ids(self, delta: Delta, chunk: Json, choice: Json) -> None:
         self.prompt = self.prompt or len(chunk.get("prompt_token_ids") or ()) or None
         if ids := choice.get("token_ids"):
-            if not all(type(token) is int and 0 <= token < 2**32 for token in ids):
+            if set(map(type, ids)) != {int} or min(ids) < 0 or max(ids) >= 2**32:
                 raise ValueError("token_ids holds something other than token ids")
             delta.token_ids, delta.tokens = ids, len(ids)
 
@@ -73,3 +70,6 @@ class TokenReader:
                 delta.tokens = None
         else:
             self._held = "" if delta.thinking or delta.answer else written[-64:]
+
+
+_READERS = {"token_ids": TokenReader._ids, "running": TokenReader._running, "logprobs": TokenReader._logprobs}

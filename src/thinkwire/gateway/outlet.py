@@ -1,0 +1,114 @@
+"""The client's end of a reply: deltas in, and its API's bytes out."""
+
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+
+from thinkwire.apis.api import Encoder
+from thinkwire.core.events import Delta, Json
+from thinkwire.core.fold import Fold
+from thinkwire.core.request import Notes, Request
+from thinkwire.gateway import present
+from thinkwire.gateway.http import json_response
+from thinkwire.gateway.stream import Stream
+from thinkwire.gateway.visit import VISIT
+
+_PING_SECONDS = 1
+
+
+class Outlet:
+    """`named` is told the reply's id as the reply begins."""
+
+    def __init__(
+        self,
+        http: web.Request,
+        request: Request,
+        encoder: Encoder,
+        named: Callable[[str], None],
+        *,
+        inline: bool,
+        keep_text: bool,
+    ) -> None:
+        self.stream = Stream(http)
+        # Whether the client may have been given something, after which nothing is tried again.
+        self.begun = False
+        self._encoder = encoder
+        self._named = named
+        self._streams = request.stream
+        self._visit = http[VISIT]
+        self._answered = False
+        self._text = Fold() if keep_text else None
+        self._show: Callable[[list[Delta]], list[Delta]] | None = present.Inline() if inline else None
+        self.start_attempt(request.notes, None, may_fall_back=False)
+        if request.control.exclude:
+            self._show = present.hidden
+        if request.stream and (seconds := _PING_SECONDS if request.control.exclude else encoder.ping_seconds):
+            self.stream.ping(encoder.ping, seconds)
+
+    def start_attempt(self, notes: Notes, fallback: str | None, *, may_fall_back: bool) -> None:
+        self._notes, self._fallback = notes, fallback
+        # A chunk that only opens the reply waits here, so that a failure right after it can still fall back.
+        self._held: list[Delta] | None = [] if may_fall_back else None
+
+    def send(self, deltas: list[Delta]) -> Awaitable[None]:
+        """Not a coroutine, since this runs for every chunk."""
+        if not self._answered:
+            self._time(deltas)
+        if self._held is not None:
+            self._held += deltas
+            if not any(one.thinking or one.answer or one.calls or one.finish for one in deltas):
+                return _nothing()
+            deltas, self._held = self._held, None
+        if self._text:
+            self._text.add_output(deltas)
+        data = self._encoder.feed(self._show(deltas) if self._show else deltas)
+        if not self.begun:
+            self.begun = True
+            if self._encoder.id:
+                self._named(self._encoder.id)
+            if self._streams:
+                self.stream.headers = self._headers()
+        return self.stream.write(data) if data else _nothing()
+
+    async def end(self, last: bytes) -> web.StreamResponse:
+        if not self._streams:
+            return json_response(last, headers=self._headers())
+        if self.stream.response is None:
+            self.stream.headers = self._headers()
+        return await self.stream.end(last)
+
+    def texts(self) -> list[Json] | None:
+        """What each choice said, if that was kept."""
+        if self._text is None:
+            return None
+        return [
+            {
+                "thinking": "".join(choice.thinking),
+                "answer": "".join(choice.answer),
+                "calls": list(choice.calls.values()),
+            }
+            for _, choice in sorted(self._text.choices.items())
+        ]
+
+    def _headers(self) -> dict[str, str]:
+        headers = {}
+        for kind in Notes.__struct_fields__:
+            if names := getattr(self._notes, kind):
+                headers[f"thinkwire-{kind}"] = ", ".join(sorted(names))
+        if self._fallback:
+            headers["thinkwire-fallback"] = self._fallback.encode("ascii", "backslashreplace").decode()
+        return headers
+
+    def _time(self, deltas: list[Delta]) -> None:
+        record = self._visit.record
+        for delta in deltas:
+            if delta.calls or (delta.answer and not delta.answer.isspace()):
+                self._answered, record.first_answer = True, self._visit.elapsed()
+                record.first_token = record.first_token or record.first_answer
+                return
+            if record.first_token is None and delta.thinking:
+                record.first_token = self._visit.elapsed()
+
+
+async def _nothing() -> None:
+    pass
