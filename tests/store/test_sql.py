@@ -14,11 +14,11 @@ from thinkwire.store.sql import DatabaseError, DuplicateError
 INSERT = "INSERT INTO keys (name, digest, created, rules) VALUES (?, ?, ?, '{}')"
 
 
-async def test_statements_read_count_and_roll_back_alike(database):
-    await database.execute_many(INSERT, [("a", "1", 0.5), ("b", "2", 1798156800.25)])
-    assert await database.execute("UPDATE keys SET revoked = ? WHERE created > ?", (2.0, 0.0)) == 2
+async def test_statements_read_write_and_roll_back_alike(database):
+    await database.transact([(INSERT, [("a", "1", 0.5), ("b", "2", 1798156800.25)])])
+    await database.execute("UPDATE keys SET revoked = ? WHERE created > ?", (2.0, 0.0))
     with pytest.raises(DuplicateError):
-        await database.execute_many(INSERT, [("c", "3", 0.0), ("d", "1", 0.0)])
+        await database.transact([(INSERT, [("c", "3", 0.0), ("d", "1", 0.0)])])
     with pytest.raises(DatabaseError, match="nowhere"):
         await database.fetch("SELECT * FROM nowhere")
     rows = await database.fetch("SELECT name, created, revoked FROM keys ORDER BY name")
@@ -80,6 +80,6 @@ async def test_a_silent_server_is_given_up_on_and_found_again(server, empty_url,
         patch.setattr("thinkwire.store.postgres._REST_SECONDS", 0)
         for _ in range(6):
             with pytest.raises(DatabaseError, match="did not answer"):
-                await database.execute_many(INSERT, [("b", "2", 0.0)])
+                await database.transact([(INSERT, [("b", "2", 0.0)])])
     assert await database.fetch("SELECT name FROM keys") == [("a",)]
     await database.close()

@@ -33,10 +33,9 @@ class PostgresDatabase(Database):
         async with self._connection() as connection:
             return [tuple(row) for row in await connection.fetch(_numbered(sql), *params)]
 
-    async def execute(self, sql: str, params: Sequence[Any] = ()) -> int:
+    async def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
         async with self._connection() as connection:
-            changed = (await connection.execute(_numbered(sql), *params)).rpartition(" ")[2]
-        return int(changed) if changed.isdigit() else 0
+            await connection.execute(_numbered(sql), *params)
 
     async def transact(self, steps: Sequence[Step]) -> None:
         async with self._connection() as connection:

@@ -27,8 +27,8 @@ class Database(ABC):
         """The rows of a statement that only reads."""
 
     @abstractmethod
-    async def execute(self, sql: str, params: Sequence[Any] = ()) -> int:
-        """The number of rows that the statement changed."""
+    async def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
+        """Run a statement that writes."""
 
     @abstractmethod
     async def transact(self, steps: Sequence[Step]) -> None:
@@ -36,6 +36,3 @@ class Database(ABC):
 
     @abstractmethod
     async def close(self) -> None: ...
-
-    async def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        await self.transact([(sql, rows)])
