@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from thinkwire.store.database import open_database
+from thinkwire.store.sqlite_file import open_versioned
 from thinkwire.store.valkey import ValkeyAway, ValkeyLink
 
 _TABLE = "CREATE TABLE buckets (name TEXT PRIMARY KEY, full_at REAL NOT NULL) WITHOUT ROWID"
@@ -58,7 +58,7 @@ class LocalBuckets:
 
     def __init__(self, path: Path | None) -> None:
         if path:
-            self._connection = open_database(path, [[_TABLE]])
+            self._connection = open_versioned(path, [[_TABLE]])
             # It is used on the event loop, and a minute's counts need not outlive a power cut.
             self._connection.execute("PRAGMA synchronous = OFF")
         else:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from thinkwire.core.errors import ThinkwireError
-from thinkwire.store.database import open_database
+from thinkwire.store.sqlite_file import open_versioned
 
 T = TypeVar("T")
 
@@ -57,7 +57,7 @@ class Shelf:
             if self._connection is None:
                 if not (create or self._path.exists()):
                     return None
-                self._connection = open_database(self._path, _MIGRATIONS)
+                self._connection = open_versioned(self._path, _MIGRATIONS)
             try:
                 with self._connection:
                     return work(self._connection)

@@ -8,9 +8,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
-from thinkwire.store.database import connect
 from thinkwire.store.schema import HEAD, VERSION_QUERY, upgrade_statements
 from thinkwire.store.sql import Database, DatabaseError, DuplicateError, Row, Step
+from thinkwire.store.sqlite_file import connect
 
 T = TypeVar("T")
 

@@ -31,7 +31,7 @@ def connect(path: Path) -> sqlite3.Connection:
             time.sleep(0.01)
 
 
-def open_database(path: Path, migrations: Sequence[Sequence[str]]) -> sqlite3.Connection:
+def open_versioned(path: Path, migrations: Sequence[Sequence[str]]) -> sqlite3.Connection:
     """`migrations[n]` has the statements that lead from version n to the next."""
     try:
         connection = connect(path)
