@@ -18,6 +18,7 @@ from thinkwire.core.request import Request
 from thinkwire.core.turn_keys import turn_key
 from thinkwire.gateway.carry import Carrier
 from thinkwire.profiles.dialect_table import DialectTable
+from thinkwire.store.file_shelf import FileShelf
 from thinkwire.store.shelf import Shelf
 from thinkwire.upstreams.client import Bounds, Client
 from thinkwire.upstreams.engine_routes import EngineRoutes
@@ -72,7 +73,7 @@ async def main(folder: Path) -> None:
         routes=routes,
     )
     print("| Messages | Repair, CPU ms | Per message, µs | Ratio to JSON |\n|---|---|---|---|")
-    with closing(Shelf(folder / "shelf", max_bytes=2**28, max_seconds=3600)) as shelf:
+    with closing(FileShelf(folder / "shelf", max_bytes=2**28, max_seconds=3600)) as shelf:
         for size in (200, 2000):
             repair, coding = await measure(size, model, shelf)
             print(f"| {size:,} | {repair * 1e3:.1f} | {repair / size * 1e6:.1f} | {repair / coding:.1f} |")

@@ -12,6 +12,7 @@ from thinkwire.gateway.services import Services
 from thinkwire.gateway.settings import Settings, ShelfSettings
 from thinkwire.gateway.telemetry.attach import attach_telemetry
 from thinkwire.store.connect import open_database_for
+from thinkwire.store.file_shelf import FileShelf
 from thinkwire.store.ledger import Ledger
 from thinkwire.store.seal import Seal
 from thinkwire.store.shared_shelf import SharedShelf
@@ -45,7 +46,7 @@ async def _open_stores(settings: Settings, database: Database) -> Stores:
         size, age = limits.max_megabytes * 2**20, limits.max_days * 86400
         if settings.database_url:
             return SharedShelf(database, name, max_bytes=size, max_seconds=age)
-        return Shelf(home() / f"{name}.sqlite3", max_bytes=size, max_seconds=age)
+        return FileShelf(home() / f"{name}.sqlite3", max_bytes=size, max_seconds=age)
 
     secret = settings.secret
     if settings.database_url:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from thinkwire.store.shelf import STALE, Shelf
+from thinkwire.store.shelf import STALE
 from thinkwire.store.sql import Database
 
 # To add up the sizes reads every row, so it is done after this share of the limit was written.
@@ -21,7 +21,7 @@ _PRUNE = f"""
     )"""
 
 
-class SharedShelf(Shelf):
+class SharedShelf:
     def __init__(self, database: Database, name: str, *, max_bytes: int, max_seconds: float) -> None:
         self._database = database
         self._name = name

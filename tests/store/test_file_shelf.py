@@ -2,13 +2,13 @@ import sqlite3
 import time
 from contextlib import closing
 
-from thinkwire.store.shelf import Shelf
+from thinkwire.store.file_shelf import FileShelf
 
 DAY = 86400
 
 
 def shelf(path, max_bytes=2**20):
-    return closing(Shelf(path / "shelf", max_bytes=max_bytes, max_seconds=DAY))
+    return closing(FileShelf(path / "shelf", max_bytes=max_bytes, max_seconds=DAY))
 
 
 async def test_the_oldest_go_first_and_the_file_stays_small(tmp_path):
