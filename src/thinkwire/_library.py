@@ -6,6 +6,7 @@ from operator import index
 from typing import Any, NamedTuple, SupportsIndex
 
 from thinkwire.core.count import count_token_ids
+from thinkwire.core.format import Format
 from thinkwire.core.split import Answer, Machine, Thinking, infer_opened
 from thinkwire.core.vocabulary import TokenError, Vocabulary
 from thinkwire.profiles.formats import find_format
@@ -36,8 +37,12 @@ class Splitter:
 
 def split(raw: str, parser: str, *, opened: bool | None = None) -> Parts:
     """Split a whole output. Without `opened`, a closer with no opener before it means an opened block."""
-    splitter = Splitter(parser, opened=infer_opened(find_format(parser), raw) if opened is None else opened)
-    events = splitter.feed(raw) + splitter.finish()
+    return split_in_format(raw, find_format(parser), opened)
+
+
+def split_in_format(raw: str, format: Format, opened: bool | None) -> Parts:
+    machine = Machine(format, infer_opened(format, raw) if opened is None else opened)
+    events = machine.feed(raw) + machine.finish()
     return Parts(
         reasoning="".join(event.text for event in events if isinstance(event, Thinking)) or None,
         content="".join(event.text for event in events if isinstance(event, Answer)) or None,

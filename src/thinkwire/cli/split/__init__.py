@@ -11,18 +11,18 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from thinkwire._library import split_in_format
 from thinkwire.cli.flags import add_config_flag, settings_from
-from thinkwire.cli.progress import lines_with_progress
-from thinkwire.cli.records import RecordSplitter, looks_like_reply
+from thinkwire.cli.split.json_lines import as_line, is_blank, parse_line
+from thinkwire.cli.split.kind import kind_of
+from thinkwire.cli.split.progress import lines_with_progress
+from thinkwire.cli.split.records import RecordSplitter
 from thinkwire.cli.terminal import complain, printable
 from thinkwire.core.errors import ConfigError, ThinkwireError
 from thinkwire.core.split import Answer, Machine, Thinking, infer_opened
 from thinkwire.profiles.formats import find_format
 
-_LINES_TO_JUDGE = 9
 _JSON_START = re.compile(r"""\s*(\[\s*[{"]|\{\s*["'])""")
-# JSON lets these control characters stand unescaped, and some readers end a line at the last two.
-_UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029]")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,11 +49,11 @@ def run(args: argparse.Namespace) -> int:
     try:
         with _open(args.file) as source, closing(lines_with_progress(source)) as lines:
             head: list[bytes] = []
-            kind = args.input or _kind(args, _first_values(lines, head))
+            kind = args.input or kind_of(args.file, lines, head)
             if kind == "jsonl":
                 return _split_lines(chain(head, lines), splitter, name, live=not source.seekable())
             result = _split_whole(b"".join(chain(head, lines)), splitter, name, is_text=kind == "text")
-            sys.stdout.buffer.write(_line(result))
+            sys.stdout.buffer.write(as_line(result))
             sys.stdout.buffer.flush()
     except BrokenPipeError:
         raise
@@ -69,12 +69,7 @@ def _splitter(args: argparse.Namespace) -> RecordSplitter:
     format = find_format(settings.reasoning_parser, extra=settings.formats)
 
     def split_text(text: str, finished: bool) -> tuple[str | None, str | None]:
-        machine = Machine(format, infer_opened(format, text) if args.opened is None else args.opened)
-        events = machine.feed(text) + machine.finish()
-        thinking, answer = (
-            "".join(event.text for event in events if isinstance(event, part)) or None
-            for part in (Thinking, Answer)
-        )
+        thinking, answer = split_in_format(text, format, args.opened)
         # A reply that ended by itself and has no marker is an answer, whatever the format's default.
         if finished and args.opened is None and thinking == text:
             return None, text
@@ -95,38 +90,6 @@ def _open(file: str) -> BinaryIO:
     if sys.stdin.isatty():
         complain("Reading stdin. End it with Ctrl-D, or name a file.")
     return sys.stdin.buffer
-
-
-def _first_values(lines: Iterator[bytes], head: list[bytes]) -> Iterator[Any]:
-    """The JSON value of each of the first lines, or None. What is read is kept in `head`."""
-    judged = 0
-    while judged < _LINES_TO_JUDGE and (line := next(lines, None)) is not None:
-        head.append(line)
-        if not _is_blank(line):
-            judged += 1
-            try:
-                yield _parse(line)
-            except ThinkwireError:
-                yield None
-
-
-def _kind(args: argparse.Namespace, values: Iterator[Any]) -> str:
-    """Tell `jsonl` from `whole`, which is a text or one JSON document."""
-    if Path(args.file).suffix.lower() in (".jsonl", ".ndjson"):
-        return "jsonl"
-    first = next(values, None)
-    if looks_like_reply(first):
-        return "jsonl"
-    rest = list(values)
-    if isinstance(first, dict | str):
-        # A text too may start with a quotation or an object, and then goes on in prose.
-        records = sum(isinstance(value, dict | str) for value in rest)
-        return "jsonl" if 2 * records >= len(rest) else "whole"
-    if 2 * sum(map(looks_like_reply, rest)) > len(rest):
-        raise ThinkwireError(
-            "The first line is not a record, but the next ones are. Pass --input jsonl or --input text."
-        )
-    return "whole"
 
 
 def _split_whole(data: bytes, splitter: RecordSplitter, name: str, is_text: bool) -> Any:
@@ -155,8 +118,8 @@ def _split_lines(lines: Iterable[bytes], splitter: RecordSplitter, name: str, li
     for number, line in enumerate(lines, 1):
         result = line.removeprefix(BOM_UTF8).rstrip(b"\r\n") + b"\n"
         try:
-            if not _is_blank(line) and (record := splitter.record(value := _parse(line))) != value:
-                result = _line(record)
+            if not is_blank(line) and (record := splitter.record(value := parse_line(line))) != value:
+                result = as_line(record)
         except (ThinkwireError, RecursionError) as error:
             cause = error if isinstance(error, ThinkwireError) else "It is nested too deeply."
             complain(f"{name}, line {number}: {cause} The line is copied as it is.")
@@ -168,22 +131,3 @@ def _split_lines(lines: Iterable[bytes], splitter: RecordSplitter, name: str, li
     return status
 
 
-def _is_blank(line: bytes) -> bool:
-    return not line.removeprefix(BOM_UTF8).strip()
-
-
-def _parse(line: bytes) -> Any:
-    # The standard library's reader takes what Python programs write: NaN, -Infinity and half surrogates.
-    try:
-        return json.loads(line.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise ThinkwireError("It is not UTF-8 text.") from None
-    except json.JSONDecodeError as error:
-        raise ThinkwireError(f"It is not JSON ({error.msg}: column {error.pos + 1}).") from None
-    except (ValueError, RecursionError):
-        raise ThinkwireError("It is nested too deeply, or has a number of thousands of digits.") from None
-
-
-def _line(value: Any) -> bytes:
-    text = _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))
-    return text.encode(errors="backslashreplace") + b"\n"
