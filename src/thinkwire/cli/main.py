@@ -49,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        prog="thinkwire", description="Separate and count the thinking of reasoning models."
+        prog="thinkwire", description="Separate, count, cap and carry the thinking of reasoning models."
     )
     parser.add_argument("--version", action="version", version=f"thinkwire {__version__}")
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
