@@ -9,6 +9,7 @@ from typing import get_args
 
 import msgspec
 
+from thinkwire.cli.columns import in_columns
 from thinkwire.cli.flags import add_config_flag, settings_from
 from thinkwire.cli.terminal import printable
 from thinkwire.core.errors import ConfigError
@@ -104,9 +105,7 @@ async def _list(database: Database, args: argparse.Namespace) -> None:
         (one["name"], one["created"], one["revoked"] or "-", f"{one['spent']:.4f}", _as_flags(one))
         for one in entries
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
+    print(printable("\n".join(in_columns(rows, left=len(rows[0])))))
 
 
 def _rules(args: argparse.Namespace) -> Rules:

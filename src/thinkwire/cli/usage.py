@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from datetime import date
 
+from thinkwire.cli.columns import in_columns
 from thinkwire.cli.flags import add_config_flag, settings_from
 from thinkwire.cli.terminal import printable
 from thinkwire.core.errors import ThinkwireError
@@ -79,9 +80,7 @@ def _write_table(by: Sequence[str], rows: list[Json]) -> None:
         + ["-" if row[name] is None else f"{row[name]:,.4f}" for name in COSTS]
         for row in (*rows, total)
     ]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    layout = "  ".join(f"{{:{'<' if at < len(by) else '>'}{width}}}" for at, width in enumerate(widths))
-    print("\n".join(layout.format(*line) for line in lines))
+    print("\n".join(in_columns(lines, left=len(by))))
 
 
 def _write_json(by: Sequence[str], rows: list[Json]) -> None:

@@ -1,5 +1,6 @@
 """Write a sweep's summary for a person: a table, then the budget to use."""
 
+from thinkwire.cli.columns import in_columns
 from thinkwire.cli.sweep.intervals import Interval
 from thinkwire.cli.sweep.summary import Summary
 from thinkwire.cli.sweep.trials import Budget
@@ -90,8 +91,7 @@ def _table(summary: Summary) -> list[str]:
         )
         for row in summary.budgets
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.rjust, row, widths)) for row in rows]
+    return in_columns(rows, left=0)
 
 
 def _prompts(summary: Summary) -> str:
