@@ -6,7 +6,7 @@ import pytest
 from tests.support import engines
 from tests.support.engines import on
 from tests.support.think_model import PROMPT_OPENS
-from thinkwire.gateway.doctor import examine
+from thinkwire.gateway.doctor.examine import examine
 from thinkwire.gateway.settings import Settings, UpstreamSettings
 
 

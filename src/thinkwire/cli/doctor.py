@@ -10,8 +10,8 @@ import msgspec
 from thinkwire.cli.flags import add_gateway_flags, settings_from
 from thinkwire.cli.terminal import printable
 from thinkwire.core.errors import ThinkwireError
-from thinkwire.gateway.doctor import examine
-from thinkwire.gateway.doctor_report import CHECKS, Report
+from thinkwire.gateway.doctor.examine import examine
+from thinkwire.gateway.doctor.report import CHECKS, Report
 
 _CHECK_WIDTH = max(map(len, CHECKS))
 _STATUS = {"ok": "ok", "note": "note", "miss": "MISS", "skipped": "-"}

@@ -8,26 +8,19 @@ from yarl import URL
 
 from thinkwire.core.errors import ApiError
 from thinkwire.core.vocabulary import Vocabulary
-from thinkwire.gateway.doctor_probes import Probes
-from thinkwire.gateway.doctor_report import CHECKS, Finding, Report, upstream_lines
-from thinkwire.gateway.doctor_requests import WHOLE, ask_once, question, with_options
+from thinkwire.gateway.doctor.fixes import upstream_lines
+from thinkwire.gateway.doctor.pick import pick_model
+from thinkwire.gateway.doctor.probes import Probes
+from thinkwire.gateway.doctor.report import CHECKS, Finding, Report
+from thinkwire.gateway.doctor.requests import WHOLE, ask_once, question, with_options
 from thinkwire.gateway.plan import EMBEDDED, UpstreamPlan, embedded_engine, plan_upstreams
 from thinkwire.gateway.router import Router
 from thinkwire.gateway.settings import Settings
 from thinkwire.gateway.worker import load_vocabularies
-from thinkwire.profiles.detect import detect_format
 from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.upstreams.embedded.engine import Engine
-from thinkwire.upstreams.engine_routes import EngineRoutes
 from thinkwire.upstreams.upstream import Upstream
 
-# A list of models does not say what each is for, or what it costs, so the name has to.
-_NOT_CHAT = re.compile(
-    r"embed|rerank|guard|moderation|whisper|transcri|realtime|audio|image|dall-e|sora|\b(tts|asr|ocr|bge|veo)\b"
-)
-_DEAR = re.compile(r"\b(pro|max|opus|ultra|codex|research|search|agent)\b")
-_CHEAP = re.compile(r"\b(mini|nano|flash|lite|small|air|haiku)\b")
-_MOST_MODELS_ASKED = 20
 _MAX_DETAIL = 400
 
 
@@ -111,31 +104,9 @@ class _Doctor:
         return Finding("ok", f"{name} ({'named' if named else 'detected'})")
 
     async def _pick(self, upstream: Upstream) -> str:
-        """The default model, or else a chat model, if possible one that thinks and is cheap."""
         if self._engine and upstream.name == EMBEDDED:
             return self._engine.name
-        default = self._settings.aliases.get("default", "")
-        if default.startswith(f"{upstream.name}/"):
-            return default.partition("/")[2]
-        listed: list[str] = [entry["id"] for entry in await upstream.models()]
-        if default in listed:
-            return default
-        names = [name for name in listed if not _NOT_CHAT.search(name.lower())]
-        if not names:
-            raise ApiError(404, f"The upstream {upstream.name!r} lists no chat model.")
-        kind, confirmed = await upstream.identity()
-        said = {
-            name: await EngineRoutes(upstream.client, self._dialects.get(kind), name).thinks()
-            for name in (names[:_MOST_MODELS_ASKED] if confirmed else ())
-        }
-
-        def rank(name: str) -> tuple[bool, ...]:
-            thinking = self._dialects.get(kind, name).thinking
-            known = thinking != "unknown" or bool(said.get(name) or detect_format(name))
-            dear, cheap = (bool(words.search(name.lower())) for words in (_DEAR, _CHEAP))
-            return thinking != "never", known, not dear, thinking in ("on", "off"), cheap
-
-        return max(names, key=rank)
+        return await pick_model(upstream, self._dialects, self._settings.aliases.get("default", ""))
 
     def _unreachable(self, report: Report, error: ApiError) -> Finding:
         name, detail = report.upstream, str(error)

@@ -1,15 +1,10 @@
-"""What the doctor found, and the fixes that it can name."""
+"""The fixes that the doctor can name: an engine's flags, and lines for the config file."""
 
 import glob
 import json
-from typing import Literal
-
-from msgspec import Struct
 
 from thinkwire.core.events import Json
 from thinkwire.upstreams.model import Model
-
-CHECKS = ("reachable", "dialect", "format", "thinking", "count", "switch", "history", "continuation")
 
 # What to change on the engine's side, by dialect and then by problem.
 _ENGINE_FIXES = {
@@ -36,28 +31,6 @@ _ENGINE_FIXES = {
         "and leave that message open.",
     },
 }
-
-
-class Finding(Struct, omit_defaults=True):
-    """Only a miss is a failure. A note is a limit that does no harm, or that no setting is known to mend."""
-
-    status: Literal["ok", "note", "miss", "skipped"]
-    value: str
-    detail: str = ""
-    # What to do, in words, and lines for thinkwire's config file.
-    fix: str = ""
-    config: str = ""
-
-
-class Report(Struct, kw_only=True):
-    # None where it could not be found.
-    upstream: str | None = None
-    model: str | None = None
-    checks: dict[str, Finding] = {}
-
-    @property
-    def misses(self) -> int:
-        return sum(finding.status == "miss" for finding in self.checks.values())
 
 
 def engine_fix(model: Model, problem: str) -> str:

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
-from thinkwire.gateway.doctor_report import Finding, dialect_lines, engine_fix, option_lines
-from thinkwire.gateway.doctor_requests import (
+from thinkwire.gateway.doctor.fixes import dialect_lines, engine_fix, option_lines
+from thinkwire.gateway.doctor.report import Finding
+from thinkwire.gateway.doctor.requests import (
     START,
     THINKING,
     WHOLE,

@@ -1,0 +1,31 @@
+"""What the doctor found."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+CHECKS = ("reachable", "dialect", "format", "thinking", "count", "switch", "history", "continuation")
+
+
+class Finding(Struct, omit_defaults=True):
+    """Only a miss is a failure. A note is a limit that does no harm, or that no setting is known to mend."""
+
+    status: Literal["ok", "note", "miss", "skipped"]
+    value: str
+    detail: str = ""
+    # What to do, in words, and lines for thinkwire's config file.
+    fix: str = ""
+    config: str = ""
+
+
+class Report(Struct, kw_only=True):
+    # None where it could not be found.
+    upstream: str | None = None
+    model: str | None = None
+    checks: dict[str, Finding] = {}
+
+    @property
+    def misses(self) -> int:
+        return sum(finding.status == "miss" for finding in self.checks.values())
+
+
