@@ -5,7 +5,7 @@ import json
 import re
 import sys
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
@@ -19,7 +19,6 @@ from thinkwire.cli.split.progress import lines_with_progress
 from thinkwire.cli.split.records import RecordSplitter
 from thinkwire.cli.terminal import complain, printable
 from thinkwire.core.errors import ConfigError, ThinkwireError
-from thinkwire.core.split import Answer, Machine, Thinking, infer_opened
 from thinkwire.profiles.formats import find_format
 
 _JSON_START = re.compile(r"""\s*(\[\s*[{"]|\{\s*["'])""")
@@ -129,5 +128,3 @@ def _split_lines(lines: Iterable[bytes], splitter: RecordSplitter, name: str, li
             output.flush()
     output.flush()
     return status
-
-

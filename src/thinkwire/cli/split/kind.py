@@ -42,5 +42,3 @@ def _first_values(lines: Iterator[bytes], head: list[bytes]) -> Iterator[Any]:
                 yield parse_line(line)
             except ThinkwireError:
                 yield None
-
-

@@ -27,5 +27,3 @@ class Report(Struct, kw_only=True):
     @property
     def misses(self) -> int:
         return sum(finding.status == "miss" for finding in self.checks.values())
-
-
