@@ -1,10 +1,7 @@
 """Examine each upstream: reach it, pick a model, and run the probes on that."""
 
 import asyncio
-import re
 from collections.abc import Callable, Mapping, Sequence
-
-from yarl import URL
 
 from thinkwire.core.errors import ApiError
 from thinkwire.core.vocabulary import Vocabulary
@@ -65,7 +62,7 @@ class _Doctor:
             report.checks["reachable"] = self._unreachable(report, error)
         report.checks = {check: report.checks.get(check) or Finding("skipped", "") for check in CHECKS}
         for finding in report.checks.values():
-            finding.detail = _shortened(self._without_secrets(finding.detail))
+            finding.detail = _shortened(finding.detail)
         return report
 
     async def _fill(self, report: Report, target: str | Upstream) -> None:
@@ -126,20 +123,6 @@ class _Doctor:
                 f"Check the address in --upstream {name}=URL, or name a model: thinkwire doctor {name}/MODEL"
             )
         return Finding("miss", "no", detail, fix)
-
-    def _without_secrets(self, text: str) -> str:
-        """An upstream may quote the request, with its headers and its URL, in an error."""
-        secrets = {self._engine.api_key} if self._engine else set()
-        for plan in self._plans.values():
-            secrets |= {value.rpartition(" ")[2] for value in plan.headers.values()}
-            for url in map(URL, plan.urls):
-                secrets |= {url.password or "", *url.query.values(), url.raw_query_string}
-        # People give a local engine its own name for a key.
-        for secret in sorted(secrets - {"", *self._plans}, key=len, reverse=True):
-            # A short one is also a part of ordinary words.
-            pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<![\w.]){re.escape(secret)}(?!\w)"
-            text = re.sub(pattern, "[secret]", text)
-        return text
 
 
 def _shortened(text: str) -> str:
