@@ -1,12 +1,9 @@
 """The anthropic SDK against the embedded engine."""
 
-import os
-from unittest import mock
-
 import anthropic
 import pytest
 
-from tests.support.gateway import gateway
+from tests.support.gateway import gateway_in
 from tests.support.think_model import CACHE
 
 ASKED = {"model": "default", "messages": [{"role": "user", "content": "What is 25 * 4?"}]}
@@ -16,8 +13,7 @@ ASKED = {"model": "default", "messages": [{"role": "user", "content": "What is 2
 def api():
     embedded = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "context": 2048}
     with (
-        mock.patch.dict(os.environ, THINKWIRE_HOME=str(CACHE / "home")),
-        gateway(embedded=embedded, secret="s" * 32) as running,
+        gateway_in(CACHE / "home", embedded=embedded, secret="s" * 32) as running,
         anthropic.Anthropic(base_url=running.url, api_key="unused", _strict_response_validation=True) as sdk,
     ):
         yield sdk.messages

@@ -1,11 +1,8 @@
 """The openai SDK's Responses client against the embedded engine."""
 
-import os
-from unittest import mock
-
 import pytest
 
-from tests.support.gateway import gateway
+from tests.support.gateway import gateway_in
 from tests.support.think_model import CACHE
 
 
@@ -13,8 +10,7 @@ from tests.support.think_model import CACHE
 def sdk():
     embedded = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "context": 2048}
     with (
-        mock.patch.dict(os.environ, THINKWIRE_HOME=str(CACHE / "home")),
-        gateway(embedded=embedded, responses={"store": False}) as running,
+        gateway_in(CACHE / "home", embedded=embedded, responses={"store": False}) as running,
         running.sdk() as client,
     ):
         yield client

@@ -8,9 +8,10 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from tests.support import services
-from tests.support.keys import eventually, keys, new_key
+from tests.support.keys import keys, new_key
 from tests.support.scripted import says, usage
 from tests.support.thinker import thinker
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.engines
 

@@ -1,11 +1,8 @@
 """The embedded engine with the model that is led through a block."""
 
-import os
-from unittest import mock
-
 import pytest
 
-from tests.support.gateway import gateway
+from tests.support.gateway import gateway_in
 from tests.support.think_model import CACHE
 
 QUESTION = "What is 25 * 4?"
@@ -14,10 +11,7 @@ QUESTION = "What is 25 * 4?"
 @pytest.fixture(scope="module")
 def client():
     embedded = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "context": 2048}
-    with (
-        mock.patch.dict(os.environ, THINKWIRE_HOME=str(CACHE / "home")),
-        gateway(embedded=embedded) as running,
-    ):
+    with gateway_in(CACHE / "home", embedded=embedded) as running:
         yield running
 
 

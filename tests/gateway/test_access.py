@@ -1,17 +1,16 @@
 import json
 import re
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 
 import pytest
 from aiohttp import web
 
-from tests.support.gateway import HELLO, Client, gateway
-from tests.support.keys import bearer, eventually, keys, new_key
+from tests.support.gateway import HELLO, gateway, serving
+from tests.support.keys import bearer, keys, new_key
 from tests.support.scripted import DONE, chunk, completion, error, event, says, scripted, usage, usage_chunk
 from tests.support.thinker import thinker
+from tests.support.waiting import eventually
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.gateway import app, keyring, server
 from thinkwire.upstreams.embedded.engine import Engine
@@ -201,20 +200,17 @@ def test_a_spending_limit_stops_a_key_at_once_and_on_a_new_gateway(through):
 
 def test_a_limit_and_a_revocation_hold_across_workers(upstream):
     key = new_key("ann", "--rpm=3")
-    command = [sys.executable, "-m", "thinkwire", "serve", "--port=0", "--workers=2"]
-    with subprocess.Popen([*command, f"--upstream=vllm={upstream.url}"], stderr=subprocess.PIPE) as process:
-        try:
-            client = Client(process.stderr.readline().decode().split()[-1])
-            with ThreadPoolExecutor(8) as pool:
+    with (
+        serving("--workers=2", f"--upstream=vllm={upstream.url}") as (_, client),
+        ThreadPoolExecutor(8) as pool,
+    ):
 
-                def burst():
-                    return list(pool.map(lambda _: client.chat(M, headers=key).status, range(40)))
+        def burst():
+            return list(pool.map(lambda _: client.chat(M, headers=key).status, range(40)))
 
-                assert sorted(burst() + burst()) == [200] * 3 + [429] * 77
-                keys("revoke", "ann")
-                eventually(lambda: set(burst()) == {401})
-        finally:
-            process.terminate()
+        assert sorted(burst() + burst()) == [200] * 3 + [429] * 77
+        keys("revoke", "ann")
+        eventually(lambda: set(burst()) == {401})
 
 
 def test_while_the_database_is_away_known_keys_work_and_nothing_opens(through, monkeypatch, caplog):

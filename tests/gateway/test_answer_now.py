@@ -1,15 +1,13 @@
 import json
-import subprocess
-import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
-from tests.support.gateway import HELLO, Client, Reply
+from tests.support.gateway import HELLO, Reply, serving
 from tests.support.scripted import DONE, chunk
 from tests.support.thinker import thinker
+from tests.support.waiting import eventually
 
 R1 = "vllm/DeepSeek-R1"
 MINE = {"Authorization": "Bearer mine"}
@@ -63,30 +61,16 @@ def test_an_unstreamed_reply_is_named_by_its_request_id(upstream, through):
     client = through()
     with ThreadPoolExecutor() as pool:
         reply = pool.submit(client.chat, R1, headers=MINE | {"x-request-id": "job-7"})
-        while not upstream.sent:
-            time.sleep(0.01)
+        eventually(lambda: upstream.sent)
         assert stop(client, "job-7").body["stopped"]
     assert (reply.result().answer, reply.result().ended) == ("It is 4", "request")
 
 
 def test_any_worker_can_take_the_request(upstream):
     upstream.chat(thinker())
-    command = [
-        sys.executable,
-        "-m",
-        "thinkwire",
-        "serve",
-        "--port=0",
-        "--workers=3",
-        f"--upstream=vllm={upstream.url}",
-    ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            client = Client(process.stderr.readline().split()[-1])
+    with serving("--workers=3", f"--upstream=vllm={upstream.url}") as (_, client):
 
-            def act(reply_id):
-                assert stop(client, reply_id).status == 200
+        def act(reply_id):
+            assert stop(client, reply_id).status == 200
 
-            assert [stream_and(client, act).ended for _ in range(20)] == ["request"] * 20
-        finally:
-            process.terminate()
+        assert [stream_and(client, act).ended for _ in range(20)] == ["request"] * 20

@@ -1,7 +1,5 @@
 import json
 import signal
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -9,10 +7,11 @@ from contextlib import ExitStack
 import pytest
 from aiohttp import web
 
-from tests.support.engines import free_port
-from tests.support.gateway import HELLO, Client, gateway
+from tests.support.gateway import HELLO, gateway, serving
+from tests.support.programs import free_port
 from tests.support.scripted import DONE, RESET, chunk, error, says, scripted
 from tests.support.thinker import thinker
+from tests.support.waiting import eventually
 
 MODEL = "vllm/DeepSeek-R1"
 
@@ -77,8 +76,7 @@ def test_a_health_check_takes_a_replica_out_before_a_request_meets_it(replicas):
     good, bad, _ = replicas
     bad.routes["/v1/models"] = lambda body: error(500, "Dead")
     with in_front_of(good.url, bad.url, limits={"health_seconds": 0.05}) as client:
-        while bad.paths.count("/v1/models") < 2:
-            time.sleep(0.01)
+        eventually(lambda: bad.paths.count("/v1/models") >= 2)
         assert {client.chat(MODEL, f"Topic {at}").answer for at in range(20)} == {"0"}
 
 
@@ -131,42 +129,30 @@ def test_a_fallback_gets_the_request_in_its_own_dialect(upstream, stream):
     assert (body["thinking"], "reasoning_effort" in body) == ({"type": "disabled"}, False)
 
 
+def reload(process, config, text):
+    """The line in which the gateway says how it went."""
+    config.write_text(text)
+    process.send_signal(signal.SIGHUP)
+    return next(line for line in process.stderr if "The config was" in line)
+
+
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_reload_drops_no_stream_and_a_bad_file_changes_nothing(replicas, tmp_path, workers):
     old, new, _ = replicas
     old.chat([chunk({"content": "a"}), 2, chunk({"content": "b"}, "stop"), DONE])
     config = tmp_path / "thinkwire.toml"
     config.write_text(f"upstreams.vllm.url = {json.dumps(old.url)}")
-    command = [
-        sys.executable,
-        "-m",
-        "thinkwire",
-        "serve",
-        "--port=0",
-        f"--workers={workers}",
-        f"--config={config}",
-    ]
-
-    def reload(text):
-        config.write_text(text)
-        process.send_signal(signal.SIGHUP)
-        return next(line for line in process.stderr if "The config was" in line)
 
     with (
-        subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process,
+        serving(f"--workers={workers}", f"--config={config}") as (process, client),
         ThreadPoolExecutor() as pool,
     ):
-        try:
-            client = Client(process.stderr.readline().split()[-1])
-            running = pool.submit(client.chat, "vllm/m", stream=True)
-            while not (old.sent or running.done()):
-                time.sleep(0.01)
-            assert "was reloaded" in reload(f"upstreams.vllm.url = {json.dumps(new.url)}")
-            assert "not reloaded" in reload("upstreems = 1")
-            assert running.result().answer == "ab"
-            assert {client.chat("vllm/m").answer for _ in range(10)} == {"1"}
-        finally:
-            process.terminate()
+        running = pool.submit(client.chat, "vllm/m", stream=True)
+        eventually(lambda: old.sent or running.done())
+        assert "was reloaded" in reload(process, config, f"upstreams.vllm.url = {json.dumps(new.url)}")
+        assert "not reloaded" in reload(process, config, "upstreems = 1")
+        assert running.result().answer == "ab"
+        assert {client.chat("vllm/m").answer for _ in range(10)} == {"1"}
 
 
 def test_a_failure_before_any_text_still_falls_back(upstream, through, stream):

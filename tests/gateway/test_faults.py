@@ -1,13 +1,13 @@
 import asyncio
 import json
-import time
 
 import pytest
 from aiohttp import web
 
-from tests.support.engines import free_port
 from tests.support.gateway import HELLO, gateway
+from tests.support.programs import free_port
 from tests.support.scripted import DONE, HANG, RESET, chunk, error, event, says
+from tests.support.waiting import eventually
 
 PATH = "/v1/chat/completions"
 
@@ -134,8 +134,7 @@ def test_a_client_that_leaves_cancels_the_upstream(upstream, through, stream, sc
     upstream.chat(script)
     connection = through().connect()
     connection.request("POST", PATH, json.dumps({"model": "vllm/m", "messages": HELLO, "stream": stream}))
-    while not upstream.sent:
-        time.sleep(0.01)
+    eventually(lambda: upstream.sent)
     connection.close()
     assert upstream.left.wait(10)
 

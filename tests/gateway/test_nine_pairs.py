@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.support import protocols, scripted
 from tests.support import providers as play
-from tests.support.gateway import gateway
+from tests.support.gateway import scripted_providers
 from tests.support.protocols import Said, Server, chat_calls, chat_loop, parsed_calls, seal
 from tests.support.protocols.messages import Messages
 from tests.support.protocols.responses import Responses
@@ -162,11 +162,9 @@ UPSTREAMS = {
 
 
 class Stage:
-    def __init__(self, stack):
-        self.upstream = stack.enter_context(scripted.scripted())
-        table = {"url": self.upstream.url, "api_key": "made-up"}
+    def __init__(self, stack, home):
         names = ("openrouter", "anthropic", "openai", "azure", "deepseek")
-        self.client = stack.enter_context(gateway(dict.fromkeys(names, table)))
+        self.upstream, self.client = stack.enter_context(scripted_providers(home, names))
         self.openai = stack.enter_context(self.client.sdk())
         self.anthropic = stack.enter_context(
             anthropic.Anthropic(base_url=self.client.url, api_key="unused", max_retries=0)
@@ -176,9 +174,8 @@ class Stage:
 
 @pytest.fixture(scope="module")
 def stage(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
-        patch.setenv("THINKWIRE_HOME", str(tmp_path_factory.mktemp("home")))
-        yield Stage(stack)
+    with ExitStack() as stack:
+        yield Stage(stack, tmp_path_factory.mktemp("home"))
 
 
 texts = st.text(st.sampled_from('ab \n\t"\\<>/{}é中\u2028🙂'), max_size=30).filter(

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.support import schemas
-from tests.support.engines import free_port
 from tests.support.gateway import gateway
+from tests.support.programs import free_port
 from tests.support.scripted import DONE, event, says, scripted
 from thinkwire.core.errors import ConfigError
 

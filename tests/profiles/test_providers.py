@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import pytest
 
 from tests.support import providers as play
-from tests.support.gateway import Client, gateway
+from tests.support.gateway import Client, scripted_providers
 from tests.support.protocols import chat_calls
-from tests.support.scripted import scripted
 
 PROVIDERS = play.providers()
 MODELS = [f"{name}/{model}" for name, provider in PROVIDERS.items() for model in provider.models]
@@ -60,18 +59,16 @@ class Stage:
 
 @pytest.fixture(scope="module")
 def stage(tmp_path_factory):
-    with scripted() as server, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("THINKWIRE_HOME", str(tmp_path_factory.mktemp("home")))
-        with gateway({name: {"url": server.url, "api_key": "made-up"} for name in PROVIDERS}) as client:
+    with scripted_providers(tmp_path_factory.mktemp("home"), PROVIDERS) as (server, client):
 
-            def start(name):
-                dialect, model = name.split("/", 1)
-                provider = PROVIDERS[dialect]()
-                provider.serve(server)
-                server.sent.clear()
-                return Stage(client, server, provider, name, provider.models[model])
+        def start(name):
+            dialect, model = name.split("/", 1)
+            provider = PROVIDERS[dialect]()
+            provider.serve(server)
+            server.sent.clear()
+            return Stage(client, server, provider, name, provider.models[model])
 
-            yield start
+        yield start
 
 
 def named(reply, header):

@@ -1,18 +1,16 @@
 """Whole gateways, each a process with a home of its own, on one database."""
 
 import asyncio
-import os
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from subprocess import PIPE, Popen
 
 import pytest
 
-from tests.support.gateway import HELLO, Client
+from tests.support.gateway import HELLO, serving
 from tests.support.scripted import DONE, chunk, says, usage, usage_chunk
 from tests.support.services import PASSWORD
+from tests.support.waiting import eventually
 from thinkwire.store.connect import open_database_for
 
 MODEL = "deepseek/deepseek-v4-pro"
@@ -28,14 +26,8 @@ def start(upstream, tmp_path):
         def gateway(url, home="thinkwire-home"):
             config = tmp_path / f"{home}.toml"
             config.write_text(f'database_url = "{url or ""}"\nprice = {{ input = 1, output = 2 }}')
-            flags = ["--port=0", f"--config={config}", f"--upstream=deepseek={upstream.url}"]
-            env = os.environ | {"THINKWIRE_HOME": str(tmp_path / home)}
-            process = Popen(
-                [sys.executable, "-m", "thinkwire", "serve", *flags], stderr=PIPE, text=True, env=env
-            )
-            stack.enter_context(process)
-            stack.callback(process.kill)
-            client = Client(process.stderr.readline().split()[-1])
+            flags = [f"--config={config}", f"--upstream=deepseek={upstream.url}"]
+            process, client = stack.enter_context(serving(*flags, THINKWIRE_HOME=str(tmp_path / home)))
             # The log is read, so that a full pipe never stops the gateway.
             process.log = stack.enter_context(ThreadPoolExecutor(1)).submit(process.stderr.read)
             stack.callback(process.kill)
@@ -84,8 +76,7 @@ def test_sigterm_loses_no_record_not_even_an_open_streams(url, start, upstream):
     )
     with ThreadPoolExecutor() as pool:
         last = pool.submit(client.chat, MODEL, stream=True)
-        while len(upstream.sent) < 6 and not last.done():
-            time.sleep(0.01)
+        eventually(lambda: len(upstream.sent) >= 6 or last.done())
         process.terminate()
     assert process.wait(30) == 0
     assert_ledger_comes_to_equal(url, [*replies, last.result()])

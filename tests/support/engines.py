@@ -2,9 +2,7 @@
 
 import json
 import os
-import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -17,6 +15,7 @@ from unittest import mock
 import pytest
 
 from tests.support.gateway import gateway
+from tests.support.programs import free_port, on_path
 from tests.support.think_model import APPLES, PENS, think_model
 from thinkwire.upstreams.embedded.engine import run_engine
 
@@ -79,7 +78,7 @@ def xllamacpp():
 @contextmanager
 def llama_server(*flags):
     port = free_port()
-    command = [_program("llama-server"), "-m", think_model().gguf, "--alias", MODEL]
+    command = [on_path("llama-server"), "-m", think_model().gguf, "--alias", MODEL]
     command += ["--host", "127.0.0.1", "--port", port, "-c", CONTEXT, "-t", 1]
     command += ["--metrics", "--no-webui", "--cache-ram", 512, *flags]
     with _scratch_home() as home, _server(command, _environment(home), port, "/health") as (url, pid, log):
@@ -88,7 +87,7 @@ def llama_server(*flags):
 
 @contextmanager
 def ollama():
-    program, port = _program("ollama"), free_port()
+    program, port = on_path("ollama"), free_port()
     with _scratch_home() as home:
         env = _environment(home) | {
             "OLLAMA_HOST": f"127.0.0.1:{port}",
@@ -125,15 +124,6 @@ def vllm(parser):
         }
         with _server(command, env, port, "/health", patience=600) as (url, pid, log):
             yield RealEngine(url, MODEL, "vllm", pid, log, question=PENS)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def _program(name):
-    return shutil.which(name) or pytest.fail(f"{name} is not on PATH; conda-forge has it.", pytrace=False)
 
 
 def _scratch_home():

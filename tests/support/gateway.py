@@ -2,13 +2,18 @@
 
 import http.client
 import json
+import os
+import subprocess
+import sys
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
 import msgspec
 import openai
+import pytest
 
 from tests.support import schemas
+from tests.support.scripted import scripted
 from thinkwire.gateway.server import background
 from thinkwire.gateway.settings import Settings
 
@@ -128,3 +133,39 @@ def gateway(upstreams=None, **settings):
     config = {"port": 0, "upstreams": tables, "limits": limits} | settings
     with background(msgspec.convert(config, Settings)) as url:
         yield Client(url)
+
+
+@contextmanager
+def gateway_in(home, upstreams=None, **settings):
+    """For a fixture that outlives a test, and so cannot use the home that each test gets."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("THINKWIRE_HOME", str(home))
+        with gateway(upstreams, **settings) as client:
+            yield client
+
+
+@contextmanager
+def scripted_providers(home, names):
+    """One scripted server, and a gateway that takes it for each of these providers."""
+    with (
+        scripted() as server,
+        gateway_in(home, {name: {"url": server.url, "api_key": "made-up"} for name in names}) as client,
+    ):
+        yield server, client
+
+
+@contextmanager
+def serving(*flags, **environment):
+    """The process of `thinkwire serve`, and a client. Its stderr is a pipe, read as far as the address."""
+    command = [sys.executable, "-m", "thinkwire", "serve", "--port=0", *flags]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, env=os.environ | environment
+    ) as process:
+        try:
+            yield process, Client(process.stderr.readline().split()[-1])
+        finally:
+            process.terminate()
+            try:
+                process.wait(60)
+            finally:
+                process.kill()

@@ -1,7 +1,6 @@
 """Keys made and revoked with the real command, and a client's side of them."""
 
 import io
-import time
 from contextlib import redirect_stdout
 
 from thinkwire.cli.main import main
@@ -20,10 +19,3 @@ def bearer(key):
 def new_key(name, *flags):
     """The headers that carry it."""
     return bearer(keys("create", name, *flags).strip())
-
-
-def eventually(condition, seconds=10):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)

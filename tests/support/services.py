@@ -1,8 +1,7 @@
-"""A real PostgreSQL and a real Valkey on loopback, which a test can kill and restart."""
+"""A real PostgreSQL and a real Valkey on loopback, which a test can kill and start again."""
 
 import os
 import pwd
-import shutil
 import signal
 import socket
 import subprocess
@@ -12,6 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
+
+from tests.support.programs import free_port, on_path
 
 PASSWORD = "a-password-for-tests"
 
@@ -41,10 +42,6 @@ class Service:
             while any(map(_lives, family)):
                 time.sleep(0.01)
 
-    def restart(self):
-        self.kill()
-        self.start()
-
     @contextmanager
     def frozen(self):
         """Its sockets stay open and nothing answers, as when the network drops packets."""
@@ -67,7 +64,7 @@ class Service:
 @contextmanager
 def postgres():
     """An empty database. What was committed survives a restart."""
-    port = _free_port()
+    port = free_port()
     with tempfile.TemporaryDirectory() as name:
         folder, options = Path(name), {"cwd": name}
         (folder / "password").write_text(PASSWORD)
@@ -77,11 +74,11 @@ def postgres():
             for path in (folder, folder / "password"):
                 os.chown(path, nobody.pw_uid, nobody.pw_gid)
         setup = "-D data -U thinkwire --pwfile password -A scram-sha-256 -E UTF8 --no-locale --no-sync"
-        subprocess.run([_program("initdb"), *setup.split()], check=True, stdout=subprocess.DEVNULL, **options)
+        subprocess.run([on_path("initdb"), *setup.split()], check=True, stdout=subprocess.DEVNULL, **options)
         # With mmap, a server that is killed leaves no files of shared memory behind.
         flags = f"-D data -h 127.0.0.1 -p {port} -F -c unix_socket_directories= -c shared_buffers=32MB"
-        command = [_program("postgres"), *flags.split(), "-c", "dynamic_shared_memory_type=mmap"]
-        probe = [_program("pg_isready"), "-q", "-h", "127.0.0.1", "-p", str(port), "-U", "thinkwire"]
+        command = [on_path("postgres"), *flags.split(), "-c", "dynamic_shared_memory_type=mmap"]
+        probe = [on_path("pg_isready"), "-q", "-h", "127.0.0.1", "-p", str(port), "-U", "thinkwire"]
         url = f"postgresql://thinkwire:{PASSWORD}@127.0.0.1:{port}/postgres"
         yield from _run(Service(url, command, lambda: subprocess.call(probe) == 0, folder / "log", **options))
 
@@ -89,7 +86,7 @@ def postgres():
 @contextmanager
 def valkey():
     """It saves nothing, so a restart empties it."""
-    port = _free_port()
+    port = free_port()
 
     def is_ready():
         with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
@@ -98,7 +95,7 @@ def valkey():
 
     with tempfile.TemporaryDirectory() as name:
         flags = f"--bind 127.0.0.1 --port {port} --requirepass {PASSWORD}"
-        command = [_program("valkey-server"), *flags.split(), "--save", ""]
+        command = [on_path("valkey-server"), *flags.split(), "--save", ""]
         url = f"redis://:{PASSWORD}@127.0.0.1:{port}"
         yield from _run(Service(url, command, is_ready, Path(name, "log"), cwd=name))
 
@@ -115,14 +112,3 @@ def _lives(process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
-
-
-def _program(name):
-    path = shutil.which(name)
-    assert path, f"{name} is not on PATH. Install postgresql and valkey-server from conda-forge."
-    return path
-
-
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]

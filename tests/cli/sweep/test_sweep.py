@@ -2,13 +2,13 @@
 
 import json
 import signal
-import time
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from tests.support.scripted import DONE, HANG, RESET, chunk, error, scripted, usage, usage_chunk
+from tests.support.waiting import eventually
 
 RESULTS = Path("quiz.sweep.jsonl")
 BUDGETS = ("--budgets", "0,16,64")
@@ -160,8 +160,7 @@ def test_a_run_that_is_stopped_loses_nothing(sweep, gateway, program, terminal, 
     gateway.chat(lambda body: model(body) if len(gateway.sent) <= 6 else [HANG])
     process = program("sweep", "quiz.jsonl", "--url", gateway.url, *BUDGETS, **terminal.streams)
     terminal.read_until("6/16")
-    while len(gateway.sent) < 7:
-        time.sleep(0.01)
+    eventually(lambda: len(gateway.sent) >= 7)
     process.send_signal(stop)
     assert process.wait(30) == status
     gateway.chat(model)

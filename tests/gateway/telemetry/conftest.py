@@ -1,11 +1,9 @@
 import os
-import subprocess
-import sys
 from contextlib import ExitStack
 
 import pytest
 
-from tests.support.gateway import Client
+from tests.support.gateway import serving
 from tests.support.scripted import says, usage
 
 
@@ -25,12 +23,7 @@ def served(upstream, tmp_path):
         def start(config="", **environment):
             path = tmp_path / "thinkwire.toml"
             table = f'[upstreams.vllm]\nurl = "{upstream.url}"\napi_key = "private-upstream-key"'
-            path.write_text(f"port = 0\nlimits.retries = 0\n{config}\n{table}")
-            command = [sys.executable, "-m", "thinkwire", "serve", "--config", str(path)]
-            process = stack.enter_context(
-                subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | environment)
-            )
-            stack.callback(process.kill)
-            return process, Client(process.stderr.readline().split()[-1])
+            path.write_text(f"limits.retries = 0\n{config}\n{table}")
+            return stack.enter_context(serving(f"--config={path}", **environment))
 
         yield start

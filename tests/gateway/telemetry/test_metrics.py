@@ -1,5 +1,4 @@
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -9,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.gateway import HELLO, Client
 from tests.support.scripted import HANG, chunk, error
+from tests.support.waiting import eventually
 from thinkwire.core.record import Record
 from thinkwire.gateway.telemetry.labels import ModelLabels
 
@@ -25,13 +25,6 @@ def samples(client):
 def total(client, name, **labels):
     found = (one for one in samples(client) if one.name == f"thinkwire_{name}")
     return sum(one.value for one in found if labels.items() <= one.labels.items())
-
-
-def until(check):
-    deadline = time.monotonic() + 30
-    while not check():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_the_figures_are_those_of_the_replies(through):
@@ -60,7 +53,7 @@ def test_a_request_is_in_flight_until_its_client_leaves(upstream, through):
     client = through()
     with client.sdk() as sdk, sdk.chat.completions.create(model="vllm/m", messages=HELLO, stream=True):
         assert total(client, "requests_in_flight") == 1
-    until(lambda: total(client, "requests_total", outcome="cancelled") == 1)
+    eventually(lambda: total(client, "requests_total", outcome="cancelled") == 1)
     assert total(client, "requests_in_flight") == 0
 
 
@@ -105,7 +98,7 @@ def test_every_worker_tells_the_sum_and_a_restart_begins_at_nothing(served, tmp_
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda worker: worker.chat("vllm/m"), workers * 5))
         for worker in workers:
-            until(lambda worker=worker: total(worker, "duration_seconds_count") == 10)
+            eventually(lambda worker=worker: total(worker, "duration_seconds_count") == 10)
         for worker in workers:
             assert total(worker, "tokens_total", kind="reasoning") == 400
             assert (total(worker, "requests_total"), total(worker, "requests_in_flight")) == (10, 0)

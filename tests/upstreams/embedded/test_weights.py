@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.engines import free_port
+from tests.support.programs import free_port
 from tests.support.think_model import stock_folder
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.upstreams.embedded.weights import STAND_IN, find_weights

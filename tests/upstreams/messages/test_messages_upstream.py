@@ -4,34 +4,14 @@ import pytest
 
 from tests.support import protocols
 from tests.support import providers as play
-from tests.support.gateway import gateway
 from tests.support.protocols import Said, chat_calls, chat_loop, messages
 from tests.support.protocols.messages import MODELS, Messages, events, message
-from tests.support.scripted import HANG, RESET, scripted
+from tests.support.scripted import HANG, RESET
 
 HAIKU, OPUS = "anthropic/claude-haiku-4-5", "anthropic/claude-opus-5"
 THINK = {"reasoning": {"enabled": True}}
 THOUGHT = {"type": "thinking", "thinking": "Count them, then answer.", "signature": "c2ln"}
 TEXT = {"type": "text", "text": "There are 14."}
-
-
-@pytest.fixture(scope="module")
-def stage(tmp_path_factory):
-    with scripted() as server, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("THINKWIRE_HOME", str(tmp_path_factory.mktemp("home")))
-        with gateway({"anthropic": {"url": server.url, "api_key": "made-up"}}) as client:
-            yield server, client
-
-
-@pytest.fixture
-def upstream(stage):
-    stage[0].sent.clear()
-    return stage[0]
-
-
-@pytest.fixture
-def client(stage):
-    return stage[1]
 
 
 @pytest.fixture

@@ -4,33 +4,12 @@ import pytest
 
 from tests.support import protocols
 from tests.support import providers as play
-from tests.support.gateway import gateway
 from tests.support.protocols import chat_calls, chat_loop, named_event
 from tests.support.protocols.responses import Responses, events, message, reasoning, response
-from tests.support.scripted import HANG, RESET, error, says, scripted
+from tests.support.scripted import HANG, RESET, error, says
 
 CODEX, GPT = "openai/gpt-5.3-codex", "openai/gpt-5.6"
 THOUGHT, TEXT = reasoning(["Count them.", "Then answer."], "c2VhbGVk"), message("There are 14.")
-
-
-@pytest.fixture(scope="module")
-def stage(tmp_path_factory):
-    with scripted() as server, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("THINKWIRE_HOME", str(tmp_path_factory.mktemp("home")))
-        table = {"url": server.url, "api_key": "made-up"}
-        with gateway(dict.fromkeys(("openai", "azure", "responses"), table)) as client:
-            yield server, client
-
-
-@pytest.fixture
-def upstream(stage):
-    stage[0].sent.clear()
-    return stage[0]
-
-
-@pytest.fixture
-def client(stage):
-    return stage[1]
 
 
 @pytest.fixture
