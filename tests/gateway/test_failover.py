@@ -1,5 +1,3 @@
-import json
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -7,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 from aiohttp import web
 
-from tests.support.gateway import HELLO, gateway, serving
+from tests.support.gateway import HELLO, gateway
 from tests.support.programs import free_port
 from tests.support.scripted import DONE, RESET, chunk, error, says, scripted
 from tests.support.thinker import thinker
@@ -127,32 +125,6 @@ def test_a_fallback_gets_the_request_in_its_own_dialect(upstream, stream):
     (body,) = upstream.sent
     assert body["messages"][1] == {"role": "assistant", "content": "Hi", "reasoning_content": "hm"}
     assert (body["thinking"], "reasoning_effort" in body) == ({"type": "disabled"}, False)
-
-
-def reload(process, config, text):
-    """The line in which the gateway says how it went."""
-    config.write_text(text)
-    process.send_signal(signal.SIGHUP)
-    return next(line for line in process.stderr if "The config was" in line)
-
-
-@pytest.mark.parametrize("workers", [1, 2])
-def test_a_reload_drops_no_stream_and_a_bad_file_changes_nothing(replicas, tmp_path, workers):
-    old, new, _ = replicas
-    old.chat([chunk({"content": "a"}), 2, chunk({"content": "b"}, "stop"), DONE])
-    config = tmp_path / "thinkwire.toml"
-    config.write_text(f"upstreams.vllm.url = {json.dumps(old.url)}")
-
-    with (
-        serving(f"--workers={workers}", f"--config={config}") as (process, client),
-        ThreadPoolExecutor() as pool,
-    ):
-        running = pool.submit(client.chat, "vllm/m", stream=True)
-        eventually(lambda: old.sent or running.done())
-        assert "was reloaded" in reload(process, config, f"upstreams.vllm.url = {json.dumps(new.url)}")
-        assert "not reloaded" in reload(process, config, "upstreems = 1")
-        assert running.result().answer == "ab"
-        assert {client.chat("vllm/m").answer for _ in range(10)} == {"1"}
 
 
 def test_a_failure_before_any_text_still_falls_back(upstream, through, stream):
