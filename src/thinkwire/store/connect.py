@@ -15,5 +15,5 @@ def open_database_for(database_url: str | None) -> Database:
     try:
         from thinkwire.store.postgres import PostgresDatabase
     except ModuleNotFoundError:
-        raise ConfigError("`database_url` needs a driver. Install thinkwire[postgres].") from None
+        raise ConfigError("`database_url` needs a driver. In the clone: pip install '.[postgres]'") from None
     return PostgresDatabase(database_url)
