@@ -43,7 +43,7 @@ configs:
   thinkwire:
     content: |
       database_url = "postgresql://thinkwire:$${POSTGRES_PASSWORD}@postgres/thinkwire"
-      valkey_url = "redis://valkey:6379"
+      valkey_url = "valkey://valkey:6379"
 
 volumes:
   gateway:

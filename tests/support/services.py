@@ -96,7 +96,7 @@ def valkey():
     with tempfile.TemporaryDirectory() as name:
         flags = f"--bind 127.0.0.1 --port {port} --requirepass {PASSWORD}"
         command = [on_path("valkey-server"), *flags.split(), "--save", ""]
-        url = f"redis://:{PASSWORD}@127.0.0.1:{port}"
+        url = f"valkey://:{PASSWORD}@127.0.0.1:{port}"
         yield from _run(Service(url, command, is_ready, Path(name, "log"), cwd=name))
 
 
