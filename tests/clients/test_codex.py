@@ -4,7 +4,6 @@ import json
 import re
 import tomllib
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -12,10 +11,10 @@ from tests.support.client_programs import from_npm
 from tests.support.gateway import gateway
 from tests.support.providers import thought
 from tests.support.providers.deepseek import DeepSeek
+from tests.support.setup_page import PAGE, version
 
 pytestmark = pytest.mark.clients
 
-MANUAL = Path(__file__).parents[2] / "docs" / "responses.md"
 
 
 class Worker(DeepSeek):
@@ -36,9 +35,9 @@ class Worker(DeepSeek):
 
 
 def run_codex(upstream, folder, *flags):
-    section = MANUAL.read_text(encoding="utf-8").partition("\n## Codex\n")[2].partition("\n## ")[0]
+    section = PAGE.partition("\n## Codex\n")[2].partition("\n## ")[0]
     ours, theirs = re.findall(r"```toml\n(.*?)```", section, re.DOTALL)
-    codex = from_npm({"@openai/codex": re.search(r"Codex (\d+\.\d+\.\d+)", section)[1]})
+    codex = from_npm({"@openai/codex": version("Codex")})
     config = tomllib.loads(ours)
     config["upstreams"]["deepseek"]["url"] = upstream.url
     # With no store, the thinking can only come back through Codex.
