@@ -16,7 +16,6 @@ from tests.support.setup_page import PAGE, version
 pytestmark = pytest.mark.clients
 
 
-
 class Worker(DeepSeek):
     """Makes the given calls in turn, and then answers with the last one's result."""
 

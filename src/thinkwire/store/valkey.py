@@ -29,7 +29,9 @@ class ValkeyLink:
             from valkey import ValkeyError
             from valkey.asyncio import BlockingConnectionPool, Valkey
         except ImportError:
-            raise ConfigError("`valkey_url` needs the Valkey client. In the clone: pip install '.[valkey]'") from None
+            raise ConfigError(
+                "`valkey_url` needs the Valkey client. In the clone: pip install '.[valkey]'"
+            ) from None
         try:
             pool: Any = BlockingConnectionPool.from_url(url, max_connections=_CONNECTIONS)
             pool.make_connection()  # Connects to nothing, but refuses an unknown option in the URL.
