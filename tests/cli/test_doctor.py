@@ -275,12 +275,12 @@ def test_a_dead_upstream_does_not_hide_the_next_and_the_table_fits_80_columns(
 @pytest.mark.parametrize("flags", [[], ["--json"]], ids=["table", "json"])
 def test_an_upstreams_text_stays_text_and_shows_no_secret(cli, upstream, tmp_path, flags):
     upstream.lists("m\x1b[2J\nx")
-    upstream.chat([event({"error": {"message": "\x1b[31m\x9b sk-made-up-key, a-header and in-the-url"}})])
+    upstream.chat([event({"error": {"message": "\x1b[31m\x9b sk-made-up-key, k3y and in-the-url"}})])
     config = tmp_path / "thinkwire.toml"
     config.write_text(
         f'[upstreams.box]\nurl = "{upstream.url}?token=in-the-url"\n'
-        'api_key = "sk-made-up-key"\nheaders = { X-Key = "a-header" }'
+        'api_key = "sk-made-up-key"\nheaders = { X-Key = "k3y" }'
     )
     out = cli("doctor", "--config", config, *flags).out
     assert out.count("[secret]") == 3
-    assert not [text for text in ("\x1b", "\x9b", "\nx", "made-up", "a-header", "in-the-url") if text in out]
+    assert not [text for text in ("\x1b", "\x9b", "\nx", "made-up", "k3y", "in-the-url") if text in out]

@@ -125,6 +125,19 @@ def test_zero_closes_the_block_of_a_model_that_has_no_switch(upstream, through, 
     assert [body["messages"][-1]["content"] for body in upstream.sent] == ["<think>\n\n</think>\n\n"]
 
 
+@pytest.mark.parametrize(
+    ("quirks", "ceiling"),
+    [({"shows_thinking": False}, 4), ({"continuations": []}, 4), ({"continuations": []}, 0)],
+)
+def test_a_ceiling_that_cannot_be_kept_is_reported_or_refused(upstream, through, quirks, ceiling):
+    upstream.chat(says([{"reasoning": "Hm"}, {"content": "4"}]))
+    settings = {"dialects": {"vllm": WATCHED["vllm"] | quirks}, "max_budget": ceiling}
+
+    assert through(**settings).chat(R1).headers["thinkwire-ignored"] == "max_budget"
+    refused = through(**settings, strict=True).chat(R1)
+    assert (refused.status, refused.error["param"]) == (400, "max_budget")
+
+
 def test_the_closing_phrase_ends_the_cut_thinking(upstream, through):
     upstream.chat(thinker())
     reply = through(closing_phrase="So:").chat(R1, **budget(2))

@@ -20,6 +20,7 @@ PATH = "/v1/chat/completions"
         (b'{"model": "\xff"}', "not usable JSON"),
         (b"[]", "must be a JSON object"),
         (b'{"x":' + b"[" * 128 + b"]" * 128 + b"}", "more than 128 levels"),
+        (b'{"x":' + b'[1,{"y":' * 64 + b"1" + b"}]" * 64 + b"}", "more than 128 levels"),
         (b"[" * 100_000, "more than 128 levels"),
         (b'{"x":' + b"[" * 127 + b"]" * 127 + b"}", "`model` is required"),
         ({"model": "vllm/m"}, "`messages` is required"),
@@ -87,6 +88,22 @@ def test_an_upstreams_key_is_kept_out_of_its_errors(upstream, through, in_stream
     said = "Wrong key sk-0123456789"
     upstream.chat(lambda body: [event({"error": said})] if in_stream else error(401, said))
     assert through(table={"api_key": "sk-0123456789"}).chat("vllm/m").error["message"] == "Wrong key [secret]"
+
+
+@pytest.mark.parametrize(
+    ("table", "query", "said", "shown"),
+    [
+        ({"api_key": "hunter2"}, "", "hunter2 is not hunter22", "[secret] is not hunter22"),
+        ({}, "?token=abc%2Bdef%3Dghij", "abc%2Bdef%3Dghij or abc+def=ghij", "[secret] or [secret]"),
+        ({"headers": {"X-Team": "0123456789"}}, "", "Team 0123456789", "Team [secret]"),
+        ({"headers": {"anthropic-version": "2023-06-01"}}, "?v=1", "2023-06-01 or 1", "2023-06-01 or 1"),
+        ({"api_key": "vllm"}, "", "vllm is busy", "vllm is busy"),
+    ],
+)
+def test_every_form_of_a_secret_is_hidden_and_nothing_else(upstream, table, query, said, shown):
+    upstream.chat(lambda body: error(401, said))
+    with gateway({"vllm": {"url": upstream.url + query} | table}) as client:
+        assert client.chat("vllm/m").error["message"] == shown
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import pytest
 
@@ -31,13 +32,16 @@ def new():
 
 @pytest.fixture
 def served(config, workers):
-    """A client, and a function that reloads with a new text and gives the gateway's line about it."""
+    """A client, and a function that reloads with a new text and gives the gateway's lines about it."""
     with serving(f"--workers={workers}", f"--config={config}") as (process, client):
 
         def reload(text):
             config.write_text(text)
             process.send_signal(signal.SIGHUP)
-            return next(line for line in process.stderr if "The config was" in line)
+            lines = (line for line in process.stderr if "The config was" in line)
+            first = next(lines)
+            # Each worker reports a success.
+            return first + "".join(islice(lines, workers - 1 if "was reloaded" in first else 0))
 
         yield client, reload
 
@@ -64,12 +68,29 @@ def test_keys_their_rules_and_their_counts_outlast_a_reload(served, new):
         f'upstreams.vllm.url = "{new.url}"\n'
         f'upstreams.sglang = {{ url = "{new.url}", price = {{ output = 1e6 }} }}'
     )
-    # The workers take a reload one by one.
-    eventually(lambda: {client.chat("vllm/m", headers=bob).answer for _ in range(20)} == {"new"})
-    eventually(lambda: client.chat("sglang/m", headers=bob).status == 403)
-    eventually(lambda: client.chat("sglang/m", headers=cy).answer == "new")
+    assert {client.chat("vllm/m", headers=bob).answer for _ in range(10)} == {"new"}
+    assert client.chat("sglang/m", headers=bob).status == 403
+    assert client.chat("sglang/m", headers=cy).answer == "new"
     assert [client.chat("vllm/m", headers=key).status for key in (ann, {})] == [429, 401]
 
     eventually(lambda: [key["spent"] for key in json.loads(keys("list", "--json"))] == [0, 0, 10])
     keys("revoke", "bob")
     eventually(lambda: client.chat("vllm/m", headers=bob).status == 401)
+
+
+def test_without_a_config_a_hangup_drains_and_stops(upstream, workers):
+    upstream.chat([chunk({"content": "a"}), 1, chunk({"content": "b"}, "stop"), DONE])
+    with (
+        serving(f"--workers={workers}", f"--upstream=vllm={upstream.url}") as (process, client),
+        ThreadPoolExecutor() as pool,
+    ):
+        running = pool.submit(client.chat, "vllm/m", stream=True)
+        eventually(lambda: upstream.sent or running.done())
+        process.send_signal(signal.SIGHUP)
+        assert (running.result().answer, process.wait(60)) == ("ab", 0)
+
+
+def test_a_hangup_during_the_start_does_not_end_the_gateway(config, workers):
+    with serving(f"--workers={workers}", f"--config={config}") as (process, client):
+        process.send_signal(signal.SIGHUP)
+        assert client.chat("vllm/m").answer == "old"

@@ -1,5 +1,7 @@
 """Work out the limits on one request's thinking, from the caller's control and the model's options."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from thinkwire.core.dialect import Dialect, Effort
@@ -62,67 +64,45 @@ def apply_zero_budget(control: Control, options: ModelOptions, dialect: Dialect)
         control.as_sent, control.respelled = dialect.off if isinstance(dialect.off, dict) else {}, True
 
 
-def settle(request: Request, options: ModelOptions, dialect: Dialect, can: Abilities) -> Caps:
+def settle(request: Request, options: ModelOptions, dialect: Dialect, can: Abilities, *, skips: bool) -> Caps:
     """Leaves in the request's control the budget that the upstream is to get, and notes what cannot hold."""
-    control, notes = request.control, request.notes
-    caps = Caps()
+    control, caps = request.control, Caps(skips=skips)
     thinks = can.thinks is not False and (can.by_default or wants_thinking(control))
     if control.enabled is False and can.off is not None:
         thinks = False
-    refused = dialect.refuses + (dialect.refuses_while_thinking if thinks else ())
-    if "stop" in refused or (thinks and can.thinks and dialect.shows_thinking):
-        caps.stops = _stops(request)
+    if request.fields.get("stop") is not None and (
+        "stop" in dialect.refused(thinking=thinks) or (thinks and can.thinks and dialect.shows_thinking)
+    ):
+        caps.stops = _stops(request.fields["stop"])
         caps.shows_stop = request.fields.get("include_stop_str_in_output") is True
+
     ceiling = _ceiling(control, options)
-    if not thinks or control.enabled is False:
-        if (
-            ceiling is not None
-            and can.thinks is not False
-            and dialect.shows_thinking
-            and can_cut(dialect, can)
-        ):
-            # A ceiling must hold even on a server that thinks whatever it is told.
-            caps.tokens, caps.insists = max(ceiling, 1), True
-        return caps
+    watches = dialect.shows_thinking and can_cut(dialect, can)
+    if thinks and control.enabled is not False:
+        _limit(caps, request, options, dialect, can)
+    elif ceiling is not None and can.thinks is not False and watches:
+        # A ceiling must hold even on a server that thinks whatever it is told.
+        caps.tokens, caps.insists = max(ceiling, 1), True
+    if thinks and ceiling is not None and caps.tokens is None and not skips:
+        request.notes.ignored.add("max_budget")
+    return caps
 
-    cuts = can_cut(dialect, can)
+
+def _limit(caps: Caps, request: Request, options: ModelOptions, dialect: Dialect, can: Abilities) -> None:
+    """Set the limits of a model that will think."""
+    control, cuts = request.control, can_cut(dialect, can)
     watches = cuts and dialect.shows_thinking
-    budget = control.budget
-    if budget is None and control.effort and not can.has_effort and (watches or dialect.budget_field):
-        budget = (EFFORT_BUDGETS | (options.effort_budgets or {})).get(control.effort)
-        if not dialect.controls_as_sent:
-            notes.adapted.add(f"{control.names.pop('effort')}={budget or 'unlimited'}")
-        else:
-            budget = None
-    elif budget is None:
-        budget = options.budget or None
-    if ceiling is not None and (budget is None or budget > ceiling):
-        if control.budget:
-            notes.adapted.add(f"{control.name('budget')}={ceiling}")
-        budget = ceiling
-
+    effort_is_budget = not can.has_effort and bool(watches or dialect.budget_field)
+    budget = _budget(request, options, dialect, effort_is_budget=effort_is_budget)
+    reserve, most = _reserve(request, options), request.max_tokens
     caps.tokens = budget
-    reserve, most = control.answer_reserve, request.max_tokens
-    if reserve is None and options.answer_reserve is not None:
-        # A default must leave room to think, whatever limit the caller sets.
-        reserve = min(options.answer_reserve, most // 2) if most else options.answer_reserve
     if reserve and most and (budget is None or most - reserve < budget):
         caps.tokens, caps.tokens_are = most - reserve, "reserve"
-
-    if caps.tokens and dialect.budget_holds and not watches and caps.tokens < dialect.budget_range[0]:
-        # Nothing else could limit it, so the upstream's least budget is the nearest.
-        caps.tokens = dialect.budget_range[0]
-        notes.adapted.add(f"{dialect.budget_field}={caps.tokens}")
-    if control.budget:
-        control.enabled = True
-    caps.native = bool(
-        caps.tokens and dialect.budget_field and caps.tokens >= dialect.budget_range[0]
-        and not (options.closing_phrase and watches)
-    )  # fmt: skip
-    caps.native_holds = caps.native and dialect.budget_holds
-    control.budget = caps.tokens if caps.native else None
     caps.seconds = control.max_seconds or options.max_seconds
     caps.loops = bool(options.break_loops if control.break_loops is None else control.break_loops)
+    if control.budget:
+        control.enabled = True
+    _hand_over(caps, request, options, dialect, watches=watches)
 
     unmet = [] if cuts else ["max_seconds"]
     if not watches:
@@ -132,28 +112,66 @@ def settle(request: Request, options: ModelOptions, dialect: Dialect, can: Abili
             fitting = [effort for effort, tokens in EFFORT_BUDGETS.items() if tokens <= caps.tokens]
             control.effort = fitting[-1] if fitting else "minimal"
         caps.tokens, caps.loops = caps.tokens if caps.native_holds else None, False
-    asked = {
-        "budget": budget,
-        "answer_reserve": reserve,
-        "max_seconds": caps.seconds,
-        "break_loops": control.break_loops,
-    }
-    notes.ignored |= {control.names[one] for one in unmet if one in control.names and asked[one]}
-    if dialect.controls_as_sent:
-        # Whether such a server stops thinking when it is asked again cannot be known.
-        notes.unverified |= {control.names[one] for one in asked if one in control.names and asked[one]}
+    if control.names:
+        limits = {"budget": budget, "answer_reserve": reserve, "max_seconds": caps.seconds}
+        limits["break_loops"] = control.break_loops
+        asked = {one: name for one, name in control.names.items() if limits.get(one)}
+        request.notes.ignored |= {asked[one] for one in unmet if one in asked}
+        if dialect.controls_as_sent:
+            # Whether such a server stops thinking when it is asked again cannot be known.
+            request.notes.unverified.update(asked.values())
     caps.seconds = caps.seconds if cuts else None
     caps.insists = cuts and bool(caps.tokens or caps.seconds or caps.loops or (reserve and watches))
-    return caps
+
+
+def _budget(
+    request: Request, options: ModelOptions, dialect: Dialect, *, effort_is_budget: bool
+) -> int | None:
+    """The caller's, that of its effort, or the default, and no more than the ceiling."""
+    control, budget = request.control, request.control.budget
+    if budget is None and not (control.effort and effort_is_budget):
+        budget = options.budget or None
+    elif budget is None and control.effort and not dialect.controls_as_sent:
+        budget = (EFFORT_BUDGETS | (options.effort_budgets or {})).get(control.effort)
+        request.notes.adapted.add(f"{control.names.pop('effort')}={budget or 'unlimited'}")
+    ceiling = _ceiling(control, options)
+    if ceiling is None or (budget is not None and budget <= ceiling):
+        return budget
+    if control.budget:
+        request.notes.adapted.add(f"{control.name('budget')}={ceiling}")
+    return ceiling
+
+
+def _reserve(request: Request, options: ModelOptions) -> int | None:
+    if request.control.answer_reserve is not None or options.answer_reserve is None:
+        return request.control.answer_reserve
+    # A default must leave room to think, whatever limit the caller sets.
+    return min(options.answer_reserve, most // 2) if (most := request.max_tokens) else options.answer_reserve
+
+
+def _hand_over(
+    caps: Caps, request: Request, options: ModelOptions, dialect: Dialect, *, watches: bool
+) -> None:
+    """Give the limit on tokens to the upstream, if it takes one."""
+    if caps.tokens and dialect.budget_field:
+        least = dialect.budget_range[0]
+        if caps.tokens < least and dialect.budget_holds and not watches:
+            # Nothing else could limit it, so the upstream's least budget is the nearest.
+            caps.tokens = least
+            request.notes.adapted.add(f"{dialect.budget_field}={least}")
+        caps.native = caps.tokens >= least and not (options.closing_phrase and watches)
+        caps.native_holds = caps.native and dialect.budget_holds
+    request.control.budget = caps.tokens if caps.native else None
 
 
 def _ceiling(control: Control, options: ModelOptions) -> int | None:
-    return min((one for one in (control.ceiling, options.max_budget) if one is not None), default=None)
+    if control.ceiling is None or options.max_budget is None:
+        return options.max_budget if control.ceiling is None else control.ceiling
+    return min(control.ceiling, options.max_budget)
 
 
-def _stops(request: Request) -> tuple[str, ...]:
-    stop = request.fields.get("stop")
-    stops = stop if isinstance(stop, list) else [] if stop is None else [stop]
+def _stops(stop: Any) -> tuple[str, ...]:
+    stops = stop if isinstance(stop, list) else [stop]
     if (
         not all(isinstance(one, str) and len(one) <= MAX_STOP_CHARS for one in stops)
         or len(stops) > MAX_STOPS

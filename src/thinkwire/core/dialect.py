@@ -173,3 +173,6 @@ class Dialect(Row, frozen=True, kw_only=True):
     prompt_size: Route | None = None
     tokenize: Route | None = None
     detokenize: Route | None = None
+
+    def refused(self, *, thinking: bool) -> tuple[str, ...]:
+        return self.refuses + self.refuses_while_thinking if thinking else self.refuses

@@ -18,6 +18,9 @@ class Delta(Struct, gc=False):
     choice: int = 0
     thinking: str = ""
     answer: str = ""
+    # The tokens generated since this choice's last delta, where the upstream tells.
+    tokens: int | None = None
+    token_ids: list[int] | None = None
     # What the upstream sent that thinkwire has no reason to read, at each level of a chat chunk.
     reply_fields: Json | None = None
     choice_fields: Json | None = None
@@ -28,9 +31,6 @@ class Delta(Struct, gc=False):
     # The thinking as the provider's own blocks, whole, in the shape of OpenRouter's `reasoning_details`.
     # They come as soon as they are complete, and stand before this delta's answer and calls.
     details: list[Json] | None = None
-    # The tokens generated since this choice's last delta, where the upstream tells.
-    tokens: int | None = None
-    token_ids: list[int] | None = None
 
 
 class Usage(Struct, kw_only=True):

@@ -12,6 +12,8 @@ from thinkwire.core.jsontext import dig, merged, nested, without
 from thinkwire.core.split import Machine, Thinking
 
 _FIELDS = ("reasoning", "reasoning_content", "reasoning_details")
+# How far into an answer its block may open.
+_START = 64
 
 
 class Carried(Struct, omit_defaults=True):
@@ -54,10 +56,21 @@ def verifiable(details: list[Json], dialect: Dialect) -> list[Json]:
     return [one for one in details if not dialect.verifies or one.get("format") in known]
 
 
-def is_plain(message: Json, formats: tuple[Format, ...]) -> bool:
-    """Whether a message is only a role and an answer, which every upstream takes as it is."""
-    content = message.get("content")
-    return len(message) == 2 and type(content) is str and _inline(content, formats) is None
+def turns_to_repair(messages: list[Json], formats: tuple[Format, ...], *, every: bool) -> list[int]:
+    """Where the assistant's turns are. Unless `every`, not those that are only a role and an answer."""
+    openers = tuple(opener for format in formats for opener in format.openers)
+    return [
+        at
+        # A last assistant message is the client's own prefill.
+        for at, message in enumerate(messages[:-1])
+        if message.get("role") == "assistant"
+        and (
+            every
+            or len(message) != 2
+            or type(content := message.get("content")) is not str
+            or content[:_START].lstrip().startswith(openers)
+        )
+    ]
 
 
 def take_thinking(message: Json, formats: tuple[Format, ...]) -> tuple[Json, Carried]:
@@ -86,7 +99,7 @@ def take_thinking(message: Json, formats: tuple[Format, ...]) -> tuple[Json, Car
 
 
 def _inline(content: str, formats: tuple[Format, ...]) -> tuple[str, str] | None:
-    start = content[:64].lstrip()
+    start = content[:_START].lstrip()
     for format in formats:
         if start.startswith(format.openers) and not format.inline:
             machine = Machine(format, False)

@@ -53,6 +53,8 @@ class Separator:
         self.meter = Meter()
 
         self._splitting = split
+        # The engine is sending the thinking in a field of its own.
+        self._in_field = False
         self.fed = False
         self._pieces = 0
         self._closer_ids = closer_ids
@@ -105,7 +107,7 @@ class Separator:
     def disown_thinking(self) -> None:
         """What came as thinking has turned out to be the answer."""
         self.blank, self.last_thinking, self.machine, self.answered = True, "", None, True
-        self._thinking = StringIO()
+        self._thinking, self._in_field = StringIO(), False
 
     def feed(self, delta: Delta, out: list[Delta]) -> None:
         """Append the delta to `out`, with others before it if it holds more than one part."""
@@ -115,6 +117,21 @@ class Separator:
                 self.token_ids.extend(delta.token_ids)
         elif delta.thinking or delta.answer:
             self._pieces += 1
+        if (
+            self._in_field
+            and (thinking := delta.thinking)
+            and not (delta.answer or delta.finish or delta.calls or delta.message_fields)
+        ):
+            # Nearly every token of a long thought, for which all of `_feed` comes to this.
+            self.meter.add(len(thinking), delta.tokens)
+            self._thinking.write(thinking)
+            self.last_thinking = thinking
+            out.append(delta)
+        else:
+            self._feed(delta, out)
+            self._in_field = self.engine_split and not self.answered and self.last_thinking != ""
+
+    def _feed(self, delta: Delta, out: list[Delta]) -> None:
         if delta.finish:
             self.finish = delta.finish
         if delta.message_fields and any(delta.message_fields.get(key) for key in _OTHER_ANSWERS):

@@ -129,7 +129,7 @@ def _fit(result: Translation, request: Request, dialect: Dialect) -> None:
     fields, adapted = result.fields, request.notes.adapted
     thinks = result.thinking is not False
     crowded = tuple(name for name, other in dialect.refuses_beside.items() if fields.get(other) is not None)
-    for name in dialect.refuses + (dialect.refuses_while_thinking if thinks else ()) + crowded:
+    for name in dialect.refused(thinking=thinks) + crowded:
         if dig(fields, name) is not None:
             adapted.add(name)
         fields = without(fields, name)

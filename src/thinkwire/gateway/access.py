@@ -9,7 +9,6 @@ from aiohttp import web
 from thinkwire.core.errors import ApiError
 from thinkwire.core.home import home
 from thinkwire.core.record import Record
-from thinkwire.gateway.http import owner_of
 from thinkwire.gateway.keyless import check_keyless
 from thinkwire.gateway.keyring import Keyring
 from thinkwire.gateway.services import Route, Services
@@ -66,7 +65,7 @@ class _Access:
         """Found by the very digest that owns stored thinking, responses and running replies."""
         if PREFIX not in _credentials(http):
             return None
-        owner = owner_of(http)
+        owner = http[VISIT].owner
         if owner not in self._keyring.by_digest:
             await self._keyring.refresh()  # It may have been made a moment ago.
         return self._keyring.by_digest.get(owner)

@@ -29,7 +29,7 @@ async def answer(request: Request, model: Model, caps: Caps, send: Send, legs: l
     """Send the answer to `request.thought` as choice 0. Each call joins `legs`, and its usage is returned."""
     spent: list[Usage] = []
     ways = await _ways(request, model)
-    refuses_stops = "stop" in model.dialect.refuses + model.dialect.refuses_while_thinking
+    refuses_stops = "stop" in model.dialect.refused(thinking=True)
     request = _without_prefill(request, model)
     for at, way in enumerate(ways, 1):
         # After a closed block, stop strings can go upstream again: there is no thinking left for them to end.

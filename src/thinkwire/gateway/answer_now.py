@@ -7,8 +7,9 @@ import aiohttp
 from aiohttp import web
 
 from thinkwire.core.errors import ApiError
-from thinkwire.gateway.http import json_response, owner_of
+from thinkwire.gateway.http import json_response
 from thinkwire.gateway.turn import Turn
+from thinkwire.gateway.visit import VISIT
 from thinkwire.store.valkey import ValkeyLink
 
 # Marks a request from another worker, which is not passed on again.
@@ -29,7 +30,7 @@ class RunningReplies:
         await valkey.start(lambda owner, reply_id: self._stop_here(bytes.fromhex(owner), reply_id))
 
     async def stop(self, http: web.Request) -> web.Response:
-        owner, reply_id = owner_of(http), http.match_info["id"]
+        owner, reply_id = http[VISIT].owner, http.match_info["id"]
         stopped = self._stop_here(owner, reply_id)
         if stopped is None and _RELAYED not in http.headers:
             if self._sibling_ports and (body := await self._ask_siblings(http)):

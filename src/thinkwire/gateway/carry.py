@@ -45,13 +45,10 @@ class Carrier:
         if "as_sent" in dialect.history:
             return messages
         formats = () if model.thinks is False else (model.format, UNKNOWN_FORMAT)
-        # A last assistant message is the client's own prefill.
-        turns = {
-            at: history.take_thinking(message, formats)
-            for at, message in enumerate(messages[:-1])
-            if message.get("role") == "assistant"
-            and (self._all_need_it or not history.is_plain(message, formats))
-        }
+        places = history.turns_to_repair(messages, formats, every=self._all_need_it)
+        if not places:
+            return messages
+        turns = {at: history.take_thinking(messages[at], formats) for at in places}
         keys = {
             at: self._key(bare, messages[at - 1] if at else {})
             for at, (bare, _) in turns.items()

@@ -17,7 +17,6 @@ from thinkwire.gateway import pipeline
 from thinkwire.gateway.answer_now import Running, RunningReplies
 from thinkwire.gateway.attempts import Attempts
 from thinkwire.gateway.carry import Carrier
-from thinkwire.gateway.http import owner_of
 from thinkwire.gateway.outlet import Outlet
 from thinkwire.gateway.router import Router
 from thinkwire.gateway.settings import Settings
@@ -46,7 +45,7 @@ class Exchanges:
         asked = http.headers.get(_SHAPE_HEADER)
         if asked is not None and asked not in get_args(ThinkingAs):
             raise bad_field(_SHAPE_HEADER, f"must be one of {', '.join(get_args(ThinkingAs))}")
-        by_key = http[VISIT].thinking_as or (self._shapes.get(owner_of(http)) if self._shapes else None)
+        by_key = http[VISIT].thinking_as or (self._shapes.get(http[VISIT].owner) if self._shapes else None)
         return cast(ThinkingAs, asked or by_key or model.options.thinking_as or "both")
 
     async def run(
@@ -96,7 +95,7 @@ class _Exchange:
         self._visit = http[VISIT]
         self._record = self._visit.record
         request.traceparent = self._visit.traceparent
-        self._owner = owner_of(http)
+        self._owner = self._visit.owner
         self._summary: Summary | None = None
         self._decode_for = decode_for
         self._running = running = Running(shared.running, self._owner)

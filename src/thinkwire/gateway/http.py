@@ -11,7 +11,6 @@ from msgspec.json import encode
 from thinkwire.apis.fields import decode_body
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
-from thinkwire.store.keys import key_digest
 from thinkwire.store.sql import DatabaseError
 
 log = logging.getLogger("thinkwire")
@@ -31,12 +30,6 @@ async def read_json(http: web.Request) -> Json:
     raise ApiError(
         413, f"The request body is over {limit} bytes (limits.body_bytes).", code="request_too_large"
     )
-
-
-def owner_of(http: web.Request) -> bytes:
-    """Stands for the caller's key. Callers that send none are one owner."""
-    key = http.headers.get("x-api-key") or http.headers.get("Authorization", "").rpartition(" ")[2]
-    return key_digest(key)
 
 
 def json_response(body: Any, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:

@@ -2,10 +2,12 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from msgspec.structs import replace
 
+from thinkwire.core.at_once import AT_ONCE
 from thinkwire.core.caps import Caps
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta
@@ -34,6 +36,8 @@ class Leg:
         # The choices that thinkwire ended. Whatever more the upstream sends for them is dropped.
         self.verdicts: dict[int, Verdict] = {}
         self.call: Call | None = None
+        # Await it before each `take`.
+        self.arrival: Callable[[], Awaitable[None]] = _at_once
         self.first_read = 0.0
         # A deadline that passed before the model was known to think.
         self.overdue: Verdict | None = None
@@ -57,6 +61,7 @@ class Leg:
         self.request = outset.request
         stream |= outset.needs_stream or self.caps.watched or self._grammar == "later"
         self.call = await dial(outset.request, self.model, stream=stream, optional=outset.optional)
+        self.arrival = self.call.arrival
         if self.model.dialect.budget_field in self.model.refused:
             self.caps = replace(self.caps, native=False)
 
@@ -69,13 +74,17 @@ class Leg:
         )
 
     async def read(self) -> list[Delta] | None:
+        await self.arrival()
+        return self.take()
+
+    def take(self) -> list[Delta] | None:
         """The separated deltas of one socket read, or None at the end."""
         assert self.call
         if self._error:
             raise self._error
         out: list[Delta] = []
         try:
-            deltas = await self.call.read()
+            deltas = self.call.take()
             if deltas is None:
                 return None
             for delta in deltas:
@@ -85,7 +94,7 @@ class Leg:
                 else:
                     choice.feed(delta, out)
         except ApiError as error:
-            self._error = error
+            self._error, self.arrival = error, _at_once
             out += self.flush()
         return out
 
@@ -156,3 +165,7 @@ class Leg:
                 choice, self.caps, self._grammar, opener, thinks=bool(self.model.thinks)
             )
         return choice
+
+
+def _at_once() -> Awaitable[None]:
+    return AT_ONCE

@@ -27,6 +27,18 @@ Reread = Callable[[], Settings]
 _HANGUP = () if sys.platform == "win32" else (signal.SIGHUP,)
 
 
+def _stop_signals() -> tuple[signal.Signals, ...]:
+    """SIGHUP is one, unless it is ignored: by `nohup`, or by `hold_hangup`."""
+    hangup = (number for number in _HANGUP if signal.getsignal(number) != signal.SIG_IGN)
+    return signal.SIGINT, signal.SIGTERM, *hangup
+
+
+def hold_hangup() -> None:
+    """Where SIGHUP is to reload, it must not end a process that is still starting."""
+    for number in _HANGUP:
+        signal.signal(number, signal.SIG_IGN)
+
+
 def _checked(reread: Reread) -> Settings | None:
     try:
         settings = reread()
@@ -34,22 +46,21 @@ def _checked(reread: Reread) -> Settings | None:
     except ThinkwireError as error:
         log.error("The config was not reloaded. %s", error)
         return None
-    log.info("The config was reloaded.")
     return settings
 
 
 async def by_signals(reread: Reread | None) -> AsyncIterator[Settings]:
-    """SIGHUP reloads. The first SIGINT or SIGTERM drains, and a second ends the process at once."""
-    loop, numbers = asyncio.get_running_loop(), asyncio.Queue[int]()
+    """With `reread`, SIGHUP reloads. The first stop signal drains, and a second ends the process at once."""
+    loop, numbers, stops = asyncio.get_running_loop(), asyncio.Queue[int](), _stop_signals()
 
     def handle(number: int, frame: object) -> None:
-        if number not in _HANGUP:
+        if number in stops:
             signal.signal(number, signal.SIG_DFL)
         loop.call_soon_threadsafe(numbers.put_nowait, number)
 
-    for number in (signal.SIGINT, signal.SIGTERM, *(_HANGUP if reread else ())):
+    for number in (*stops, *(_HANGUP if reread else ())):
         signal.signal(number, handle)
-    while await numbers.get() in _HANGUP:
+    while await numbers.get() not in stops:
         if reread and (settings := _checked(reread)):
             yield settings
 
@@ -84,7 +95,8 @@ def supervise(
             for _, held in pipes:
                 held.send(new)
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in _stop_signals():
+        signal.signal(number, signal.default_int_handler)
     for number in _HANGUP if reread else ():
         signal.signal(number, reload)
     with metrics, suppress(KeyboardInterrupt):

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from thinkwire.apis.api import Encoder
+from thinkwire.core.at_once import AT_ONCE
 from thinkwire.core.events import Delta, Json
 from thinkwire.core.fold import Fold
 from thinkwire.core.request import Notes, Request
@@ -36,7 +37,8 @@ class Outlet:
         self._named = named
         self._streams = request.stream
         self._visit = http[VISIT]
-        self._answered = False
+        # Whether the first token, and the first of the answer, have been timed.
+        self._spoke = self._answered = False
         self._text = Fold() if keep_text else None
         self._show: Callable[[list[Delta]], list[Delta]] | None = present.Inline() if inline else None
         self.start_attempt(request.notes, None, may_fall_back=False)
@@ -53,11 +55,13 @@ class Outlet:
     def send(self, deltas: list[Delta]) -> Awaitable[None]:
         """Not a coroutine, since this runs for every chunk."""
         if not self._answered:
-            self._time(deltas)
+            for delta in deltas:
+                if delta.answer or delta.calls or not self._spoke:
+                    self._time(delta)
         if self._held is not None:
             self._held += deltas
             if not any(one.thinking or one.answer or one.calls or one.finish for one in deltas):
-                return _nothing()
+                return AT_ONCE
             deltas, self._held = self._held, None
         if self._text:
             self._text.add_output(deltas)
@@ -68,7 +72,7 @@ class Outlet:
                 self._named(self._encoder.id)
             if self._streams:
                 self.stream.headers = self._headers()
-        return self.stream.write(data) if data else _nothing()
+        return self.stream.write(data) if data else AT_ONCE
 
     async def end(self, last: bytes) -> web.StreamResponse:
         if not self._streams:
@@ -99,16 +103,10 @@ class Outlet:
             headers["thinkwire-fallback"] = self._fallback.encode("ascii", "backslashreplace").decode()
         return headers
 
-    def _time(self, deltas: list[Delta]) -> None:
+    def _time(self, delta: Delta) -> None:
         record = self._visit.record
-        for delta in deltas:
-            if delta.calls or (delta.answer and not delta.answer.isspace()):
-                self._answered, record.first_answer = True, self._visit.elapsed()
-                record.first_token = record.first_token or record.first_answer
-                return
-            if record.first_token is None and delta.thinking:
-                record.first_token = self._visit.elapsed()
-
-
-async def _nothing() -> None:
-    pass
+        answers = bool(delta.calls or delta.answer.strip())
+        if not self._spoke and (answers or delta.thinking):
+            self._spoke, record.first_token = True, self._visit.elapsed()
+        if answers and not self._answered:
+            self._answered, record.first_answer = True, self._visit.elapsed()

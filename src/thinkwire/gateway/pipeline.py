@@ -24,10 +24,10 @@ async def run(request: Request, model: Model, send: Send, running: list[Turn] | 
     capping.check_reserve(request)
     capping.apply_zero_budget(request.control, model.options, model.dialect)
     can = await abilities(model, request.control)
-    caps = capping.settle(request, model.options, model.dialect, can)
     # A model that has no switch can still be handed a block that is already closed.
     unswitchable = request.control.enabled is False and can.thinks and can.off is None
-    caps.skips = bool(unswitchable and await usable(request, model))
+    skips = bool(unswitchable and await usable(request, model))
+    caps = capping.settle(request, model.options, model.dialect, can, skips=skips)
     grammar = _grammar(request, model, can)
 
     # A call can only be cancelled whole, so a choice that may be cut needs its own.

@@ -11,7 +11,7 @@ from functools import partial
 
 from thinkwire.core.errors import ConfigError
 from thinkwire.gateway.keyless import check_address
-from thinkwire.gateway.orders import Reread, by_signals, supervise
+from thinkwire.gateway.orders import Reread, by_signals, hold_hangup, supervise
 from thinkwire.gateway.plan import embedded_engine, plan_upstreams
 from thinkwire.gateway.settings import Settings
 from thinkwire.gateway.telemetry.logs import logging_to_stderr
@@ -23,6 +23,8 @@ from thinkwire.upstreams.embedded.engine import Engine
 
 def serve(settings: Settings, reread: Reread | None = None) -> None:
     """Serve until SIGINT or SIGTERM. `reread` gives the settings again, at SIGHUP."""
+    if reread:
+        hold_hangup()
     _raise_file_limit()
     os.environ.pop(FOLDER_VARIABLE, None)  # It would bring in another run's metrics.
     vocabularies = load_vocabularies(settings)

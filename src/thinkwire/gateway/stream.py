@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from aiohttp import web
-from aiohttp.abc import AbstractStreamWriter
 
+from thinkwire.core.at_once import AT_ONCE
 from thinkwire.core.errors import ApiError
 from thinkwire.gateway.http import as_api_error
 from thinkwire.gateway.visit import VISIT
@@ -22,15 +22,21 @@ class Stream:
         self.headers: dict[str, str] = {}
         self.response: web.StreamResponse | None = None
         self._http = http
-        self._writer: AbstractStreamWriter | None = None
+        self._protocol = http.protocol
+        self._chunked = False
         self._timer: asyncio.TimerHandle | None = None
         self._ping: asyncio.Task[None] | None = None
         self._idle = False
 
     def write(self, data: bytes) -> Awaitable[None]:
-        """Waits while the client is behind."""
+        """`data` is not empty. Awaiting the result waits while the client is behind."""
         self._idle = False
-        return self._writer.write(data) if self._writer else self._begin(data)
+        transport = self._protocol.transport
+        if not self._chunked or self._protocol.writing_paused or transport is None or transport.is_closing():
+            return self._write_and_wait(data)
+        # What `response.write` comes to here, without its four calls and two coroutines.
+        transport.write(b"%x\r\n%b\r\n" % (len(data), data))
+        return AT_ONCE
 
     def ping(self, data: bytes, seconds: float) -> None:
         """Once the stream has begun, write `data` whenever nothing else was written for about that long."""
@@ -55,11 +61,12 @@ class Stream:
         self._http[VISIT].failed(error := as_api_error(failure))
         return await self.end(last_event(error))
 
-    async def _begin(self, data: bytes) -> None:
+    async def _write_and_wait(self, data: bytes) -> None:
         if self.response is None:
             request_id = {"x-request-id": self._http[VISIT].record.id}
             self.response = web.StreamResponse(headers=_HEADERS | self.headers | request_id)
-            self._writer = await self.response.prepare(self._http)
+            await self.response.prepare(self._http)
+            self._chunked = self.response.headers.get("Transfer-Encoding") == "chunked"  # Not in HTTP/1.0.
         await self.response.write(data)
 
     def _check_idle(self, data: bytes, seconds: float) -> None:
@@ -67,7 +74,7 @@ class Stream:
             with suppress(ConnectionError):
                 await self.write(data)
 
-        if self._idle and self._writer and (self._ping is None or self._ping.done()):
+        if self._idle and self.response is not None and (self._ping is None or self._ping.done()):
             self._ping = asyncio.create_task(write())
         self._idle = True
         self.ping(data, seconds)

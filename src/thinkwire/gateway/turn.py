@@ -121,10 +121,14 @@ class Turn:
                 async with asyncio.timeout(None) as self._dialing:
                     await leg.start(stream=self._request.stream)
             self._dialing = None
-            while not (leg.verdicts and leg.abandoned) and (deltas := await leg.read()) is not None:
+            while not (leg.verdicts and leg.abandoned):
+                await leg.arrival()
+                if (deltas := leg.take()) is None:
+                    break
                 if deltas:
                     await self._send(deltas)
-            await leg.read_to_usage()
+            if leg.verdicts:
+                await leg.read_to_usage()
         except ApiError:
             if not leg.abandoned:
                 raise

@@ -12,6 +12,7 @@ from thinkwire.core.ids import random_hex
 from thinkwire.core.jsontext import dig
 from thinkwire.core.options import Price, ThinkingAs
 from thinkwire.core.record import Record
+from thinkwire.store.keys import key_digest
 
 _PER = 1_000_000
 
@@ -19,6 +20,8 @@ _PER = 1_000_000
 @dataclass(slots=True)
 class Visit:
     record: Record
+    # Stands for the caller's key. Callers that send none are one owner.
+    owner: bytes
     # What the caller's key allows. None is no limit.
     models: tuple[str, ...] | None = None
     max_budget: int | None = None
@@ -49,6 +52,10 @@ class Visit:
     def failed(self, error: ApiError) -> None:
         record = self.record
         record.outcome, record.status, record.error = "error", error.status, (error.code or error.kind)[:64]
+        # An error and the frames that name it are a cycle, which would hold the whole request.
+        cause: BaseException | None = error
+        while cause:
+            cause.__traceback__, cause = None, cause.__context__
 
     def spent(self, summary: Summary, price: Price | None) -> None:
         record, usage = self.record, summary.usage or Usage()
@@ -74,5 +81,6 @@ VISIT = web.RequestKey("visit", Visit)
 def begin_visit(http: web.Request, api: str) -> Visit:
     parent = http.headers.get("traceparent")
     record = Record(id=f"req_{random_hex(12)}", time=time.time(), api=api, traceparent=parent)
-    http[VISIT] = visit = Visit(record, traceparent=parent)
+    key = http.headers.get("x-api-key") or http.headers.get("Authorization", "").rpartition(" ")[2]
+    http[VISIT] = visit = Visit(record, key_digest(key), traceparent=parent)
     return visit

@@ -80,6 +80,7 @@ async def _reload(
         log.error("The config was not reloaded. %s", error)
     else:
         switches.create_task(services.switch(settings, router))
+        log.info("The config was reloaded.")
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:

@@ -1,76 +1,48 @@
 """Read a response's body, and give up on an upstream that has gone silent."""
 
 import asyncio
-from collections.abc import Awaitable
 
 import aiohttp
 
+from thinkwire.upstreams.content import taken_over
+
 # The silence is measured in this many steps, so it is noticed at most one step late.
 _STEPS = 8
-# aiohttp reads ahead up to twice this: little until `Body` has taken over, and then its usual amount.
-FIRST_READ_BYTES = 2**13
-_READ_BYTES = 2**18
 
 
-class _Content(aiohttp.StreamReader):
-    """aiohttp's reader, less its record of where each HTTP chunk ends.
-
-    Engines send a chunk for each token. For each, aiohttp would note its end, take it out alone and
-    restart its parser, which costs as much as all of the pipeline. It has no option against that, so this
-    uses its protected attributes, and `pyproject.toml` allows only the minor version that is tested.
-    """
-
-    __slots__ = ()
-
-    def begin_http_chunk_receiving(self) -> None:
-        pass
-
-    def end_http_chunk_receiving(self) -> None:
-        pass
-
-    async def readany(self) -> bytes:
-        """What arrived before a fault is still given."""
-        while not self._buffer:
-            if self._exception:
-                raise self._exception
-            if self._eof:
-                return b""
-            if self._protocol.transport is None:
-                raise aiohttp.ServerDisconnectedError
-            self._waiter = self._loop.create_future()
-            await self._waiter
-        data = b"".join(self._buffer)
-        self._buffer.clear()
-        self._size = 0
-        # Once the body is complete, the connection may be another request's.
-        if self._protocol._reading_paused and not self._eof:
-            self._protocol.resume_reading()
-        return data
+class TooLarge(aiohttp.ClientError):
+    """Its argument is the limit."""
 
 
 class Body:
-    """aiohttp's own read timeout sets a timer for every chunk. This one only counts reads."""
+    """aiohttp's own read timeout sets a timer for every chunk. This one only looks now and then."""
 
     def __init__(self, response: aiohttp.ClientResponse, silence_seconds: float) -> None:
         self._response = response
-        self._content = response.content
-        if type(self._content) is aiohttp.StreamReader:  # A reply without a body has a shared, empty one.
-            self._content.__class__ = _Content
-            self._content.set_read_chunk_size(_READ_BYTES)
+        self._content = content = taken_over(response)
+        self.arrival, self.take, self.is_complete = content.arrival, content.take, content.is_eof
         self._step = silence_seconds / _STEPS
+        self._progress = content.progress()
         self._silent_steps = 0
-        self._timer = None if self._content.is_eof() else self._later()
+        self._timer = None if content.is_eof() else self._later()
 
-    def read(self) -> Awaitable[bytes]:
-        """All that has arrived, or b"" at the end. Raises TimeoutError after the silence."""
-        self._silent_steps = 0
-        return self._content.readany()
+    async def read(self) -> bytes:
+        await self.arrival()
+        return self.take()
+
+    async def read_all(self, limit: int) -> bytes:
+        pieces, size = [], 0
+        while piece := await self.read():
+            pieces.append(piece)
+            if (size := size + len(piece)) > limit:
+                raise TooLarge(limit)
+        return b"".join(pieces)
 
     def close(self) -> None:
         """Keep the connection if the body is complete. Otherwise drop it, which cancels the generation."""
         if self._timer:
             self._timer.cancel()
-        if self._content.is_eof():
+        if self.is_complete():
             self._response.release()
         else:
             self._response.close()
@@ -79,8 +51,10 @@ class Body:
         return asyncio.get_running_loop().call_later(self._step, self._check)
 
     def _check(self) -> None:
-        self._silent_steps += 1
-        if self._silent_steps > _STEPS:
-            self._content.set_exception(TimeoutError())
-        else:
+        # While bytes wait for a slow client, the upstream is held back, not silent.
+        before, self._progress = self._progress, self._content.progress()
+        self._silent_steps = self._silent_steps + 1 if before is not None and before == self._progress else 0
+        if self._silent_steps < _STEPS:
             self._timer = self._later()
+        else:
+            self._content.set_exception(TimeoutError())

@@ -1,12 +1,14 @@
 """One request to an upstream, read as deltas whatever the wire protocol."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any, Protocol
 
 import aiohttp
 from msgspec import Struct
 
+from thinkwire.core.at_once import AT_ONCE
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Json, Summary
 from thinkwire.core.jsontext import decode_json
@@ -25,7 +27,11 @@ class Call(Protocol):
     # Whether the whole reply comes in one read.
     whole: bool
 
-    async def read(self) -> list[Delta] | None:
+    def arrival(self) -> Awaitable[None]:
+        """Await it before each `take`."""
+        ...
+
+    def take(self) -> list[Delta] | None:
         """The deltas of one socket read, or None once the reply has ended cleanly."""
         ...
 
@@ -40,7 +46,7 @@ class Decoder(Protocol):
     # The protocol's own end was seen.
     done: bool
 
-    def event(self, data: bytes, out: list[Delta]) -> None: ...
+    def events(self, events: list[bytes], out: list[Delta]) -> None: ...
 
     def whole(self, reply: Any, out: list[Delta]) -> None: ...
 
@@ -65,7 +71,7 @@ class HttpCall:
         self, client: Client, response: aiohttp.ClientResponse, decoder: Decoder, *, stream: bool
     ) -> None:
         self._client = client
-        self._response = response
+        self._status = response.status
         self._decoder = decoder
         self.summary = decoder.summary
         # Servers do not always answer in the way they were asked, or label a stream as one.
@@ -74,53 +80,56 @@ class HttpCall:
         self._events = SseDecoder(client.bounds.event_bytes)
         self._body = Body(response, client.bounds.silence_seconds)
         self._first: list[Delta] | None = None
+        self._reply = b""
         self._ended = False
         self._error: ApiError | None = None
 
     async def await_first(self) -> None:
         """Raise an error that comes before any delta. vLLM refuses some fields only after its 200."""
+        first: list[Delta] | None = []
         try:
-            first = await self.read()
             while first == []:
-                first = await self.read()
+                await self.arrival()
+                first = self.take()
         except BaseException:
             self.close()
             raise
         self._first = first
 
-    async def read(self) -> list[Delta] | None:
+    def arrival(self) -> Awaitable[None]:
+        if self._first or self._error:
+            return AT_ONCE
+        if self._ended:
+            return AT_ONCE if self._body.is_complete() else self._drain()
+        return self._read_whole() if self.whole else self._body.arrival()
+
+    def take(self) -> list[Delta] | None:
         if self._first:
             first, self._first = self._first, None
             return first
         if self._error:
             raise self._error
         if self._ended:
-            await self._drain()
             return None
         out: list[Delta] = []
         decoder = self._decoder
         try:
             if self.whole:
-                decoder.whole(await self._read_whole(), out)
-                data = b""
-            else:
-                data = await self._body.read()
-                for event in self._events.feed(data):
-                    if event[:6] == b"[DONE]":
-                        decoder.done = True
-                        break
-                    decoder.event(event, out)
-            if decoder.done or not data:
-                self._ended = True
-                if not decoder.end(out):
-                    raise broken(
-                        self._client.name, "ended its reply before the model had finished", "upstream_cut"
-                    )
+                decoder.whole(self._decoded_reply(), out)
+            elif data := self._body.take():
+                decoder.events(self._events.feed(data), out)
+                if not decoder.done:
+                    return out
+            self._ended = True
+            if not decoder.end(out):
+                raise broken(
+                    self._client.name, "ended its reply before the model had finished", "upstream_cut"
+                )
         # What came before a fault is still delivered: the error waits for the next read.
         except ApiError as error:
-            self._error = self._client.redacted(error)
+            self._error = self._client.redaction.of_error(error)
         except TRANSPORT_ERRORS as error:
-            self._ended = True
+            self._ended, error.__traceback__ = True, None  # The body keeps the error, and so its frames.
             self._error = None if decoder.end(out) else self._client.failure(error)
         except _WRONG_SHAPE as error:
             self._error = broken(self._client.name, f"sent a reply that cannot be read: {error}")
@@ -129,18 +138,22 @@ class HttpCall:
     def close(self) -> None:
         self._body.close()
 
-    async def _read_whole(self) -> Any:
-        body = await self._client.read_all(self._response)
+    async def _read_whole(self) -> None:
         try:
-            return decode_json(body)
+            self._reply = await self._body.read_all(self._client.bounds.reply_bytes)
+        except TRANSPORT_ERRORS as error:
+            self._error = self._client.failure(error)
+
+    def _decoded_reply(self) -> Any:
+        reply, self._reply = self._reply, b""
+        try:
+            return decode_json(reply)
         except ValueError:
-            raise unexpected_body(
-                self._client.name, self._response.status, self._client.scrubbed(body)
-            ) from None
+            text = self._client.redaction.of_bytes(reply)
+            raise unexpected_body(self._client.name, self._status, text) from None
 
     async def _drain(self) -> None:
         """Wait a moment for the end of the HTTP body, so that the connection can be used again."""
-        if not self._response.content.is_eof():
-            with suppress(*TRANSPORT_ERRORS):
-                async with asyncio.timeout(0.1):
-                    await self._body.read()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0.1):
+                await self._body.arrival()

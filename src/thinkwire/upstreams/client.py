@@ -14,15 +14,16 @@ from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import decode_json
 from thinkwire.core.request import Affinity
-from thinkwire.upstreams.body import FIRST_READ_BYTES, Body
+from thinkwire.upstreams.body import Body, TooLarge
+from thinkwire.upstreams.content import FIRST_READ_BYTES
 from thinkwire.upstreams.faults import broken, is_passing, refusal, retry_after
+from thinkwire.upstreams.redaction import Redaction
 from thinkwire.upstreams.replicas import Replica, Replicas
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 # uvicorn and llama.cpp close an idle connection after 5 seconds.
 _IDLE_SECONDS = 4
 _LOOKUP_SECONDS = 5
-_SECRET_CHARS = 8
 _ERROR_BYTES = 2**20
 
 TRANSPORT_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError)
@@ -43,12 +44,7 @@ class Client:
         self.bounds = bounds
         self.replicas = Replicas([Replica(url) for url in urls], bounds.cooldown_seconds)
         bases = [replica.base for replica in self.replicas.all]
-        given = [
-            *headers.values(),
-            *(value for base in bases for value in (*base.query.values(), base.password or "")),
-        ]
-        # Short values, such as an API's version, are no secrets and would match ordinary text.
-        self._secrets = [word for value in given if len(word := value.rpartition(" ")[2]) >= _SECRET_CHARS]
+        self.redaction = Redaction(name, headers, bases)
         host = bases[0].host or ""
         direct = host in _LOOPBACK or urllib.request.proxy_bypass(host)
         self._session = aiohttp.ClientSession(
@@ -140,26 +136,18 @@ class Client:
         except TRANSPORT_ERRORS as error:
             raise self.failure(error, replica) from None
         if response.status >= 300:
-            text = self.scrubbed(await self.read_all(response, _ERROR_BYTES))
-            raise self.redacted(refusal(self.name, response.status, response.headers, text))
+            text = self.redaction.of_bytes(await self.read_all(response, _ERROR_BYTES))
+            raise self.redaction.of_error(refusal(self.name, response.status, response.headers, text))
         return response
 
     async def read_all(self, response: aiohttp.ClientResponse, limit: int | None = None) -> bytes:
-        limit = limit or self.bounds.reply_bytes
-        body, pieces, size = Body(response, self.bounds.silence_seconds), [], 0
+        body = Body(response, self.bounds.silence_seconds)
         try:
-            while piece := await body.read():
-                pieces.append(piece)
-                size += len(piece)
-                if size > limit:
-                    raise broken(
-                        self.name, f"sent a reply of more than {limit} bytes", "upstream_reply_too_large"
-                    )
+            return await body.read_all(limit or self.bounds.reply_bytes)
         except TRANSPORT_ERRORS as error:
             raise self.failure(error) from None
         finally:
             body.close()
-        return b"".join(pieces)
 
     async def look_up(self, path: str, body: Json | None = None) -> Any:
         """Ask a quick side question, such as the list of models."""
@@ -172,23 +160,6 @@ class Client:
             ) from None
         except ValueError:
             raise broken(self.name, f"answered {path} with something other than JSON") from None
-
-    def scrubbed(self, error: bytes) -> bytes:
-        """As `redacted`, before the error is read or shortened."""
-        for secret in self._secrets:
-            error = error.replace(secret.encode(), b"[secret]")
-        return error
-
-    def redacted(self, error: ApiError) -> ApiError:
-        """The error without our keys, which upstreams like to quote."""
-        for secret in self._secrets:
-            error.message = error.message.replace(secret, "[secret]")
-            error.kind = error.kind.replace(secret, "[secret]")
-            error.code = error.code and error.code.replace(secret, "[secret]")
-            error.param = error.param and error.param.replace(secret, "[secret]")
-            error.extra = {key: value for key, value in error.extra.items() if secret not in str(value)}
-        error.args = (error.message,)
-        return error
 
     def failure(self, error: BaseException, replica: Replica | None = None) -> ApiError:
         place = (replica or self.replicas.all[0]).base.origin()
@@ -206,6 +177,8 @@ class Client:
                 "connection refused" if isinstance(error.os_error, ConnectionRefusedError) else error.os_error
             )
             return broken(self.name, f"cannot be reached at {place}: {cause}", "upstream_unreachable")
+        if isinstance(error, TooLarge):
+            return broken(self.name, f"sent a reply of more than {error} bytes", "upstream_reply_too_large")
         if isinstance(error, aiohttp.ClientResponseError):
             return broken(self.name, f"at {place} does not answer in HTTP")
         return broken(self.name, "closed the connection before the reply was complete", "upstream_cut")

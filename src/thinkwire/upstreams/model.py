@@ -51,7 +51,7 @@ class Model:
     # Fields that thinkwire added to a request and the upstream refused.
     refused: set[str] = field(default_factory=set)
     # What `upstreams.abilities` has worked out, by what it depends on.
-    abilities: dict[Hashable, Abilities] = field(default_factory=dict)
+    abilities: dict[Hashable, Abilities] = field(default_factory=dict, init=False)
 
     _prompts: Memo[str | None] = field(default_factory=lambda: Memo(KNOWLEDGE_SECONDS, 32))
 

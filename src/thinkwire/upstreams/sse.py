@@ -1,6 +1,8 @@
 """Read a stream of server-sent events, as the WHATWG HTML standard defines it."""
 
 from codecs import BOM_UTF8
+from collections.abc import Iterator
+from io import BytesIO
 
 from thinkwire.core.errors import ApiError
 
@@ -17,37 +19,46 @@ class SseDecoder:
 
     def __init__(self, limit_bytes: int) -> None:
         self._limit = limit_bytes
-        self._unfinished = bytearray()
+        # The bytes since the last blank line, and how many they are.
+        self._unfinished: list[bytes] = []
+        self._size = 0
         self._after_cr = False
         self._first = True
 
     def feed(self, data: bytes) -> list[bytes]:
         if self._after_cr or _CR in data:
             data = self._with_line_feeds(data)
-        blocks = data[:-2] if data[-2:] == b"\n\n" and not self._unfinished else self._finished(data)
-        if self._first and blocks:
-            blocks, self._first = blocks.removeprefix(BOM_UTF8), False
-        if len(blocks) > self._limit and max(map(len, blocks.split(b"\n\n"))) > self._limit:
-            raise self._too_large()
+        if (
+            not self._size
+            and data[:6] == b"data: "
+            and data[data.find(_LF) :] == b"\n\n"
+            and 8 < len(data) <= self._limit
+        ):
+            return [data[6:-2]]  # One token, as an engine writes it.
+        lines = self._finished_lines(data)
         # Most streams have one line of data for each event, and nothing else.
-        events = blocks.split(b"\n\ndata: ")
-        if blocks[:6] == b"data: ":
-            events[0] = events[0][6:]
-            if all(events) and _LF not in b"".join(events):
-                return events
-        return list(filter(None, map(_data_of, blocks.split(b"\n\n"))))
-
-    def _finished(self, data: bytes) -> bytes:
-        """All that stands before the last blank line. The rest is kept."""
-        held, blocks = self._unfinished, b""
-        # Only new bytes are searched, so a long event costs no more than its length.
-        start = max(len(held) - 1, 0)
-        held += data
-        if _LF in data and (end := held.rfind(b"\n\n", start)) >= 0:
-            blocks, self._unfinished = bytes(memoryview(held)[:end]), held[end + 2 :]
-        if len(self._unfinished) > self._limit:
+        events = [line[6:-1] for line in lines[::2] if line[:6] == b"data: "]
+        if not (2 * len(events) == len(lines) == 2 * lines.count(b"\n") and all(events)):
+            events = list(_events_of(lines))
+        if self._size > self._limit or (events and max(map(len, events)) > self._limit):
             raise self._too_large()
-        return blocks
+        return events
+
+    def _finished_lines(self, data: bytes) -> list[bytes]:
+        """The lines through the last blank one. The rest is kept."""
+        held = self._unfinished
+        # Only new bytes are searched, so a long event costs no more than its length.
+        end = data.rfind(b"\n\n") + 2 if _LF in data else 1
+        if end == 1 and not (data[:1] == b"\n" and held and held[-1][-1] == _LF):
+            if data:
+                held.append(data)
+                self._size += len(data)
+            return []
+        finished, rest = b"".join((*held, memoryview(data)[:end])), data[end:]
+        self._unfinished, self._size = [rest] if rest else [], len(rest)
+        if self._first:
+            finished, self._first = finished.removeprefix(BOM_UTF8), False
+        return BytesIO(finished).readlines()  # Several times as fast as `split`.
 
     def _with_line_feeds(self, data: bytes) -> bytes:
         if not data:
@@ -65,13 +76,16 @@ class SseDecoder:
         )
 
 
-def _data_of(block: bytes) -> bytes:
+def _events_of(lines: list[bytes]) -> Iterator[bytes]:
     """Comments and ids carry nothing that we read. Nor does a ping, whose data need not be JSON."""
-    parts, is_ping = [], False
-    for line in block.split(b"\n"):
-        name, _, value = line.partition(b":")
+    parts, is_ping = list[bytes](), False
+    for line in lines:
+        name, _, value = line[:-1].partition(b":")
         if name == b"data":
             parts.append(value.removeprefix(b" "))
         elif name == b"event":
             is_ping = value.strip() == b"ping"
-    return b"" if is_ping else b"\n".join(parts)
+        elif line == b"\n":
+            if not is_ping and (event := b"\n".join(parts)):
+                yield event
+            parts, is_ping = [], False

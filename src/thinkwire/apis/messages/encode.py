@@ -1,6 +1,7 @@
 """Events as a Messages reply. A stream and a whole body are written from the same blocks."""
 
 import secrets
+from io import StringIO
 
 from msgspec.json import encode
 
@@ -17,8 +18,6 @@ from thinkwire.core.request import Request
 _STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
 # The choice's field that has the stop string that matched: vLLM's and thinkwire's, and SGLang's.
 _MATCHED_AT = ("stop_reason", "matched_stop")
-_CACHE_READ_AT = ("prompt_tokens_details.cached_tokens",)
-_CACHE_WRITE_AT = ("prompt_tokens_details.cache_write_tokens", "cache_creation_input_tokens")
 _DELTA = b'event: content_block_delta\ndata: {"type":"content_block_delta","index":%d,"delta":{"type":'
 
 
@@ -39,7 +38,7 @@ class MessageEncoder:
         self._blocks: list[Json] = []
         # The open block: its type, its text, and the start of its delta events if it has any.
         self._open: str | None = None
-        self._pieces: list[str] = []
+        self._text = StringIO()
         self._template: bytes | None = None
         # White space alone is no text block: Anthropic refuses one that comes back.
         self._blank = ""
@@ -125,7 +124,7 @@ class MessageEncoder:
             self._start({"type": kind, kind: ""} | ({"signature": ""} if kind == "thinking" else {}))
             if self._request.stream and (kind == "text" or self._shows_thinking):
                 self._template = _DELTA % (len(self._blocks) - 1) + f'"{kind}_delta","{kind}":'.encode()
-        self._pieces.append(text)
+        self._text.write(text)
         if self._template:
             self._events += (self._template, encode(text), b"}}\n\n")
 
@@ -155,7 +154,7 @@ class MessageEncoder:
     def _close(self, details: list[Json] | None = None) -> None:
         if self._open is None:
             return
-        block, text = self._blocks[-1], "".join(self._pieces)
+        block, text = self._blocks[-1], self._text.getvalue()
         if self._open == "text":
             block["text"] = text
         elif self._open == "thinking":
@@ -163,7 +162,7 @@ class MessageEncoder:
             block["signature"] = self._signatures.sign(text, details or [], shown=self._shows_thinking)
             self._emit_delta({"type": "signature_delta", "signature": block["signature"]})
         self._emit("content_block_stop", {"index": len(self._blocks) - 1})
-        self._open, self._pieces, self._template = None, [], None
+        self._open, self._text, self._template = None, StringIO(), None
 
     def _emit_delta(self, delta: Json) -> None:
         self._emit("content_block_delta", {"index": len(self._blocks) - 1, "delta": delta})
@@ -190,10 +189,8 @@ def _input(arguments: object) -> Json:
 
 def _usage(usage: Usage) -> Json:
     """Here `input_tokens` is only the part of the prompt that no cache was involved in."""
-    read, written = (
-        next((count for path in paths if type(count := dig(usage.fields, path)) is int), 0)
-        for paths in (_CACHE_READ_AT, _CACHE_WRITE_AT)
-    )
+    read = _count(usage, "prompt_tokens_details.cached_tokens")
+    written = _count(usage, "prompt_tokens_details.cache_write_tokens", "cache_creation_input_tokens")
     wire: Json = {
         "input_tokens": max(usage.prompt - read - written, 0),
         "cache_read_input_tokens": read,
@@ -203,3 +200,7 @@ def _usage(usage: Usage) -> Json:
     if usage.reasoning is not None:
         wire["output_tokens_details"] = {"thinking_tokens": usage.reasoning}
     return wire
+
+
+def _count(usage: Usage, *paths: str) -> int:
+    return next((count for path in paths if type(count := dig(usage.fields, path)) is int), 0)

@@ -1,32 +1,35 @@
 """Content blocks as the typed parts of a chat message."""
 
-from collections.abc import Iterator
-
 from thinkwire.apis.fields import objects, optional, required
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
 
+Blocks = list[tuple[Json, str]]
 
-def blocks_of(holder: Json, key: str, within: str) -> Iterator[tuple[Json, str]]:
+
+def blocks_of(holder: Json, key: str, within: str) -> Blocks:
     """Each block of a field that is a string or a list, with the prefix that names its fields."""
     content = holder.get(key)
     if isinstance(content, str):
-        content = [{"type": "text", "text": content}]
-    elif content is not None and not isinstance(content, list):
+        return [({"type": "text", "text": content}, within)]
+    if content is not None and not isinstance(content, list):
         raise bad_field(within + key, "must be a string or a list of blocks")
+    blocks = []
     for index, block in enumerate(objects(content or [], within + key)):
-        at = f"{within}{key}[{index}]."
+        blocks.append((block, at := f"{within}{key}[{index}]."))
         required(block, "type", str, at)
-        yield block, at
+    return blocks
 
 
 def parts_of(block: Json, at: str) -> list[Json]:
     kind = block["type"]
+    if kind == "text" and len(block) == 2 and type(text := block.get("text")) is str:
+        return [block] if text else []  # It is a chat part already.
     if kind not in _READERS:
         raise bad_field(f"{at}type", f"is {kind[:64]!r}, which thinkwire cannot pass to a model here")
     parts = [part for part in _READERS[kind](block, at) if part.get("text") != ""]
     if parts:
-        parts[-1] |= cache_mark(block)
+        parts[-1] = parts[-1] | cache_mark(block)
     return parts
 
 

@@ -4,7 +4,6 @@ import re
 
 from thinkwire.apis.messages.parts import text_part
 from thinkwire.core.events import Json
-from thinkwire.core.jsontext import without
 
 # Claude Code's first line has a hash that changes, so an engine would never find the prompt in its cache.
 _ATTRIBUTION = re.compile(r"\Ax-anthropic-billing-header:.*\n*")
@@ -12,16 +11,21 @@ _REMINDER = "<system-reminder>"
 
 
 def plain_messages(messages: list[Json]) -> list[Json]:
+    """The messages are used up."""
     plain: list[Json] = []
     # Chat has no images or files in a tool's result, so they follow the results as a user's.
     media: list[Json] = []
     for message in messages:
-        role, parts = message["role"], [without(part, "cache_control") for part in message["content"]]
+        role, parts = message["role"], message["content"]
+        for part in parts:
+            part.pop("cache_control", None)
         if media and role != "tool":
             _add(plain, "user", media)
             media = []
         if role == "assistant":
-            plain.append(_assistant(message, parts))
+            for call in message.get("tool_calls", ()):
+                call.pop("cache_control", None)
+            plain.append(message)
         elif role == "tool":
             plain.append(_result(message, parts, media))
         elif role == "system" and all(one["role"] == "system" for one in plain):
@@ -35,10 +39,13 @@ def plain_messages(messages: list[Json]) -> list[Json]:
     if media:
         _add(plain, "user", media)
     for message in plain:
-        if all("text" in part for part in message["content"]):
+        parts = message["content"]
+        if len(parts) == 1 and "text" in parts[0]:
+            message["content"] = parts[0]["text"]
+        elif all("text" in part for part in parts):
             # An assistant's blocks are pieces of one text. Others' were written apart.
             gap = "" if message["role"] == "assistant" else "\n\n"
-            message["content"] = gap.join(part["text"] for part in message["content"])
+            message["content"] = gap.join([part["text"] for part in parts])
     return plain
 
 
@@ -47,11 +54,6 @@ def _add(plain: list[Json], role: str, parts: list[Json]) -> None:
         plain[-1]["content"] += parts
     else:
         plain.append({"role": role, "content": parts})
-
-
-def _assistant(message: Json, parts: list[Json]) -> Json:
-    calls = [without(call, "cache_control") for call in message.get("tool_calls", ())]
-    return message | {"content": parts} | ({"tool_calls": calls} if calls else {})
 
 
 def _result(message: Json, parts: list[Json], media: list[Json]) -> Json:

@@ -3,7 +3,7 @@
 from typing import cast, get_args
 
 from thinkwire.apis.control import settled, take_control
-from thinkwire.apis.fields import optional
+from thinkwire.apis.fields import objects, optional
 from thinkwire.core.dialect import Dialect, Effort
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
@@ -47,8 +47,8 @@ def take_thinking(body: Json, max_tokens: int | None, dialect: Dialect) -> Contr
 
 def _effort(body: Json) -> Effort | None:
     """A system message can change the effort in mid-conversation. The last word stands."""
-    turns = enumerate(optional(body, "messages", list) or ())
-    holders = [(turn, f"messages[{at}].") for at, turn in turns if dig(turn, "role") == "system"]
+    turns = enumerate(objects(optional(body, "messages", list) or [], "messages"))
+    holders = [(turn, f"messages[{at}].") for at, turn in turns if turn.get("role") == "system"]
     for holder, within in (*reversed(holders), (body, "")):
         if (effort := optional(holder, _EFFORT, str, within)) is not None:
             if effort not in get_args(Effort):

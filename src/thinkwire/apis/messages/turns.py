@@ -1,35 +1,36 @@
 """The system prompt and the turns of a Messages body as chat messages, with nothing left out."""
 
-from itertools import groupby
-
 from msgspec.json import encode
 
 from thinkwire.apis.fields import objects, optional, required
-from thinkwire.apis.messages.parts import blocks_of, cache_mark, inner_parts, parts_of
+from thinkwire.apis.messages.parts import Blocks, blocks_of, cache_mark, inner_parts, parts_of
 from thinkwire.apis.messages.signatures import Signatures
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
 from thinkwire.core.history import Carried
 
-Blocks = list[tuple[Json, str]]
-
 
 def decode_turns(body: Json, signatures: Signatures, *, foreign: bool) -> list[Json]:
     """Every `content` is a list of parts. `foreign` keeps signatures that thinkwire did not make."""
     turns = objects(required(body, "messages", list), "messages")
+    # Messages in a row with one role are one turn.
+    runs: list[tuple[str, Blocks]] = []
     for index, turn in enumerate(turns):
-        if turn.get("role") not in ("user", "assistant", "system"):
-            raise bad_field(f"messages[{index}].role", 'must be "user", "assistant" or "system"')
+        role, at = turn.get("role"), f"messages[{index}]."
+        if role not in ("user", "assistant", "system"):
+            raise bad_field(f"{at}role", 'must be "user", "assistant" or "system"')
         if turn.get("content") is None:
-            raise bad_field(f"messages[{index}].content", "is required")
-    if all(turn["role"] == "system" for turn in turns):
+            raise bad_field(f"{at}content", "is required")
+        if runs and runs[-1][0] == role:
+            runs[-1][1].extend(blocks_of(turn, "content", at))
+        else:
+            runs.append((role, blocks_of(turn, "content", at)))
+    if all(role == "system" for role, _ in runs):
         raise bad_field("messages", "must have a user's or an assistant's message")
 
     system = inner_parts(body, "system", "")
     messages: list[Json] = [{"role": "system", "content": system}] if system else []
-    # Messages in a row with one role are one turn.
-    for role, run in groupby(enumerate(turns), lambda pair: pair[1]["role"]):
-        blocks = [found for index, turn in run for found in blocks_of(turn, "content", f"messages[{index}].")]
+    for role, blocks in runs:
         messages += [_assistant(blocks, signatures, foreign)] if role == "assistant" else _said(role, blocks)
     return messages
 
@@ -54,7 +55,9 @@ def _said(role: str, blocks: Blocks) -> list[Json]:
 
 
 def _assistant(blocks: Blocks, signatures: Signatures, foreign: bool) -> Json:
-    parts, calls, thoughts = [], [], list[Carried]()
+    parts: list[Json] = []
+    calls: list[Json] = []
+    thoughts: list[Carried] = []
     for block, at in blocks:
         if block["type"] == "thinking":
             text, signature = required(block, "thinking", str, at), optional(block, "signature", str, at)
@@ -65,6 +68,8 @@ def _assistant(blocks: Blocks, signatures: Signatures, foreign: bool) -> Json:
             calls.append(_call(block, at))
         else:
             parts += parts_of(block, at)
+    if not (thoughts or calls):
+        return {"role": "assistant", "content": parts}
     others = {
         "reasoning_content": "".join(one.text for one in thoughts),
         "reasoning_details": [detail for one in thoughts if one.origin or foreign for detail in one.details],

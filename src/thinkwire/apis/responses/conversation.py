@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.json import encode
 
-from thinkwire.apis.fields import objects, one_of, optional, required
+from thinkwire.apis.fields import objects, optional, required
 from thinkwire.apis.responses.tools import TOOL_SEARCH, Origin, Tools
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
@@ -36,8 +36,10 @@ class Conversation:
     def add(self, items: list[Json], path: str) -> None:
         for index, item in enumerate(items):
             at = f"{path}[{index}]."
-            optional(item, "id", str, at)
-            match optional(item, "type", str, at) or "message":
+            if "id" in item:
+                optional(item, "id", str, at)
+            kind = optional(item, "type", str, at) if "type" in item else None
+            match kind or "message":
                 case "message":
                     self._message(item, at)
                 case "reasoning":
@@ -58,8 +60,8 @@ class Conversation:
                     self._more_tools(item, at)
                 case "web_search_call":
                     self._notes.adapted.add("input.web_search_call")
-                case kind:
-                    raise bad_field(f"{at}type", f"is {kind[:64]!r}, an item that thinkwire cannot read")
+                case other:
+                    raise bad_field(f"{at}type", f"is {other[:64]!r}, an item that thinkwire cannot read")
 
     def messages(self) -> list[Json]:
         system = [{"role": "system", "content": self._system}] if self._system else []
@@ -71,7 +73,8 @@ class Conversation:
         return self._turns[-1]
 
     def _message(self, item: Json, at: str) -> None:
-        role = one_of(item, "role", _ROLES, at) or required(item, "role", str, at)
+        if (role := item.get("role")) not in _ROLES:
+            raise bad_field(f"{at}role", f"must be one of {', '.join(_ROLES)}" if role else "is required")
         parts = _parts(item, "content", at)
         if role in ("user", "assistant"):
             self._turn(role)["content"] += parts
@@ -153,9 +156,12 @@ def _part(part: Json, at: str) -> Json:
 
 
 def _finished(turn: Json) -> Json:
-    if _only_text(turn["content"]):
+    parts = turn["content"]
+    if len(parts) == 1 and parts[0].get("text"):
+        turn["content"] = parts[0]["text"]
+    elif _only_text(parts):
         # The assistant's parts are pieces of one output, with their own whitespace.
-        text = ("" if turn["role"] == "assistant" else "\n\n").join(part["text"] for part in turn["content"])
+        text = ("" if turn["role"] == "assistant" else "\n\n").join([part["text"] for part in parts])
         turn["content"] = text or (None if "tool_calls" in turn else "")
     if "reasoning" in turn:
         turn["reasoning"] = "".join(turn["reasoning"])

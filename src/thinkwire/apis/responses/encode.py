@@ -60,10 +60,14 @@ class ResponseEncoder:
         }
 
     def feed(self, deltas: list[Delta]) -> bytes:
-        self._begin()
+        if self.id is None:
+            self._begin()
         for delta in deltas:
             if delta.thinking:
-                self._writing(self._thinking).add(delta.thinking)
+                text = self._text
+                if text is None or text.form is not self._thinking:
+                    text = self._writing(self._thinking)
+                text.add(delta.thinking)
             if delta.details:
                 self._add_details(delta.details)
             if delta.answer:
@@ -77,7 +81,8 @@ class ResponseEncoder:
         return self._events.take()
 
     def finish(self, summary: Summary) -> bytes:
-        self._begin()
+        if self.id is None:
+            self._begin()
         reason = _CUT_BY.get(self._finish)
         status = "incomplete" if reason else "completed"
         last = self._output.items[-1] if self._output.items else None
@@ -109,10 +114,9 @@ class ResponseEncoder:
         return self._events.take()
 
     def _begin(self) -> None:
-        if self.id is None:
-            self.id = self.response["id"]
-            self._events.write("response.created", {"response": self.response})
-            self._events.write("response.in_progress", {"response": self.response})
+        self.id = self.response["id"]
+        self._events.write("response.created", {"response": self.response})
+        self._events.write("response.in_progress", {"response": self.response})
 
     def _writing(self, form: Form) -> Text:
         if self._text is None or self._text.form is not form:

@@ -1,7 +1,5 @@
 """Write a response's events, each with its sequence number."""
 
-from collections.abc import Callable
-
 from msgspec.json import encode
 
 from thinkwire.core.events import Json
@@ -21,18 +19,15 @@ class Events:
             self._written.append(b"event: %b\ndata: %b\n\n" % (kind.encode(), data))
             self._number += 1
 
-    def deltas(self, kind: str, fields: Json) -> Callable[[str], None]:
-        """A writer of events that differ only in their `delta`, which fills a template."""
-        if not self._streamed:
-            return lambda text: None
+    def template(self, kind: str, fields: Json) -> bytes:
+        """For `write_delta`, whose events differ only in their number and their text."""
         head = encode({"type": kind} | fields)[:-1].replace(b"%", b"%%")
-        template = b"event: " + kind.encode() + b"\ndata: " + head + b',"sequence_number":%d,"delta":%b}\n\n'
+        return b"event: " + kind.encode() + b"\ndata: " + head + b',"sequence_number":%d,"delta":%b}\n\n'
 
-        def write(text: str) -> None:
+    def write_delta(self, template: bytes, text: str) -> None:
+        if self._streamed:
             self._written.append(template % (self._number, encode(text)))
             self._number += 1
-
-        return write
 
     def take(self) -> bytes:
         data = b"".join(self._written)

@@ -1,6 +1,7 @@
 """The items of a response's output, each written as events from its start to its end."""
 
 from contextlib import suppress
+from io import StringIO
 from typing import Any, NamedTuple
 
 from thinkwire.apis.responses.events import Events
@@ -58,16 +59,20 @@ class Item:
         item_id = f"{_PREFIXES[fields['type']]}_{output.token}_{self._index}"
         self.fields = {"id": item_id, "status": "in_progress"} | fields
         self._place: Json = {"item_id": item_id, "output_index": self._index}
-        self._pieces: list[str] = []
+        self._text = StringIO()
+        # Of the event for each piece of text, if there is one.
+        self._template = b""
         output.items.append(self.fields)
         self._events.write("response.output_item.added", {"output_index": self._index, "item": self.fields})
 
     @property
     def text(self) -> str:
-        return "".join(self._pieces)
+        return self._text.getvalue()
 
     def add(self, piece: str) -> None:
-        self._pieces.append(piece)
+        self._text.write(piece)
+        if self._template:
+            self._events.write_delta(self._template, piece)
 
     def end(self, status: str) -> None:
         self.fields["status"] = status
@@ -87,11 +92,9 @@ class Text(Item):
         self._place[f"{form.holder}_index"] = 0
         self._part = {"type": form.part, form.key: ""} | form.part_fields
         self._events.write(f"response.{form.part_events}.added", self._place | {"part": self._part})
-        self._write = self._events.deltas(f"response.{form.events}.delta", self._place | form.event_fields)
-
-    def add(self, piece: str) -> None:
-        self._pieces.append(piece)
-        self._write(piece)
+        self._template = self._events.template(
+            f"response.{form.events}.delta", self._place | form.event_fields
+        )
 
     def end(self, status: str) -> None:
         form, text = self.form, {self.form.key: self.text}
@@ -104,14 +107,10 @@ class Text(Item):
 class FunctionCall(Item):
     def __init__(self, output: Output, fields: Json) -> None:
         super().__init__(output, {"type": "function_call", "arguments": ""} | fields)
-        self._write = self._events.deltas("response.function_call_arguments.delta", self._place)
-
-    def add(self, piece: str) -> None:
-        self._pieces.append(piece)
-        self._write(piece)
+        self._template = self._events.template("response.function_call_arguments.delta", self._place)
 
     def end(self, status: str) -> None:
-        if not self._pieces and status == "completed":
+        if not self._text.tell() and status == "completed":
             self.add("{}")  # Clients parse the arguments.
         self.fields["arguments"] = self.text
         whole = {key: self.fields[key] for key in ("name", "arguments")}

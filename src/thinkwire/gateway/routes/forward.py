@@ -58,7 +58,7 @@ async def _forward(services: Services, path: str, http: web.Request) -> web.Stre
         try:
             fields = _top_level(data)
             if "error" in fields:
-                fields = _top_level(data := client.scrubbed(data))
+                fields = _top_level(data := client.redaction.of_bytes(data))
                 if fields["error"] != _NULL:
                     visit.failed(reported(msgspec.json.decode(data)))
             if isinstance(usage := msgspec.json.decode(fields.get("usage", b"null")), dict):
@@ -77,7 +77,7 @@ async def _forward(services: Services, path: str, http: web.Request) -> web.Stre
         try:
             return json_response(renamed(data))
         except ValueError:
-            raise unexpected_body(client.name, response.status, client.scrubbed(data)) from None
+            raise unexpected_body(client.name, response.status, client.redaction.of_bytes(data)) from None
 
     reply = Body(response, client.bounds.silence_seconds)
     stream, events, last, seen = Stream(http), SseDecoder(client.bounds.event_bytes), b"", 0
@@ -85,7 +85,8 @@ async def _forward(services: Services, path: str, http: web.Request) -> web.Stre
         while data := await reply.read():
             if batch := events.feed(data):
                 last, seen = batch[-1], seen + len(batch)
-                await stream.write(b"".join(_event(event, renamed) for event in batch))
+                if written := b"".join(_event(event, renamed) for event in batch):
+                    await stream.write(written)
         if not _is_an_end(last):
             raise broken(client.name, "ended its reply before the model had finished", "upstream_cut")
         return await stream.end(b"")

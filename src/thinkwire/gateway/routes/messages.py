@@ -12,7 +12,7 @@ from thinkwire.apis.messages.signatures import Signatures
 from thinkwire.apis.messages.thinking import shows_thinking
 from thinkwire.core.request import Request
 from thinkwire.gateway.carry import Carrier
-from thinkwire.gateway.http import json_response, owner_of, read_json
+from thinkwire.gateway.http import json_response, read_json
 from thinkwire.gateway.prompt_count import count_prompt
 from thinkwire.gateway.services import Route, Services
 from thinkwire.gateway.visit import VISIT
@@ -22,7 +22,7 @@ from thinkwire.upstreams.model import Model
 
 def routes(services: Services) -> list[Route]:
     def signatures_for(http: web.Request, model: Model) -> Signatures:
-        seal, owner = services.stores.seal, owner_of(http)
+        seal, owner = services.stores.seal, http[VISIT].owner
         close, unseal = partial(seal.close, owner=owner), partial(seal.open, owner=owner)
         return Signatures(close, unseal, PREFIX, model.client.name)
 
@@ -45,7 +45,7 @@ def routes(services: Services) -> list[Route]:
         model = await services.router.model(required(body, "model", str))
         http[VISIT].check_model(model.full_name)
         request = decode_request(body, model.dialect, signatures_for(http, model), counting=True)
-        request.messages = await Carrier(request, model, None, owner_of(http)).repaired_history()
+        request.messages = await Carrier(request, model, None, http[VISIT].owner).repaired_history()
         tokens, source = await count_prompt(request, model)
         return json_response({"input_tokens": tokens}, headers={"thinkwire-count": source})
 

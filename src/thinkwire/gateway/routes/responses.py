@@ -11,7 +11,7 @@ from thinkwire.core.errors import ApiError, ThinkwireError, bad_field
 from thinkwire.core.events import Json
 from thinkwire.core.history import Carried
 from thinkwire.core.request import Request
-from thinkwire.gateway.http import json_response, log, owner_of, read_json
+from thinkwire.gateway.http import json_response, log, read_json
 from thinkwire.gateway.services import Route, Services
 from thinkwire.gateway.visit import VISIT
 from thinkwire.store.responses import Record, StoredResponses
@@ -24,7 +24,7 @@ def routes(services: Services) -> list[Route]:
     shelf, seal = services.stores.responses, services.stores.seal
 
     async def create(http: web.Request) -> web.StreamResponse:
-        body, owner = await read_json(http), owner_of(http)
+        body, owner = await read_json(http), http[VISIT].owner
         stored = StoredResponses(shelf, owner)
         items = await _resolved(stored, input_items(body))
         earlier = await _chain(stored, optional(body, "previous_response_id", str))
@@ -64,7 +64,7 @@ def routes(services: Services) -> list[Route]:
         )
 
     async def find(http: web.Request) -> tuple[StoredResponses, Record]:
-        stored = StoredResponses(shelf, owner_of(http))
+        stored = StoredResponses(shelf, http[VISIT].owner)
         if record := await stored.get(http.match_info["id"]):
             return stored, record
         raise ApiError(404, f"There is no such response. {_WHY}.", code="response_not_found")
@@ -116,7 +116,7 @@ async def _resolved(stored: StoredResponses, items: list[Json]) -> list[Json]:
     known: dict[str, Json] = {}
     used: set[str] = set()
     for index, item in enumerate(items):
-        if item.get("type") == "item_reference" or item.keys() == {"id"}:
+        if item.get("type") == "item_reference" or (len(item) == 1 and "id" in item):
             item_id = required(item, "id", str, f"input[{index}].")
             if item_id not in known and (record := await stored.get(response_of(item_id))):
                 known |= {one["id"]: one for one in record.output}

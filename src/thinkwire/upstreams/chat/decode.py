@@ -37,6 +37,8 @@ class ChatDecoder:
         self._keep_running_usage = keep_running_usage
         self._hides_ids = bool(tokens and tokens.hides_ids)
         self._expects_usual = (tokens is None or self._hides_ids) and not dialect.cumulative
+        # The choices that have begun and not finished, while a usual chunk needs nothing more done.
+        self._usual: set[int] = set()
         self._calls: defaultdict[int, Calls] = defaultdict(Calls)
         self._details: defaultdict[int, Details] = defaultdict(Details)
         self._increments: defaultdict[tuple[int, str], Increments] = defaultdict(Increments)
@@ -46,22 +48,27 @@ class ChatDecoder:
         # The fields of chunks that had no choice, until a delta or the summary can carry them.
         self._spare: Json = {}
 
-    def event(self, data: bytes, out: list[Delta]) -> None:
-        if self._expects_usual and not self._details:
-            try:
-                (choice,) = decode_usual(data).choices
-            except msgspec.ValidationError:
-                pass
-            else:
-                message, ids = choice.delta, choice.token_ids
-                if self._finished.get(choice.index) is False and (ids is None or self._hides_ids):
-                    thinking = message.reasoning_content or message.reasoning or ""
-                    delta = Delta(choice.index, thinking, message.content or "")
-                    if ids:
-                        delta.token_ids, delta.tokens = ids, len(ids)
-                    out.append(delta)
-                    return
-        self._chunk(msgspec.json.decode(self._tokens.trim(data) if self._tokens else data), out)
+    def events(self, events: list[bytes], out: list[Delta]) -> None:
+        for data in events:
+            if self._usual:
+                try:
+                    (choice,) = decode_usual(data).choices
+                except msgspec.DecodeError:
+                    pass
+                else:
+                    message, ids = choice.delta, choice.token_ids
+                    if choice.index in self._usual and (ids is None or self._hides_ids):
+                        thinking = message.reasoning_content or message.reasoning or ""
+                        out.append(
+                            Delta(
+                                choice.index, thinking, message.content or "", len(ids) if ids else None, ids
+                            )
+                        )
+                        continue
+            if data[:6] == b"[DONE]":
+                self.done = True
+                return
+            self._chunk(msgspec.json.decode(self._tokens.trim(data) if self._tokens else data), out)
 
     def _chunk(self, chunk: Any, out: list[Delta]) -> None:
         if chunk.get("error") or chunk.get("object") == "error":
@@ -122,9 +129,10 @@ class ChatDecoder:
                 message["content_parts"] = others
         if type(answer) is not str or type(thinking) is not str or type(index) is not int:
             raise TypeError("a choice's index or text has the wrong type")
-        delta = Delta(
-            index, self._new(index, "thinking", thinking), self._new(index, "answer", answer), chunk, choice
-        )
+        delta = Delta(index, thinking, answer, reply_fields=chunk, choice_fields=choice)
+        if self._dialect.cumulative:
+            delta.thinking = self._increments[index, "thinking"](thinking)
+            delta.answer = self._increments[index, "answer"](answer)
         if message:
             self._rest_of_message(delta, message, had_thinking=bool(thinking))
         if (delta.thinking or delta.answer) and self._finished.get(index):
@@ -146,9 +154,10 @@ class ChatDecoder:
             self._finished[index], self._last_finished = True, index
         elif index not in self._finished:
             self._finished[index] = False
-
-    def _new(self, index: int, kind: str, text: str) -> str:
-        return self._increments[index, kind](text) if self._dialect.cumulative else text
+        if self._expects_usual and not (self._finished[index] or index in self._details):
+            self._usual.add(index)
+        else:
+            self._usual.discard(index)
 
     def _whole_details(self, index: int) -> list[Json] | None:
         return self._details.pop(index).whole() if index in self._details else None
@@ -159,7 +168,9 @@ class ChatDecoder:
         if calls := message.pop("tool_calls", None):
             delta.calls = list(map(self._calls[delta.choice], calls))
         for piece in message.pop("reasoning_details", None) or ():
-            text = self._new(delta.choice, "details", details_text([piece]))
+            text = details_text([piece])
+            if self._dialect.cumulative:
+                text = self._increments[delta.choice, "details"](text)
             self._details[delta.choice].add(piece, text)
             if not had_thinking:
                 delta.thinking += text

@@ -23,22 +23,23 @@ class _Message(_Strict):
     tool_calls: None = None
 
 
-class _Choice(_Strict):
-    delta: _Message
+# Fields are found fastest in the order that engines write them.
+class _Choice(_Strict, kw_only=True):
     index: int = 0
-    token_ids: list[Annotated[int, Meta(ge=0, lt=2**32)]] | None = None
+    delta: _Message
     logprobs: None = None
     finish_reason: None = None
+    token_ids: list[Annotated[int, Meta(ge=0, lt=2**32)]] | None = None
     matched_stop: None = None
 
 
-class UsualChunk(_Strict):
-    choices: tuple[_Choice]
+class UsualChunk(_Strict, kw_only=True):
     # The same in every chunk, so those of the first are kept.
     id: Raw = _NULL
     object: Raw = _NULL
     created: Raw = _NULL
     model: Raw = _NULL
+    choices: tuple[_Choice]
     system_fingerprint: Raw = _NULL
     usage: None = None
 

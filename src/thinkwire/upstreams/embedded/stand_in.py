@@ -59,11 +59,12 @@ class StandInCall:
         self._call = call
         self._thinking = led.thinking
         self._phrase: str | None = led.phrase
+        self.arrival = call.arrival
         self.summary = call.summary
         self.close = call.close
 
-    async def read(self) -> list[Delta] | None:
-        deltas = await self._call.read()
+    def take(self) -> list[Delta] | None:
+        deltas = self._call.take()
         for delta in deltas or ():
             text, delta.answer = delta.answer, ""
             if self._phrase is not None:

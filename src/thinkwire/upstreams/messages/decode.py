@@ -51,7 +51,14 @@ class MessagesDecoder:
         self._calls: dict[int, int] = {}
         self._unsent: dict[int, Json] = {}
 
-    def event(self, data: bytes, out: list[Delta]) -> None:
+    def events(self, events: list[bytes], out: list[Delta]) -> None:
+        for data in events:
+            if data[:6] == b"[DONE]":
+                self.done = True
+                return
+            self._event(data, out)
+
+    def _event(self, data: bytes, out: list[Delta]) -> None:
         event = _decode(data.decode())  # In bytes, a damaged name would pass as an unknown field.
         if event.type == "content_block_delta" and event.delta:
             self._piece(event.index, event.delta, out)

@@ -61,7 +61,14 @@ class ResponsesDecoder:
         self._calls: dict[str, _Call] = {}
         self._by_item: dict[str | None, _Call] = {}
 
-    def event(self, data: bytes, out: list[Delta]) -> None:
+    def events(self, events: list[bytes], out: list[Delta]) -> None:
+        for data in events:
+            if data[:6] == b"[DONE]":
+                self.done = True
+                return
+            self._event(data, out)
+
+    def _event(self, data: bytes, out: list[Delta]) -> None:
         event = _decode(data.decode())  # In bytes, a damaged name would pass as an unknown field.
         if kind := _PIECES.get(event.type):
             if kind != "call":

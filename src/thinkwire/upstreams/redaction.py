@@ -1,0 +1,50 @@
+"""Keep an upstream's keys out of its errors, which like to quote the request."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from yarl import URL
+
+from thinkwire.core.errors import ApiError
+
+_HIDDEN = "[secret]"
+_SECRET_NAME = re.compile("auth|key|token|secret|pass", re.IGNORECASE)
+# A shorter value is also a part of ordinary text. It is hidden if its name says so, and only as a whole word.
+_LONG = 8
+
+
+class Redaction:
+    def __init__(self, upstream: str, headers: Mapping[str, str], urls: Iterable[URL]) -> None:
+        given = [(name, value.rpartition(" ")[2]) for name, value in headers.items()]
+        for url in urls:
+            as_written = (pair.partition("=")[::2] for pair in url.raw_query_string.split("&"))
+            passwords = (("password", one or "") for one in (url.password, url.raw_password))
+            given += (*url.query.items(), *as_written, *passwords)
+        secrets = {
+            value
+            for name, value in given
+            if _SECRET_NAME.search(name) or (len(value) >= _LONG and "version" not in name.lower())
+        }
+        # People give a local engine its own name for a key.
+        longest_first = sorted(secrets - {"", upstream}, key=len, reverse=True)
+        self._long = [one.encode() for one in longest_first if len(one) >= _LONG]
+        patterns = (
+            re.escape(one) if len(one) >= _LONG else rf"(?<![\w.]){re.escape(one)}(?!\w)"
+            for one in longest_first
+        )
+        self._any = re.compile("|".join(patterns) or "(?!)")
+
+    def of_bytes(self, error: bytes) -> bytes:
+        """Before the error is read or shortened. A short secret stays, as it may be a part of the JSON."""
+        for secret in self._long:
+            error = error.replace(secret, _HIDDEN.encode())
+        return error
+
+    def of_error(self, error: ApiError) -> ApiError:
+        hide = self._any.sub
+        error.message, error.kind = hide(_HIDDEN, error.message), hide(_HIDDEN, error.kind)
+        error.code = error.code and hide(_HIDDEN, error.code)
+        error.param = error.param and hide(_HIDDEN, error.param)
+        error.extra = {key: value for key, value in error.extra.items() if not self._any.search(str(value))}
+        error.args = (error.message,)
+        return error
