@@ -56,7 +56,7 @@ def client_of(server: Server) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         server.url,
         connector=aiohttp.TCPConnector(limit=0),
-        headers={"authorization": f"Bearer {server.key}", "content-type": "application/json"},
+        headers=server.headers,
         timeout=aiohttp.ClientTimeout(total=180),
     )
 

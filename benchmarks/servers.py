@@ -40,6 +40,10 @@ class Server:
     pid: int
     start_seconds: float
 
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"authorization": f"Bearer {self.key}", "content-type": "application/json"}
+
 
 def install(peer: Peer) -> Path:
     """Return the peer's folder of programs. Peers with equal requirements share an environment."""

@@ -29,7 +29,7 @@ async def guidellm(requests: int = 20, streams: int = 4) -> Result:
     with xllamacpp() as engine, TemporaryDirectory() as home:
         config = f'[upstreams.llamacpp]\nurl = "$upstream"\napi_key = "{engine.api_key}"\n'
         async with gateway(config, engine.url) as rig:
-            arguments = f"""run --backend kind=openai_http,target={rig.gateway.url}
+            arguments = f"""run --backend kind=openai_http,target={rig.gateway.url},api_key={rig.gateway.key}
                 --profile kind=concurrent,streams={streams} --constraint kind=max_requests,count={requests}
                 --data kind=synthetic_text,prompt_tokens=32,output_tokens=32
                 --tokenizer kind=huggingface_auto,model={think_model().folder}"""

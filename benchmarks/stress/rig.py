@@ -1,6 +1,7 @@
 """A gateway process in front of the scripted upstream, and what can be read off both."""
 
 import asyncio
+import json
 import os
 import signal
 import sqlite3
@@ -87,7 +88,9 @@ class Rig:
 
     def logged_failures(self) -> list[str]:
         lines = (self.home / "log").read_text().split("\n")
-        return [line for line in lines if '"level":"error"' in line or line.startswith("Traceback")]
+        entries = (line for line in lines if line.startswith("{"))
+        errors = [line for line in entries if json.loads(line)["level"] == "error"]
+        return errors + [line for line in lines if line.startswith("Traceback")]
 
 
 async def eventually(holds: Callable[[], Awaitable[bool]], seconds: float = 30) -> bool:
@@ -103,11 +106,15 @@ async def gateway(config: str, upstream: str) -> AsyncIterator[Rig]:
     with TemporaryDirectory() as home:
         command = "$bin/python -m benchmarks.stress.observed serve --config stress.toml --port $port"
         env, files = PATH | {"THINKWIRE_HOME": home}, {"stress.toml": config}
+        keys = "$bin/python -m thinkwire keys create stress --admin"
+        peer = Peer("thinkwire", command, "/v1/health", env=env, files=files, key_command=keys)
         connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=600)
         try:
             async with (
-                running(Peer("thinkwire", command, "/v1/health", env=env, files=files), upstream) as server,
-                aiohttp.ClientSession(server.url, connector=connector, timeout=timeout) as session,
+                running(peer, upstream) as server,
+                aiohttp.ClientSession(
+                    server.url, connector=connector, timeout=timeout, headers=server.headers
+                ) as session,
             ):
                 yield Rig(server, upstream, Path(home), session)
         except ServerFailed as error:

@@ -131,7 +131,8 @@ async def routes(examples: int = 100, seed: int = 0, phases: str = "coverage,fuz
                 --phases {phases} --max-examples {examples} --seed {seed} --max-redirects 0
                 --suppress-health-check all --no-shrink --continue-on-failure
                 --generation-database none --no-color"""
-            status, output = await run_program(SCHEMATHESIS, arguments.split(), home, seconds=1800)
+            key = f"--header=Authorization: Bearer {rig.gateway.key}"
+            status, output = await run_program(SCHEMATHESIS, [*arguments.split(), key], home, seconds=1800)
             result.figures["records"] = dict(Counter(outcome for _, outcome in rig.ledger()))
             result.problems += rig.logged_failures()
     result.figures["Schemathesis"] = output[output.rfind("SUMMARY") :]

@@ -12,13 +12,14 @@ import aiohttp
 import psutil
 
 from benchmarks.meter import settled_cpu_seconds
+from benchmarks.servers import Server
 from benchmarks.stress.client import PATHS, Ask, Reply, send
 from benchmarks.stress.rig import Result, Rig, rigged
 from benchmarks.stress.script import APIS, Script
 
 # The most CPU that ten times the size may take, as a multiple: "about ten".
-MOST_RATIO = 15
-MOST_TURN_SECONDS = 1
+MOST_RATIO = 13
+MOST_TURN_SECONDS = 0.25
 PROBE = Ask(Script(999, thinking=10**7, pause=0.02), wire="probe")
 TURN = 'A line of a file that an agent read, with its "quotes".\n' * 18
 
@@ -52,11 +53,11 @@ def _first(script: Script, tokens: int) -> str:
     return Script(script.seed, thinking=tokens).text("thinking")
 
 
-def _served(url: str, ask: Ask, times: int) -> bool:
+def _served(gateway: Server, ask: Ask, times: int) -> bool:
     """Runs in a process of its own, so that reading a large reply does not delay the probe's reader."""
 
     async def serve() -> bool:
-        async with aiohttp.ClientSession(url) as session:
+        async with aiohttp.ClientSession(gateway.url, headers=gateway.headers) as session:
             return all([_is_right(ask, await send(session, ask)) for _ in range(times)])
 
     return asyncio.run(serve())
@@ -86,16 +87,18 @@ async def sizes(scale: float = 1, only: str = "") -> Result:
             if only not in name:
                 continue
             async with rigged(probe=True) as rig:
-                url, pid, costs = rig.gateway.url, rig.gateway.pid, []
+                pid, costs, gap = rig.gateway.pid, [], 0.0
                 await send(rig.session, Ask(Script(0), usual.api))
                 rig.time_turns()
-                for ask, times in ((usual, 2), (large, 1)):
+                # The usual size runs before and after, and as long in all, since a machine's speed drifts.
+                for ask, times in ((usual, 5), (large, 1), (usual, 5)):
                     before = _cpu_seconds(pid)
-                    work = loop.run_in_executor(client, _served, url, ask, times)
-                    gap = await _longest_gap(rig, work)
+                    work = loop.run_in_executor(client, _served, rig.gateway, ask, times)
+                    gap = max(gap, await _longest_gap(rig, work))
                     await settled_cpu_seconds(pid)
                     costs.append((_cpu_seconds(pid) - before) / times)
                     result.expect(await work, f"{name}: the reply was wrong.")
+                costs[0] = (costs[0] + costs.pop()) / 2
                 peak, turn, ratio = peak_megabytes(rig), rig.longest_turn(), costs[1] / costs[0]
             result.figures[name] = (
                 f"CPU {costs[0] * 1000:.0f} and {costs[1] * 1000:.0f} ms, x{ratio:.1f}; "

@@ -2,8 +2,6 @@
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 
@@ -13,42 +11,32 @@ class Reading(NamedTuple):
 
 
 class Meter:
-    """The steps of one choice, each with its characters and its tokens.
+    """The steps of one choice, as running totals of characters and of tokens.
 
     A step with no characters is a marker that the engine took out, or the start of a character.
     """
 
     def __init__(self) -> None:
-        self._chars = array("I")
-        self._tokens = array("I")
+        # Index 0 is the start, so that every step has one before it.
+        self._chars = array("I", [0])
+        self._tokens = array("I", [0])
         self._complete = True
 
     def add(self, chars: int, tokens: int | None) -> None:
-        if tokens is not None:
-            self._chars.append(chars)
-            self._tokens.append(tokens)
-        elif chars:
-            self._complete = False
+        if tokens is None:
+            if chars:
+                self._complete = False
+        elif self._complete:
+            self._chars.append(self._chars[-1] + chars)
+            self._tokens.append(self._tokens[-1] + tokens)
 
     def forget_text(self) -> None:
-        self._chars = array("I", [0]) * len(self._chars)
+        self._chars = array("I", [0] * len(self._chars))
 
     @property
     def usable(self) -> bool:
         """Whether there was text, and all of it came with its tokens."""
-        return self._complete and any(self._chars)
-
-    def totals(self) -> "Totals":
-        # Index 0 is the start, so that every step has one before it.
-        return Totals(*(array("Q", accumulate(steps, initial=0)) for steps in (self._chars, self._tokens)))
-
-
-class Totals:
-    """A usable meter's steps, as running totals."""
-
-    def __init__(self, chars: Sequence[int], tokens: Sequence[int]) -> None:
-        self._chars = chars
-        self._tokens = tokens
+        return self._complete and self._chars[-1] > 0
 
     def between(self, spans: list[tuple[int, int]], *, open_until: int | None) -> Reading:
         """Count within spans of the text. A token that overlaps a span's edge is left out.

@@ -42,12 +42,11 @@ def by_steps(choice: Separator, accounting: Accounting, marker_ids: MarkerIds, t
     spans = choice.machine.spans
     if not spans:
         return None
-    steps = choice.meter.totals()
     # An opener that came in one step with more text was the prompt's, echoed by the engine: not a token.
-    echoed = accounting.kind == "running" and choice.opened and spans[0][0] < steps.first_chars()
+    echoed = accounting.kind == "running" and choice.opened and spans[0][0] < choice.meter.first_chars()
     if echoed or choice.format.inline:
         spans = [(0, spans[0][1]), *spans[1:]]
-    return steps.between(spans, open_until=total if choice.ended_inside else None)
+    return choice.meter.between(spans, open_until=total if choice.ended_inside else None)
 
 
 def _by_steps_of_field(
@@ -56,9 +55,8 @@ def _by_steps_of_field(
     """The engine took the markers out, so where they stood has to follow from the steps around them."""
     format = choice.format
     batched = accounting.kind == "token_ids"
-    steps = choice.meter.totals()
-    before, first_size = steps.first_text()
-    end, last_size, silence_after = steps.last_text()
+    before, first_size = choice.meter.first_text()
+    end, last_size, silence_after = choice.meter.last_text()
     exact = not choice.tangled and not format.plain_markers
 
     start = 0

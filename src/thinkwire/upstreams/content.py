@@ -18,8 +18,8 @@ from thinkwire.core.at_once import AT_ONCE
 # aiohttp reads ahead up to twice this: little until `taken_over`, and then its usual amount.
 FIRST_READ_BYTES = 2**13
 _READ_BYTES = 2**18
-# The most chunks in one pass of the pipeline. The objects of many more would not fit in a core's cache.
-_BATCH = 200
+# About the most in one pass of the pipeline. More would keep other streams waiting, and outgrow the cache.
+_BATCH_BYTES = 48 * 2**10
 
 
 class Content(aiohttp.StreamReader):
@@ -49,7 +49,10 @@ class Content(aiohttp.StreamReader):
 
     def arrival(self) -> Awaitable[None]:
         """Wait for bytes, the end or a fault. It never raises."""
-        if self._buffer or self._eof or self._exception or self._protocol.transport is None:
+        if self._buffer:
+            # Other streams get a turn between the batches of a backlog.
+            return asyncio.sleep(0) if self._cursor else AT_ONCE
+        if self._eof or self._exception or self._protocol.transport is None:
             return AT_ONCE
         self._waiter = self._loop.create_future()
         return self._waiter
@@ -60,8 +63,9 @@ class Content(aiohttp.StreamReader):
             if self._eof:
                 return b""
             raise self._exception or aiohttp.ServerDisconnectedError()
-        if len(self._buffer) > _BATCH:
-            data = b"".join(starmap(self._buffer.popleft, repeat((), _BATCH)))
+        if self._size > _BATCH_BYTES:
+            pieces = len(self._buffer) * _BATCH_BYTES // self._size + 1
+            data = b"".join(starmap(self._buffer.popleft, repeat((), pieces)))
         else:
             data = b"".join(self._buffer)
             self._buffer.clear()
