@@ -162,3 +162,17 @@ def test_the_gateway_serves_again_when_the_upstream_does(upstream, through):
     assert client.chat("vllm/m", stream=True).error
     upstream.chat(says([{"content": "Hi"}]))
     assert client.chat("vllm/m", stream=True).answer == "Hi"
+
+
+@pytest.mark.parametrize(
+    ("path", "status"), [("/v1/models/vllm/none", 404), ("/v1/messages", 405), ("/v2", 404)]
+)
+def test_a_route_of_no_one_api_answers_in_the_callers_shape(upstream, through, path, status):
+    upstream.lists("m")
+    theirs, others = (through().send(path, headers=one) for one in ({"anthropic-version": "2023-06-01"}, {}))
+    assert (theirs.status, theirs.body["type"], set(theirs.body["error"])) == (
+        status,
+        "error",
+        {"type", "message"},
+    )
+    assert (others.status, set(others.body)) == (status, {"error"})

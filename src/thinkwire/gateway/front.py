@@ -4,8 +4,9 @@ import asyncio
 
 from aiohttp import web
 
+from thinkwire.apis.messages.errors import error_body as messages_error
 from thinkwire.core.errors import ApiError
-from thinkwire.gateway.http import Handler, as_api_error, json_response
+from thinkwire.gateway.http import ANTHROPIC_HEADER, Handler, as_api_error, json_response
 from thinkwire.gateway.services import Route, Services
 from thinkwire.gateway.visit import begin_visit
 
@@ -34,7 +35,9 @@ def fronted(route: Route, services: Services) -> Handler:
                 error = ApiError(
                     404, "There is no such model. See /v1/models.", code=error.code, param="model"
                 )
-            response = json_response(route.error_body(error), error.status, error.headers)
+            # The routes that are no one API's, such as the list of models, answer in the caller's.
+            shape = messages_error if not route.api and ANTHROPIC_HEADER in http.headers else route.error_body
+            response = json_response(shape(error), error.status, error.headers)
         finally:
             services.active.discard(task)
             if route.api:

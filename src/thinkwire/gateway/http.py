@@ -17,6 +17,9 @@ log = logging.getLogger("thinkwire")
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
+# Anthropic's clients always send it.
+ANTHROPIC_HEADER = "anthropic-version"
+
 
 async def read_json(http: web.Request) -> Json:
     limit = http.client_max_size

@@ -4,12 +4,9 @@ from aiohttp import web
 
 from thinkwire.apis.messages.models import model_info, model_page
 from thinkwire.core.errors import ApiError
-from thinkwire.gateway.http import json_response
+from thinkwire.gateway.http import ANTHROPIC_HEADER, json_response
 from thinkwire.gateway.services import Route, Services
 from thinkwire.gateway.visit import VISIT
-
-# Anthropic's clients always send it.
-_ANTHROPIC_HEADER = "anthropic-version"
 
 
 def routes(services: Services) -> list[Route]:
@@ -28,7 +25,7 @@ def routes(services: Services) -> list[Route]:
         entries = await services.router.list_models()
         if http[VISIT].models is not None:
             entries = [entry for entry in entries if await allowed(http, entry["id"])]
-        page = model_page(entries) if _ANTHROPIC_HEADER in http.headers else {"data": entries}
+        page = model_page(entries) if ANTHROPIC_HEADER in http.headers else {"data": entries}
         return json_response({"object": "list"} | page)
 
     async def model(http: web.Request) -> web.Response:
@@ -36,7 +33,7 @@ def routes(services: Services) -> list[Route]:
         http[VISIT].check_model(f"{upstream.name}/{name}")
         for entry in await services.router.list_models():
             if entry["id"] == f"{upstream.name}/{name}":
-                return json_response(model_info(entry) if _ANTHROPIC_HEADER in http.headers else entry)
+                return json_response(model_info(entry) if ANTHROPIC_HEADER in http.headers else entry)
         raise ApiError(404, f"The upstream {upstream.name!r} does not list {name!r}.", code="model_not_found")
 
     return [

@@ -9,6 +9,7 @@ from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Json, Summary, Usage
 from thinkwire.core.jsontext import dig
 from thinkwire.upstreams.faults import reported
+from thinkwire.upstreams.typed_events import TypedEvents
 
 _FINISHES = {
     "tool_use": "tool_calls",
@@ -38,9 +39,8 @@ class _Event(msgspec.Struct, gc=False):
 _decode = msgspec.json.Decoder(_Event).decode
 
 
-class MessagesDecoder:
+class MessagesDecoder(TypedEvents):
     def __init__(self, dialect: Dialect) -> None:
-        self.done = False
         self._label = {"format": dialect.verifies[0]} if dialect.verifies else {}
         self._finished = False
         self._usage: Json = {}
@@ -50,13 +50,6 @@ class MessagesDecoder:
         # By the index of its block: each call's own index, and the input of one that has streamed none.
         self._calls: dict[int, int] = {}
         self._unsent: dict[int, Json] = {}
-
-    def events(self, events: list[bytes], out: list[Delta]) -> None:
-        for data in events:
-            if data[:6] == b"[DONE]":
-                self.done = True
-                return
-            self._event(data, out)
 
     def _event(self, data: bytes, out: list[Delta]) -> None:
         event = _decode(data.decode())  # In bytes, a damaged name would pass as an unknown field.

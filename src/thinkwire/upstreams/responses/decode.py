@@ -9,6 +9,7 @@ from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Json, Summary, Usage
 from thinkwire.core.jsontext import dig
 from thinkwire.upstreams.faults import reported
+from thinkwire.upstreams.typed_events import TypedEvents
 
 # The events that hold a piece of a string, by what the string is. Parts are named the same way.
 _PIECES = {
@@ -47,9 +48,8 @@ class _Call(msgspec.Struct):
 _decode = msgspec.json.Decoder(_Event).decode
 
 
-class ResponsesDecoder:
+class ResponsesDecoder(TypedEvents):
     def __init__(self, dialect: Dialect) -> None:
-        self.done = False
         self._label = {"format": dialect.verifies[0]} if dialect.verifies else {}
         self._finished = False
         self._usage: Usage | None = None
@@ -60,13 +60,6 @@ class ResponsesDecoder:
         self._gap = ""
         self._calls: dict[str, _Call] = {}
         self._by_item: dict[str | None, _Call] = {}
-
-    def events(self, events: list[bytes], out: list[Delta]) -> None:
-        for data in events:
-            if data[:6] == b"[DONE]":
-                self.done = True
-                return
-            self._event(data, out)
 
     def _event(self, data: bytes, out: list[Delta]) -> None:
         event = _decode(data.decode())  # In bytes, a damaged name would pass as an unknown field.
