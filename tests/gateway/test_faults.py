@@ -97,6 +97,7 @@ def test_an_upstreams_key_is_kept_out_of_its_errors(upstream, through, in_stream
         ({}, "?token=abc%2Bdef%3Dghij", "abc%2Bdef%3Dghij or abc+def=ghij", "[secret] or [secret]"),
         ({"headers": {"X-Team": "0123456789"}}, "", "Team 0123456789", "Team [secret]"),
         ({"headers": {"anthropic-version": "2023-06-01"}}, "?v=1", "2023-06-01 or 1", "2023-06-01 or 1"),
+        ({"api_key": "none"}, "", "Use 'none' or 'low'", "Use 'none' or 'low'"),
         ({"api_key": "vllm"}, "", "vllm is busy", "vllm is busy"),
     ],
 )

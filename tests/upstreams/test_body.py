@@ -3,10 +3,16 @@
 import asyncio
 import gzip
 import random
+import ssl
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
 
 import aiohttp
 import pytest
+import uvloop
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from thinkwire.upstreams.body import Body, TooLarge
 from thinkwire.upstreams.content import FIRST_READ_BYTES
@@ -22,7 +28,7 @@ def framed(data, size):
 
 
 @asynccontextmanager
-async def replying(*writes, then_close=False):
+async def replying(*writes, then_close=False, tls=None):
     """Yields a function that gets a Body, and the server's connections. A number is a pause."""
     connections, tasks = [], []
 
@@ -37,9 +43,10 @@ async def replying(*writes, then_close=False):
         return None
 
     async def get(silence=60):
-        return Body(await session.get(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"), silence)
+        url = f"{'https' if tls else 'http'}://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        return Body(await session.get(url, ssl=False), silence)
 
-    server = await asyncio.start_server(serve, "127.0.0.1", 0)
+    server = await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls)
     async with aiohttp.ClientSession(read_bufsize=FIRST_READ_BYTES) as session:
         yield get, connections
     server.close()
@@ -49,7 +56,7 @@ async def replying(*writes, then_close=False):
         task.cancel()
 
 
-@pytest.mark.parametrize("length", [0, 1, 2 * FIRST_READ_BYTES + 1, len(TEXT)])
+@pytest.mark.parametrize("length", [0, 1, 50_000, len(TEXT)])
 @pytest.mark.parametrize("framing", ["tokens", "blocks", "length", "gzip"])
 async def test_a_body_comes_whole_and_its_connection_is_used_again(framing, length):
     text = TEXT[:length]
@@ -66,6 +73,37 @@ async def test_a_body_comes_whole_and_its_connection_is_used_again(framing, leng
             assert await body.read_all(len(TEXT)) == text
             body.close()
         assert len(connections) == 1
+
+
+@pytest.fixture
+def tls(tmp_path):
+    key, name, now = Ed25519PrivateKey.generate(), x509.Name.from_rfc4514_string("CN=x"), datetime.now(UTC)
+    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + timedelta(days=1))
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    (tmp_path / "pem").write_bytes(private + draft.sign(key, None).public_bytes(Encoding.PEM))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "pem")
+    return context
+
+
+@pytest.mark.parametrize("length", [20_000, 600_000, 900_000, 2_000_000])
+def test_a_slow_reader_loses_nothing_when_tls_closes_behind_the_body(tls, length):
+    async def read_slowly():
+        reply = CHUNKED, 0.05, framed(TEXT[:length], 200) + END
+        async with replying(*reply, then_close=True, tls=tls) as (get, _):
+            body, text = await get(), b""
+            while piece := await body.read():
+                text += piece
+                await asyncio.sleep(0.002)
+            return text
+
+    assert uvloop.run(read_slowly()) == TEXT[:length]
+
+
+@pytest.mark.parametrize("chunks", [513, 16_385])
+async def test_no_number_of_chunks_beside_the_headers_leaves_the_parser_paused(chunks):
+    async with replying(CHUNKED + framed(TEXT[:chunks], 1), 0.1, framed(b"ab", 1) + END) as (get, _):
+        assert await (await get(silence=5)).read_all(len(TEXT)) == TEXT[:chunks] + b"ab"
 
 
 async def test_a_body_may_end_with_its_connection():

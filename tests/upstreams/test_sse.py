@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from thinkwire.core.errors import ApiError
-from thinkwire.upstreams.sse import SseDecoder
+from thinkwire.upstreams.sse import MAX_LINES, SseDecoder
 
 
 def read(*reads, limit=1000):
@@ -43,3 +43,10 @@ def test_an_event_over_the_limit_is_refused(reads):
 
 def test_many_small_events_in_one_read_are_within_the_limit():
     assert read(b"data: a\n\n" * 50, limit=16) == [b"a"] * 50
+
+
+def test_an_event_of_too_many_lines_is_refused_before_its_end():
+    decoder = SseDecoder(2**24)
+    assert decoder.feed(b"data: x\n" * MAX_LINES) + decoder.feed(b"\n") == [b"\n".join([b"x"] * MAX_LINES)]
+    with pytest.raises(ApiError, match=f"more than {MAX_LINES} lines"):
+        decoder.feed(b":\n" * (MAX_LINES + 1))

@@ -13,7 +13,10 @@ Ending = Literal["model", "budget", "time", "reserve", "loop", "request", "lengt
 
 
 class Delta(Struct, gc=False):
-    """One step of one choice. Stages change it in place, so that a chunk costs one object."""
+    """One step of one choice. Stages change it in place, so that a chunk costs one object.
+
+    The first five fields are given by position, which is faster.
+    """
 
     choice: int = 0
     thinking: str = ""

@@ -40,17 +40,19 @@ class Outlet:
         # Whether the first token, and the first of the answer, have been timed.
         self._spoke = self._answered = False
         self._text = Fold() if keep_text else None
-        self._show: Callable[[list[Delta]], list[Delta]] | None = present.Inline() if inline else None
-        self.start_attempt(request.notes, None, may_fall_back=False)
-        if request.control.exclude:
-            self._show = present.hidden
+        self._show: Callable[[list[Delta]], list[Delta]] | None = (
+            present.hidden if request.control.exclude else present.Inline() if inline else None
+        )
+        self._notes = request.notes
+        self._fallback: str | None = None
+        # A chunk that only opens the reply waits here, so that a failure right after it can still fall back.
+        self._held: list[Delta] | None = None
         if request.stream and (seconds := _PING_SECONDS if request.control.exclude else encoder.ping_seconds):
             self.stream.ping(encoder.ping, seconds)
 
     def start_attempt(self, notes: Notes, fallback: str | None, *, may_fall_back: bool) -> None:
         self._notes, self._fallback = notes, fallback
-        # A chunk that only opens the reply waits here, so that a failure right after it can still fall back.
-        self._held: list[Delta] | None = [] if may_fall_back else None
+        self._held = [] if may_fall_back else None
 
     def send(self, deltas: list[Delta]) -> Awaitable[None]:
         """Not a coroutine, since this runs for every chunk."""
@@ -77,7 +79,7 @@ class Outlet:
     async def end(self, last: bytes) -> web.StreamResponse:
         if not self._streams:
             return json_response(last, headers=self._headers())
-        if self.stream.response is None:
+        if not self.begun:
             self.stream.headers = self._headers()
         return await self.stream.end(last)
 

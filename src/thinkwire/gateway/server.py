@@ -22,7 +22,7 @@ from thinkwire.upstreams.embedded.engine import Engine
 
 
 def serve(settings: Settings, reread: Reread | None = None) -> None:
-    """Serve until SIGINT or SIGTERM. `reread` gives the settings again, at SIGHUP."""
+    """Serve until SIGINT, SIGTERM or SIGHUP. With `reread`, SIGHUP gets the settings from it instead."""
     if reread:
         hold_hangup()
     _raise_file_limit()

@@ -21,7 +21,6 @@ from thinkwire.upstreams.embedded.engine import Engine
 from thinkwire.upstreams.tokenizer_files import load_vocabulary
 
 BACKLOG = 4096
-_SPARE_BYTES = 16 * 2**20
 
 
 def load_vocabularies(settings: Settings) -> dict[str, Vocabulary]:
@@ -68,7 +67,7 @@ def tune_memory() -> None:
     gc.set_threshold(10_000, 2, 5)
     # glibc keeps free memory up to twice the largest block it has seen freed: see mallopt(3). Without this,
     # the pages of each long history go back to the kernel, and the next request faults them in again.
-    bytes(_SPARE_BYTES // 2)
+    bytes(8 * 2**20)
 
 
 async def _reload(

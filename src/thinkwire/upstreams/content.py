@@ -15,9 +15,10 @@ from aiohttp.base_protocol import BaseProtocol
 
 from thinkwire.core.at_once import AT_ONCE
 
-# aiohttp reads ahead up to twice this: little until `taken_over`, and then its usual amount.
-FIRST_READ_BYTES = 2**13
-_READ_BYTES = 2**18
+# For the session: so much that aiohttp does not pause in the one turn of the loop before `taken_over`.
+FIRST_READ_BYTES = 2**22
+# After that, the upstream is held back once this much is waiting.
+_WAITING_BYTES = 2**19
 # About the most in one pass of the pipeline. More would keep other streams waiting, and outgrow the cache.
 _BATCH_BYTES = 48 * 2**10
 
@@ -34,8 +35,8 @@ class Content(aiohttp.StreamReader):
             self._size += len(data)
             if self._waiter:
                 self._wake()
-            if self._size > self._high_water:
-                self._protocol.pause_reading()
+            if self._size > _WAITING_BYTES:
+                self._hold_back()
         return False
 
     def set_exception(self, exc: BaseException, exc_cause: BaseException | None = None) -> None:
@@ -63,7 +64,7 @@ class Content(aiohttp.StreamReader):
             if self._eof:
                 return b""
             raise self._exception or aiohttp.ServerDisconnectedError()
-        if self._size > _BATCH_BYTES:
+        if self._size > _BATCH_BYTES and self.total_compressed_bytes is None:
             pieces = len(self._buffer) * _BATCH_BYTES // self._size + 1
             data = b"".join(starmap(self._buffer.popleft, repeat((), pieces)))
         else:
@@ -76,6 +77,15 @@ class Content(aiohttp.StreamReader):
             self._protocol.resume_reading()
         return data
 
+    def _hold_back(self) -> None:
+        """aiohttp's own pause also stops its parser, and what that holds is lost if TLS closes meanwhile."""
+        protocol = self._protocol
+        if self.total_compressed_bytes is not None:
+            protocol.pause_reading()  # One read could unpack to any size.
+        elif protocol.transport and not protocol._reading_paused:
+            protocol._reading_paused = True
+            protocol.transport.pause_reading()
+
     def _wake(self) -> None:
         waiter, self._waiter = self._waiter, None
         if waiter and not waiter.done():
@@ -86,8 +96,7 @@ def taken_over(response: aiohttp.ClientResponse) -> Content:
     content = response.content
     if content is aiohttp.EMPTY_PAYLOAD:  # All replies that have no body share it.
         loop = asyncio.get_running_loop()
-        content = Content(BaseProtocol(loop), _READ_BYTES, loop=loop)
+        content = Content(BaseProtocol(loop), FIRST_READ_BYTES, loop=loop)
         content._eof = True
     content.__class__ = Content
-    content.set_read_chunk_size(_READ_BYTES)
     return cast(Content, content)

@@ -11,6 +11,8 @@ _HIDDEN = "[secret]"
 _SECRET_NAME = re.compile("auth|key|token|secret|pass", re.IGNORECASE)
 # A shorter value is also a part of ordinary text. It is hidden if its name says so, and only as a whole word.
 _LONG = 8
+# What people give a local engine that needs no key, beside its own name.
+_PLACEHOLDERS = ("", "none", "null", "empty", "dummy", "unused")
 
 
 class Redaction:
@@ -25,8 +27,8 @@ class Redaction:
             for name, value in given
             if _SECRET_NAME.search(name) or (len(value) >= _LONG and "version" not in name.lower())
         }
-        # People give a local engine its own name for a key.
-        longest_first = sorted(secrets - {"", upstream}, key=len, reverse=True)
+        real = (one for one in secrets if one.lower() not in (*_PLACEHOLDERS, upstream.lower()))
+        longest_first = sorted(real, key=len, reverse=True)
         self._long = [one.encode() for one in longest_first if len(one) >= _LONG]
         patterns = (
             re.escape(one) if len(one) >= _LONG else rf"(?<![\w.]){re.escape(one)}(?!\w)"

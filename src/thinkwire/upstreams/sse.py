@@ -8,6 +8,8 @@ from thinkwire.core.errors import ApiError
 
 # As numbers, which `in` finds much faster than strings of one byte.
 _CR, _LF = b"\r\n"
+# Of an unfinished event, whose lines will all be read in one go.
+MAX_LINES = 65_536
 
 
 class SseDecoder:
@@ -19,9 +21,9 @@ class SseDecoder:
 
     def __init__(self, limit_bytes: int) -> None:
         self._limit = limit_bytes
-        # The bytes since the last blank line, and how many they are.
+        # The bytes since the last blank line, how many they are, and their lines.
         self._unfinished: list[bytes] = []
-        self._size = 0
+        self._size = self._lines = 0
         self._after_cr = False
         self._first = True
 
@@ -38,27 +40,37 @@ class SseDecoder:
         lines = self._finished_lines(data)
         # Most streams have one line of data for each event, and nothing else.
         events = [line[6:-1] for line in lines[::2] if line[:6] == b"data: "]
-        if not (2 * len(events) == len(lines) == 2 * lines.count(b"\n") and all(events)):
+        if len(lines) != 2 * len(events) or lines.count(b"\n") != len(events) or not all(events):
             events = list(_events_of(lines))
         if self._size > self._limit or (events and max(map(len, events)) > self._limit):
-            raise self._too_large()
+            raise _too_large(f"{self._limit} bytes (limits.event_bytes)")
+        if self._lines > MAX_LINES:
+            raise _too_large(f"{MAX_LINES} lines")
         return events
 
     def _finished_lines(self, data: bytes) -> list[bytes]:
         """The lines through the last blank one. The rest is kept."""
         held = self._unfinished
         # Only new bytes are searched, so a long event costs no more than its length.
-        end = data.rfind(b"\n\n") + 2 if _LF in data else 1
-        if end == 1 and not (data[:1] == b"\n" and held and held[-1][-1] == _LF):
-            if data:
-                held.append(data)
-                self._size += len(data)
+        if _LF in data and (blank := data.rfind(b"\n\n")) >= 0:
+            end = blank + 2
+        elif data[:1] == b"\n" and held and held[-1][-1] == _LF:
+            end = 1
+        else:
+            self._hold(data)
             return []
-        finished, rest = b"".join((*held, memoryview(data)[:end])), data[end:]
-        self._unfinished, self._size = [rest] if rest else [], len(rest)
+        finished = b"".join((*held, memoryview(data)[:end]))
+        self._unfinished, self._size, self._lines = [], 0, 0
+        self._hold(data[end:])
         if self._first:
             finished, self._first = finished.removeprefix(BOM_UTF8), False
         return BytesIO(finished).readlines()  # Several times as fast as `split`.
+
+    def _hold(self, data: bytes) -> None:
+        if data:
+            self._unfinished.append(data)
+            self._size += len(data)
+            self._lines += data.count(_LF) if _LF in data else 0
 
     def _with_line_feeds(self, data: bytes) -> bytes:
         if not data:
@@ -68,12 +80,9 @@ class SseDecoder:
         self._after_cr = data.endswith(b"\r")
         return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
-    def _too_large(self) -> ApiError:
-        return ApiError(
-            502,
-            f"The upstream sent an event of more than {self._limit} bytes (limits.event_bytes).",
-            code="upstream_event_too_large",
-        )
+
+def _too_large(limit: str) -> ApiError:
+    return ApiError(502, f"The upstream sent an event of more than {limit}.", code="upstream_event_too_large")
 
 
 def _events_of(lines: list[bytes]) -> Iterator[bytes]:
