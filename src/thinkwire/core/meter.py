@@ -2,6 +2,8 @@
 
 from array import array
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from itertools import accumulate
 from typing import NamedTuple
 
 
@@ -29,6 +31,10 @@ class Meter:
         elif self._complete:
             self._chars.append(self._chars[-1] + chars)
             self._tokens.append(self._tokens[-1] + tokens)
+
+    def extend(self, chars: Iterable[int], tokens: Iterable[int]) -> None:
+        for totals, steps in ((self._chars, chars), (self._tokens, tokens)):
+            totals.fromlist(list(accumulate(steps, initial=totals.pop())))
 
     def forget_text(self) -> None:
         self._chars = array("I", [0] * len(self._chars))

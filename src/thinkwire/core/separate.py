@@ -3,6 +3,8 @@
 from array import array
 from collections.abc import Collection
 from io import StringIO
+from itertools import chain
+from operator import attrgetter
 
 from thinkwire.core.events import Delta
 from thinkwire.core.format import Format
@@ -13,6 +15,7 @@ from thinkwire.core.split import Answer, Machine, Thinking
 # What a token holds in English prose, in the common vocabularies.
 BYTES_PER_TOKEN = 4
 _OTHER_ANSWERS = ("refusal", "function_call", "audio", "images")
+_IDS = attrgetter("token_ids")
 
 
 class Separator:
@@ -130,6 +133,28 @@ class Separator:
         else:
             self._feed(delta, out)
             self._in_field = self.engine_split and not self.answered and self.last_thinking != ""
+
+    def feed_run(self, deltas: list[Delta]) -> bool:
+        """Take a backlog at once, if it is all this choice's thinking, with ids. It goes on as it is."""
+        if not self._in_field:
+            return False
+        texts = [
+            one.thinking
+            for one in deltas
+            if one.token_ids
+            and one.choice == self.choice
+            and not (one.answer or one.finish or one.calls or one.message_fields)
+        ]
+        if len(texts) < len(deltas) or not all(texts):
+            return False
+        ids: list[list[int]] = list(map(_IDS, deltas))
+        before = len(self.token_ids)
+        self.token_ids.fromlist(list(chain.from_iterable(ids)))
+        self.tokens += len(self.token_ids) - before
+        self.meter.extend(map(len, texts), map(len, ids))
+        self._thinking.write("".join(texts))
+        self.last_thinking = texts[-1]
+        return True
 
     def _feed(self, delta: Delta, out: list[Delta]) -> None:
         if delta.finish:

@@ -22,6 +22,8 @@ from thinkwire.upstreams.faults import broken
 from thinkwire.upstreams.model import Model
 
 _USAGE_SECONDS = 2
+# Fewer deltas than this are separated faster one by one.
+_RUN = 8
 
 
 class Leg:
@@ -87,6 +89,8 @@ class Leg:
             deltas = self.call.take()
             if deltas is None:
                 return None
+            if len(deltas) > _RUN and self._fed_as_run(deltas):
+                return deltas
             for delta in deltas:
                 choice = self.choices.get(delta.choice) or self._add_choice(delta)
                 if self._watched or self._traps or self.verdicts:
@@ -124,6 +128,12 @@ class Leg:
         for choice in self.choices.values():
             if choice.thought and self.request.thought is None:
                 self.model.thinks, self.model.engine_splits = True, choice.engine_split
+
+    def _fed_as_run(self, deltas: list[Delta]) -> bool:
+        choice = self.choices.get(deltas[0].choice)
+        return bool(
+            choice and not (self._watched or self._traps or self.verdicts) and choice.feed_run(deltas)
+        )
 
     def _step(self, choice: Separator, delta: Delta, out: list[Delta]) -> None:
         index = choice.choice
