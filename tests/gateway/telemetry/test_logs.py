@@ -41,6 +41,10 @@ def test_each_request_has_one_line_with_its_id_and_nothing_private(served):
     assert {"model": "vllm/m", "status": 200, "reasoning_tokens": 40}.items() <= lines[1].items()
     assert (lines[2]["path"], lines[2]["status"]) == ("/nowhere", 404)
     assert "private" not in text
+    others = [line for line in map(json.loads, text.splitlines()) if line["level"] != "info"]
+    assert [(line["level"], line["message"]) for line in others] == [
+        ("warning", "A client sent a request that is not valid HTTP.")
+    ]
 
 
 def test_a_warning_carries_its_requests_id(served, tmp_path):

@@ -12,6 +12,7 @@ from operator import attrgetter
 from typing import Any
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from thinkwire.core.events import Json
 from thinkwire.core.record import Record
@@ -80,6 +81,14 @@ class Log(logging.Handler):
             self._request_line(level, fields | more)
 
     def emit(self, record: logging.LogRecord) -> None:
+        if (
+            record.name == "aiohttp.server"
+            and record.exc_info
+            and isinstance(record.exc_info[1], HttpProcessingError)
+        ):
+            # aiohttp answers 400 and calls it an error of the server's.
+            log.warning("A client sent a request that is not valid HTTP.")
+            return
         fields: Json = {"logger": record.name}
         # A task that a request started, such as a health check, may outlive it.
         if (request := _request.get()) and not request[1].done():
