@@ -49,6 +49,10 @@ def can_cut(dialect: Dialect, can: Abilities) -> bool:
     return bool(dialect.continuations) or can.off is not None
 
 
+def _can_watch(dialect: Dialect, can: Abilities) -> bool:
+    return dialect.shows_thinking and can_cut(dialect, can)
+
+
 def check_reserve(request: Request) -> None:
     reserve, most = request.control.answer_reserve, request.max_tokens
     if reserve is not None and most is not None and reserve >= most:
@@ -77,10 +81,9 @@ def settle(request: Request, options: ModelOptions, dialect: Dialect, can: Abili
         caps.shows_stop = request.fields.get("include_stop_str_in_output") is True
 
     ceiling = _ceiling(control, options)
-    watches = dialect.shows_thinking and can_cut(dialect, can)
     if thinks and control.enabled is not False:
-        _limit(caps, request, options, dialect, can)
-    elif ceiling is not None and can.thinks is not False and watches:
+        _limit(caps, request, options, dialect, can, ceiling)
+    elif ceiling is not None and can.thinks is not False and _can_watch(dialect, can):
         # A ceiling must hold even on a server that thinks whatever it is told.
         caps.tokens, caps.insists = max(ceiling, 1), True
     if thinks and ceiling is not None and caps.tokens is None and not skips:
@@ -88,12 +91,14 @@ def settle(request: Request, options: ModelOptions, dialect: Dialect, can: Abili
     return caps
 
 
-def _limit(caps: Caps, request: Request, options: ModelOptions, dialect: Dialect, can: Abilities) -> None:
+def _limit(
+    caps: Caps, request: Request, options: ModelOptions, dialect: Dialect, can: Abilities, ceiling: int | None
+) -> None:
     """Set the limits of a model that will think."""
     control, cuts = request.control, can_cut(dialect, can)
-    watches = cuts and dialect.shows_thinking
+    watches = _can_watch(dialect, can)
     effort_is_budget = not can.has_effort and bool(watches or dialect.budget_field)
-    budget = _budget(request, options, dialect, effort_is_budget=effort_is_budget)
+    budget = _budget(request, options, dialect, ceiling, effort_is_budget=effort_is_budget)
     reserve, most = _reserve(request, options), request.max_tokens
     caps.tokens = budget
     if reserve and most and (budget is None or most - reserve < budget):
@@ -125,7 +130,7 @@ def _limit(caps: Caps, request: Request, options: ModelOptions, dialect: Dialect
 
 
 def _budget(
-    request: Request, options: ModelOptions, dialect: Dialect, *, effort_is_budget: bool
+    request: Request, options: ModelOptions, dialect: Dialect, ceiling: int | None, *, effort_is_budget: bool
 ) -> int | None:
     """The caller's, that of its effort, or the default, and no more than the ceiling."""
     control, budget = request.control, request.control.budget
@@ -134,7 +139,6 @@ def _budget(
     elif budget is None and control.effort and not dialect.controls_as_sent:
         budget = (EFFORT_BUDGETS | (options.effort_budgets or {})).get(control.effort)
         request.notes.adapted.add(f"{control.names.pop('effort')}={budget or 'unlimited'}")
-    ceiling = _ceiling(control, options)
     if ceiling is None or (budget is not None and budget <= ceiling):
         return budget
     if control.budget:

@@ -37,8 +37,7 @@ class Outlet:
         self._named = named
         self._streams = request.stream
         self._visit = http[VISIT]
-        # Whether the first token, and the first of the answer, have been timed.
-        self._spoke = self._answered = False
+        self._record = self._visit.record
         self._text = Fold() if keep_text else None
         self._show: Callable[[list[Delta]], list[Delta]] | None = (
             present.hidden if request.control.exclude else present.Inline() if inline else None
@@ -56,9 +55,9 @@ class Outlet:
 
     def send(self, deltas: list[Delta]) -> Awaitable[None]:
         """Not a coroutine, since this runs for every chunk."""
-        if not self._answered:
+        if self._record.first_answer is None:
             for delta in deltas:
-                if delta.answer or delta.calls or not self._spoke:
+                if delta.answer or delta.calls or self._record.first_token is None:
                     self._time(delta)
         if self._held is not None:
             self._held += deltas
@@ -106,9 +105,8 @@ class Outlet:
         return headers
 
     def _time(self, delta: Delta) -> None:
-        record = self._visit.record
-        answers = bool(delta.calls or delta.answer.strip())
-        if not self._spoke and (answers or delta.thinking):
-            self._spoke, record.first_token = True, self._visit.elapsed()
-        if answers and not self._answered:
-            self._answered, record.first_answer = True, self._visit.elapsed()
+        record, answers = self._record, delta.calls or delta.answer.strip()
+        if record.first_token is None and (answers or delta.thinking):
+            record.first_token = self._visit.elapsed()
+        if record.first_answer is None and answers:
+            record.first_answer = self._visit.elapsed()

@@ -127,8 +127,7 @@ class Turn:
                     break
                 if deltas:
                     await self._send(deltas)
-            if leg.verdicts:
-                await leg.read_to_usage()
+            await leg.read_to_usage()
         except ApiError:
             if not leg.abandoned:
                 raise

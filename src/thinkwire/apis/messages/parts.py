@@ -11,7 +11,7 @@ def blocks_of(holder: Json, key: str, within: str) -> Blocks:
     """Each block of a field that is a string or a list, with the prefix that names its fields."""
     content = holder.get(key)
     if isinstance(content, str):
-        return [({"type": "text", "text": content}, within)]
+        return [(text_part(content), within)]
     if content is not None and not isinstance(content, list):
         raise bad_field(within + key, "must be a string or a list of blocks")
     blocks = []
@@ -29,7 +29,7 @@ def parts_of(block: Json, at: str) -> list[Json]:
         raise bad_field(f"{at}type", f"is {kind[:64]!r}, which thinkwire cannot pass to a model here")
     parts = [part for part in _READERS[kind](block, at) if part.get("text") != ""]
     if parts:
-        parts[-1] = parts[-1] | cache_mark(block)
+        parts[-1] |= cache_mark(block)
     return parts
 
 

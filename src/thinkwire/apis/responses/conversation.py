@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.json import encode
 
-from thinkwire.apis.fields import objects, optional, required
+from thinkwire.apis.fields import objects, one_of, optional, required
 from thinkwire.apis.responses.tools import TOOL_SEARCH, Origin, Tools
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
@@ -74,7 +74,7 @@ class Conversation:
 
     def _message(self, item: Json, at: str) -> None:
         if (role := item.get("role")) not in _ROLES:
-            raise bad_field(f"{at}role", f"must be one of {', '.join(_ROLES)}" if role else "is required")
+            role = one_of(item, "role", _ROLES, at) or required(item, "role", str, at)
         parts = _parts(item, "content", at)
         if role in ("user", "assistant"):
             self._turn(role)["content"] += parts

@@ -20,14 +20,15 @@ class Events:
             self._number += 1
 
     def template(self, kind: str, fields: Json) -> bytes:
-        """For `write_delta`, whose events differ only in their number and their text."""
+        """For `write_delta`, whose events differ only in their number and their text. Empty if unstreamed."""
+        if not self._streamed:
+            return b""
         head = encode({"type": kind} | fields)[:-1].replace(b"%", b"%%")
         return b"event: " + kind.encode() + b"\ndata: " + head + b',"sequence_number":%d,"delta":%b}\n\n'
 
     def write_delta(self, template: bytes, text: str) -> None:
-        if self._streamed:
-            self._written.append(template % (self._number, encode(text)))
-            self._number += 1
+        self._written.append(template % (self._number, encode(text)))
+        self._number += 1
 
     def take(self) -> bytes:
         data = b"".join(self._written)
