@@ -37,7 +37,10 @@ from thinkwire.profiles.formats import FORMATS
         ("magistral-medium-latest", "mistral", False),
         ("google/gemma-4-31B-it", "gemma4", False),
         ("allenai/Olmo-3-7B-Think", "olmo3", True),
-        ("granite3.3:8b", "granite", False),
+        ("granite3.2:8b", "granite", False),
+        ("granite3.3:8b", "granite3_3", False),
+        ("ibm-granite/granite-3.3-2b-instruct", "granite3_3", False),
+        ("HuggingFaceTB/SmolLM3-3B", "smollm3", False),
     ],
 )
 def test_a_name_picks_the_format_and_who_opens_the_block(model, name, opened):

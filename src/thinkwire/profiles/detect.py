@@ -43,7 +43,8 @@ _NAMES: tuple[tuple[str, str | None], ...] = (
     (r"seed-oss", "seed_oss"),
     (r"olmo-?3.*think", "olmo3"),
     (r"magistral|ministral.*reasoning|mistral-(small-4|medium-3[.p-]5)\b", "mistral"),
-    (r"granite-?3[.p-][23]\b", "granite"),
+    (r"granite-?3[.p-]2\b", "granite"),
+    (r"granite-?3[.p-]3\b", "granite3_3"),
     (r"gemma-?4(?![\db])", "gemma4"),
     (r"\bstep-?3[.p-]5\b", "step3p5"),
     (r"\bstep-?3\b", "step3"),
@@ -56,7 +57,7 @@ _NAMES: tuple[tuple[str, str | None], ...] = (
     (r"\binkling", "inkling"),
     (r"command-a-reasoning", "cohere_command3"),
     (r"\bapertus", "apertus2509"),
-    (r"smollm3", "qwen3"),
+    (r"smollm-?3(?![\db])", "smollm3"),
     (r"phi-?4.*reasoning", "think"),
 )
 
@@ -80,6 +81,8 @@ _FINGERPRINTS: tuple[tuple[tuple[str, ...], str], ...] = (
     (("[THINK]",), "mistral"),
     (("◁think▷",), "kimi"),
     (("Here is my thought process:",), "granite"),
+    (("<|start_of_role|>", "<think></think>", "<response></response>"), "granite3_3"),
+    (("<|im_start|>", "Reasoning Mode: ", "## Custom Instructions"), "smollm3"),
     (("<minimax:tool_call>", "<think>"), "minimax_m2"),
     (("<think>",), "qwen3"),
     (("</think>",), "qwen3"),
