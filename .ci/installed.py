@@ -8,6 +8,7 @@ import urllib.request
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REQUEST = {"model": "default", "messages": [{"role": "user", "content": "What is 25 * 4?"}]}
 
 
@@ -16,7 +17,7 @@ def check(requirement: str, folder: Path) -> None:
     subprocess.run(["uv", "venv", "--quiet", "--clear", venv], check=True, cwd=folder)
     install = ["uv", "pip", "install", "--quiet", "--python", venv, "--constraints", ROOT / "constraints.txt"]
     subprocess.run([*install, requirement], check=True, cwd=folder)
-    command = [venv / "bin" / "thinkwire", "serve", "--port", "0"]
+    command = [venv / "bin" / "thinkwire", "serve", "--port", "0", "--model", SMALL_MODEL]
     env = os.environ | {"THINKWIRE_HOME": str(folder / "home")}
     with subprocess.Popen(command, cwd=folder, env=env, stderr=subprocess.PIPE, text=True) as server:
         try:

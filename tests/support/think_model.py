@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from huggingface_hub import hf_hub_download
 
-from thinkwire.upstreams.embedded import convert
+from thinkwire.upstreams.embedded import convert, metadata
 
 STOCK = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CACHE = Path(__file__).parents[2] / ".cache"
@@ -119,7 +119,7 @@ def stock_folder():
 @functools.cache
 def think_model():
     """The model's files, built again only when this module or the converter has changed."""
-    recipe = Path(__file__).read_bytes() + Path(convert.__file__).read_bytes()
+    recipe = b"".join(Path(file).read_bytes() for file in (__file__, convert.__file__, metadata.__file__))
     root = CACHE / f"think-{hashlib.sha256(recipe).hexdigest()[:12]}"
     if not root.exists():
         CACHE.mkdir(exist_ok=True)

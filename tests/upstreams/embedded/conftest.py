@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.support.think_model import stock_folder
+from tests.support.tiny_model import tiny_model
 
 
 @pytest.fixture(autouse=True)
@@ -24,17 +25,23 @@ def checkpoint(tmp_path):
     return folder
 
 
+@pytest.fixture
+def tiny(tmp_path):
+    return lambda kind: tiny_model(tmp_path / kind, kind)
+
+
 class HubRoutes(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.path)
         body = self.find()
         self.send_response(403 if body is None else 200)
         body = body or b""
-        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Content-Length", str(self.server.sizes.get(self.path, len(body))))
         self.send_header("ETag", hashlib.sha256(body).hexdigest())
         self.send_header("X-Repo-Commit", "c" * 40)
         self.end_headers()
         if self.command == "GET":
+            self.server.downloads.append(self.path)
             self.wfile.write(body)
 
     do_HEAD = do_GET
@@ -56,7 +63,7 @@ class HubRoutes(BaseHTTPRequestHandler):
 def hub(tmp_path, monkeypatch):
     """A hub on loopback and an empty cache. It serves only `repos`: {repo: {file: bytes}}."""
     with ThreadingHTTPServer(("127.0.0.1", 0), HubRoutes) as server:
-        server.repos, server.requests = {}, []
+        server.repos, server.sizes, server.requests, server.downloads = {}, {}, [], []
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")

@@ -1,19 +1,39 @@
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 
 import pytest
 
 from tests.support.programs import free_port
-from tests.support.think_model import stock_folder
+from tests.support.tiny_model import change
 from thinkwire.core.errors import ThinkwireError
-from thinkwire.upstreams.embedded.weights import STAND_IN, find_weights
+from thinkwire.upstreams.embedded import weights as module
+from thinkwire.upstreams.embedded.children import Children
+from thinkwire.upstreams.embedded.disk import check_room
+from thinkwire.upstreams.embedded.progress import Progress
+from thinkwire.upstreams.embedded.weights import STAND_IN, find_sources
+
+SMOLLM3 = "HuggingFaceTB/SmolLM3-3B"
+
+
+def find_weights(model, report=lambda name, progress: None):
+    return module.find_weights(find_sources(model), Children(), report)
+
+
+def files_of(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def free_bytes(folder):
+    return shutil.disk_usage(folder).free
 
 
 def lose_the_network(monkeypatch):
     monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{free_port()}")
 
 
-def test_the_default_is_qwen3_and_a_second_start_asks_the_hub_nothing(hub, capfd):
+def test_the_default_is_qwen3_and_a_second_start_asks_the_hub_nothing(hub, caplog):
     hub.repos["Qwen/Qwen3-0.6B-GGUF"] = {"Qwen3-0.6B-Q8_0.gguf": b"weights"}
     weights = find_weights(None)
     assert (weights.name, weights.two_phase) == ("Qwen/Qwen3-0.6B-GGUF", False)
@@ -21,23 +41,66 @@ def test_the_default_is_qwen3_and_a_second_start_asks_the_hub_nothing(hub, capfd
     hub.requests.clear()
     assert find_weights(None) == weights
     assert hub.requests == []
-    assert STAND_IN not in capfd.readouterr().err
+    assert caplog.messages == []
 
 
-def test_a_refused_default_falls_back_in_one_line_and_then_works_offline(hub, capfd, monkeypatch):
-    hub.repos[STAND_IN] = {file.name: file.read_bytes() for file in stock_folder().iterdir()}
+def test_smollm3_is_next_and_then_works_offline(hub, tiny, caplog, monkeypatch):
+    hub.repos[SMOLLM3] = hub.repos[STAND_IN] = files_of(tiny("smollm3"))
     weights = find_weights(None)
-    assert (weights.name, weights.two_phase) == (STAND_IN, True)
+    assert (weights.name, weights.two_phase) == (SMOLLM3, False)
     with weights.path.open("rb") as file:
         assert file.read(4) == b"GGUF"
-    [line] = capfd.readouterr().err.splitlines()
-    assert "Qwen3-0.6B" in line and "403" in line and STAND_IN in line
+    [line] = caplog.messages
+    assert "Qwen3-0.6B" in line and "403" in line and line.endswith(f"Trying {SMOLLM3}.")
 
     lose_the_network(monkeypatch)
     assert find_weights(None) == weights
-    [line] = capfd.readouterr().err.splitlines()
-    assert "the download failed" in line
-    assert find_weights(STAND_IN) == weights
+    assert "the download failed" in caplog.messages[1]
+    assert find_weights(SMOLLM3) == weights
+
+
+def test_the_stand_in_is_the_last_resort(hub, tiny, caplog):
+    hub.repos[STAND_IN] = files_of(tiny("llama"))
+    weights = find_weights(None)
+    assert (weights.name, weights.two_phase) == (STAND_IN, True)
+    assert SMOLLM3 in caplog.messages[1] and "not trained to reason" in caplog.messages[1]
+
+
+def test_a_default_that_would_not_fit_is_not_downloaded(hub, tiny, caplog, tmp_path):
+    hub.repos[STAND_IN], hub.repos[SMOLLM3] = files_of(tiny("llama")), files_of(tiny("smollm3"))
+    hub.sizes[f"/{SMOLLM3}/resolve/main/model.safetensors"] = 2 * free_bytes(tmp_path)
+    assert find_weights(None).name == STAND_IN
+    assert re.search(rf"Cannot get {SMOLLM3}: it needs [\d.]+ GB in .* is free", caplog.messages[1])
+    assert not any(SMOLLM3 in path and "safetensors" in path for path in hub.downloads)
+
+
+def test_a_conversion_that_would_not_fit_is_refused_before_the_download(hub, tiny, tmp_path, home):
+    folder = tiny("llama")
+    change(folder / "config.json", intermediate_size=free_bytes(tmp_path))
+    hub.repos["org/m"] = files_of(folder)
+    for model in ("org/m", str(folder)):
+        with pytest.raises(ThinkwireError, match=f"it needs .* {home / 'models'}, and .* is free"):
+            find_weights(model)
+    assert not any("safetensors" in path for path in hub.downloads)
+
+
+def test_a_download_and_its_conversion_share_the_room_of_one_disk(tmp_path):
+    most = free_bytes(tmp_path) * 2 // 3
+    check_room({tmp_path / "hub": most, tmp_path / "models": 0})
+    with pytest.raises(ThinkwireError, match=r"hub and .*models, and"):
+        check_room({tmp_path / "hub": most, tmp_path / "models": most})
+
+
+def test_progress_runs_through_the_download_and_the_conversion_once(hub, tiny):
+    files = hub.repos["org/m"] = files_of(tiny("granite"))
+    seen = []
+    for _ in range(2):
+        find_weights("org/m", lambda name, progress: seen.append(progress))
+    downloading, converting = (list(group) for _, group in groupby(seen, lambda progress: progress.phase))
+    size = len(files["model.safetensors"])
+    assert (downloading[0], downloading[-1]) == tuple(Progress("downloading", n, size) for n in (0, size))
+    done = [progress.done for progress in converting]
+    assert done == sorted(set(done)) and done[0] == 0 and done[-1] == converting[0].total
 
 
 def test_a_named_model_never_falls_back(hub):

@@ -5,10 +5,11 @@ It reads one `Launch` from stdin, which keeps the key out of the process list, a
 
 import os
 import sys
-import threading
 from typing import Any
 
 import msgspec
+
+from thinkwire.upstreams.embedded.children import wait_for_end
 
 _SLOTS = 4
 _PROMPT_CACHE_MIB = 512
@@ -31,7 +32,7 @@ def main() -> None:
         os.dup2(2, 1)
         server = _serve(launch)
         print(server.listening_address, file=reply)
-    _wait_for_end(parent)
+    wait_for_end(parent)
     os._exit(0)  # The server's own shutdown would wait for replies that nobody is left to read.
 
 
@@ -57,14 +58,6 @@ def _serve(launch: Launch) -> Any:
     params.use_jinja = True
     params.reasoning_format = xllamacpp.common_reasoning_format.COMMON_REASONING_FORMAT_DEEPSEEK
     return xllamacpp.Server(params)
-
-
-def _wait_for_end(parent: int) -> None:
-    """Wait for either sign of its end: forked workers keep stdin open, and Windows keeps the parent id."""
-    reader = threading.Thread(target=sys.stdin.buffer.read, daemon=True)
-    reader.start()
-    while reader.is_alive() and os.getppid() == parent:
-        reader.join(0.5)
 
 
 if __name__ == "__main__":

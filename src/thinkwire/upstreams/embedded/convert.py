@@ -1,50 +1,76 @@
-"""Converts a safetensors checkpoint of the Llama architecture to a GGUF file in Q8_0."""
+"""Converts a safetensors checkpoint to a quantized GGUF file, with one tensor in memory at a time."""
 
 import json
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gguf
 import numpy as np
+from gguf import GGMLQuantizationType as Kind
 from numpy.typing import NDArray
 
 from thinkwire.core.errors import ThinkwireError
-
-Json = dict[str, Any]
-Tensor = NDArray[np.float32]
+from thinkwire.upstreams.embedded.metadata import ARCHITECTURES, Json, describe
 
 WEIGHTS = "model*.safetensors"
 
-# Settings that change the computation, each with the one value that is converted faithfully.
-_PLAIN_LLAMA = {"hidden_act": "silu", "attention_bias": False, "mlp_bias": False, "rope_scaling": None}
-
-# llama.cpp has its pre-tokenizers built in and picks one by name. With the wrong one, it only warns.
-_SMOLLM_PRE_TOKENIZER = [
-    {"type": "Digits", "individual_digits": True},
-    {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True},
-]
-
+# Four bits are faster and half the size, but a smaller model loses too much by them.
+_FOUR_BITS_FROM = 2 * 10**9
+_FILE_TYPES = {Kind.Q8_0: gguf.LlamaFileType.MOSTLY_Q8_0, Kind.Q4_0: gguf.LlamaFileType.MOSTLY_Q4_0}
+# These choose the next token, so they keep eight bits.
+_VOCABULARY = ("token_embd.weight", "output.weight")
+_HEADS = {"q_proj.weight": "num_attention_heads", "k_proj.weight": "num_key_value_heads"}
 _DTYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
-_Q8 = gguf.GGMLQuantizationType.Q8_0
+_ROWS_AT_ONCE = 256
 
 
-def check(folder: Path) -> None:
-    """Refuse an unsupported checkpoint by its small files, before its weights are downloaded."""
+class _Tensor(NamedTuple):
+    """Where it is in the checkpoint, and what it becomes."""
+
+    file: Path
+    offset: int
+    dtype: str
+    shape: tuple[int, ...]
+    name: str
+    kind: Kind
+    heads: int | None
+
+    @property
+    def size(self) -> int:
+        return _size(math.prod(self.shape), self.kind)
+
+
+def converted_size(folder: Path) -> int:
+    """The bytes of the converted tensors. It needs no weights, and refuses what cannot be converted."""
     with _explained():
-        _describe(folder)
+        config = describe(folder)[1]
+        layers, vocabulary = _parameters(config)
+        return _size(layers, _quantization(config)) + _size(vocabulary, Kind.Q8_0)
 
 
-def convert(folder: Path, target: Path) -> None:
-    """Write the checkpoint in `folder` to `target`."""
+def convert(
+    folder: Path, target: Path, report: Callable[[int, int], None] = lambda done, total: None
+) -> None:
+    """Write the checkpoint in `folder` to `target`, and report the bytes that are written, of all."""
     with _explained():
-        writer, config = _describe(folder)
-        _add_tensors(writer, folder, config)
+        writer, config = describe(folder)
+        writer.add_file_type(_FILE_TYPES[_quantization(config)])
+        tensors = _list_tensors(folder, config)
+        for one in tensors:
+            writer.add_tensor_info(one.name, one.shape, np.dtype(np.float32), one.size, one.kind)
+    done, total = 0, sum(one.size for one in tensors)
     with closing(writer):
         writer.write_header_to_file(target)
         writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
+        writer.write_ti_data_to_file()
+        for one in tensors:
+            report(done, total)
+            writer.write_tensor_data(_quantized(one))
+            done += one.size
+    report(done, total)
 
 
 @contextmanager
@@ -58,98 +84,43 @@ def _explained() -> Iterator[None]:
         ) from error
 
 
-def _describe(folder: Path) -> tuple[gguf.GGUFWriter, Json]:
-    config = _read_json(folder / "config.json")
-    writer = gguf.GGUFWriter(None, "llama")
-    _add_shape(writer, config)
-    _add_tokenizer(writer, folder, config)
-    return writer, config
+def _parameters(config: Json) -> tuple[int, int]:
+    """Those of the layers, and those of the vocabulary."""
+    attention = 2 * config["head_dim"] * (config["num_attention_heads"] + config["num_key_value_heads"])
+    layers = config["num_hidden_layers"] * (attention + 3 * config["intermediate_size"])
+    vocabulary = config["vocab_size"] * (1 if config.get("tie_word_embeddings") else 2)
+    return layers * config["hidden_size"], vocabulary * config["hidden_size"]
 
 
-def _read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except FileNotFoundError as error:
-        raise ThinkwireError(f"it has no {path.name}") from error
-    except ValueError as error:
-        raise ThinkwireError(f"{path.name} is not JSON ({error})") from error
+def _quantization(config: Json) -> Kind:
+    return Kind.Q4_0 if sum(_parameters(config)) >= _FOUR_BITS_FROM else Kind.Q8_0
 
 
-def _add_shape(writer: gguf.GGUFWriter, config: Json) -> None:
-    if config.get("model_type") != "llama":
-        raise ThinkwireError(f"its architecture is {config.get('model_type')!r}, not 'llama'")
-    for key, value in _PLAIN_LLAMA.items():
-        if config.get(key, value) != value:
-            raise ThinkwireError(f"its {key} is not supported")
-    rope = config.get("rope_parameters") or config  # Transformers 5 nests what 4 kept at the top.
-    if rope.get("rope_type", "default") != "default":
-        raise ThinkwireError("its rope_type is not supported")
-    heads = config["num_attention_heads"]
-    head_size = config.get("head_dim") or config["hidden_size"] // heads
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_head_count(heads)
-    writer.add_head_count_kv(config.get("num_key_value_heads") or heads)
-    writer.add_key_length(head_size)
-    writer.add_value_length(head_size)
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_rope_freq_base(rope.get("rope_theta", 10000))
+def _size(parameters: int, kind: Kind) -> int:
+    block, block_bytes = gguf.GGML_QUANT_SIZES[kind]
+    return parameters // block * block_bytes
 
 
-def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: Json) -> None:
-    tokenizer = _read_json(folder / "tokenizer.json")
-    steps = (tokenizer["pre_tokenizer"] or {}).get("pretokenizers")
-    if steps != _SMOLLM_PRE_TOKENIZER or tokenizer["normalizer"] or tokenizer["model"]["type"] != "BPE":
-        raise ThinkwireError("its tokenizer is not of SmolLM's kind")
-
-    tokens = {i: (text, gguf.TokenType.NORMAL) for text, i in tokenizer["model"]["vocab"].items()}
-    for added in tokenizer["added_tokens"]:
-        kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
-        tokens[added["id"]] = added["content"], kind
-    rows = [tokens.get(i, (f"[PAD{i}]", gguf.TokenType.UNUSED)) for i in range(config["vocab_size"])]
-    merges = tokenizer["model"]["merges"]
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
-    writer.add_token_list([text for text, _ in rows])
-    writer.add_token_types([kind for _, kind in rows])
-    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
-    writer.add_add_bos_token(False)
-    writer.add_bos_token_id(config["bos_token_id"])
-    writer.add_eos_token_id(config["eos_token_id"])
-
-    template = folder / "chat_template.jinja"
-    writer.add_chat_template(
-        template.read_text("utf-8")
-        if template.exists()
-        else _read_json(folder / "tokenizer_config.json")["chat_template"]
-    )
-
-
-def _add_tensors(writer: gguf.GGUFWriter, folder: Path, config: Json) -> None:
+def _list_tensors(folder: Path, config: Json) -> list[_Tensor]:
     files = sorted(folder.glob(WEIGHTS))
     if not files:
         raise ThinkwireError("it has no model.safetensors")
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    heads = config["num_attention_heads"]
+    names = gguf.get_tensor_name_map(ARCHITECTURES[config["model_type"]].gguf, config["num_hidden_layers"])
+    tensors = []
     for file in files:
-        for name, tensor in _read_tensors(file):
-            if name.endswith("q_proj.weight"):
-                tensor = _interleave(tensor, heads)
-            elif name.endswith("k_proj.weight"):
-                tensor = _interleave(tensor, config.get("num_key_value_heads") or heads)
+        for name, offset, dtype, shape in _read_header(file):
             renamed = names.get_name(name, try_suffixes=(".weight",))
             if renamed is None:
-                raise ThinkwireError(f"its tensor {name!r} is not part of a Llama model")
-            if tensor.ndim == 2 and tensor.shape[1] % gguf.GGML_QUANT_SIZES[_Q8][0] == 0:
-                writer.add_tensor(renamed, gguf.quants.quantize(tensor, _Q8), raw_dtype=_Q8)
-            else:
-                writer.add_tensor(renamed, tensor)
+                raise ThinkwireError(f"its tensor {name!r} is not part of a {config['model_type']} model")
+            kind = Kind.Q8_0 if renamed in _VOCABULARY else _quantization(config)
+            if len(shape) != 2 or shape[1] % gguf.GGML_QUANT_SIZES[kind][0]:
+                kind = Kind.F32
+            heads = next((config[key] for ending, key in _HEADS.items() if name.endswith(ending)), None)
+            tensors.append(_Tensor(file, offset, dtype, shape, renamed, kind, heads))
+    return tensors
 
 
-def _read_tensors(path: Path) -> Iterator[tuple[str, Tensor]]:
+def _read_header(path: Path) -> Iterator[tuple[str, int, str, tuple[int, ...]]]:
     """Read the format directly, because the safetensors package cannot give bfloat16 to numpy."""
     size = path.stat().st_size
     with path.open("rb") as file:
@@ -157,20 +128,30 @@ def _read_tensors(path: Path) -> Iterator[tuple[str, Tensor]]:
         if start > size:
             raise ThinkwireError(f"{path.name} is not a safetensors file")
         header = json.loads(file.read(start - 8))
-        header.pop("__metadata__", None)
-        for name, entry in header.items():
-            begin, end = entry["data_offsets"]
-            if start + end > size:
-                raise ThinkwireError(f"{path.name} is cut short")
-            if entry["dtype"] not in _DTYPES:
-                raise ThinkwireError(f"its {entry['dtype']} weights are not supported")
-            file.seek(start + begin)
-            values = np.frombuffer(file.read(end - begin), _DTYPES[entry["dtype"]])
-            if entry["dtype"] == "BF16":  # The high half of a float32.
+    header.pop("__metadata__", None)
+    for name, entry in header.items():
+        begin, end = entry["data_offsets"]
+        if start + end > size:
+            raise ThinkwireError(f"{path.name} is cut short")
+        if entry["dtype"] not in _DTYPES:
+            raise ThinkwireError(f"its {entry['dtype']} weights are not supported")
+        yield name, start + begin, entry["dtype"], tuple(entry["shape"])
+
+
+def _quantized(tensor: _Tensor) -> NDArray[Any]:
+    width = tensor.shape[-1]
+    rows = np.empty((math.prod(tensor.shape[:-1]), _size(width, tensor.kind)), np.uint8)
+    with tensor.file.open("rb") as file:
+        file.seek(tensor.offset)
+        for first in range(0, len(rows), _ROWS_AT_ONCE):
+            part = rows[first : first + _ROWS_AT_ONCE]
+            values = np.fromfile(file, _DTYPES[tensor.dtype], len(part) * width).reshape(-1, width)
+            if tensor.dtype == "BF16":  # The high half of a float32.
                 values = (values.astype(np.uint32) << 16).view(np.float32)
-            yield name, values.astype(np.float32, copy=False).reshape(entry["shape"])
+            part[:] = gguf.quants.quantize(values.astype(np.float32, copy=False), tensor.kind).view(np.uint8)
+    return _interleave(rows, tensor.heads) if tensor.heads else rows
 
 
-def _interleave(weights: Tensor, heads: int) -> Tensor:
+def _interleave(rows: NDArray[Any], heads: int) -> NDArray[Any]:
     """Transformers rotates the two halves of a head against each other; llama.cpp rotates neighbours."""
-    return weights.reshape(heads, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
+    return rows.reshape(heads, 2, -1, rows.shape[1]).swapaxes(1, 2).reshape(rows.shape)

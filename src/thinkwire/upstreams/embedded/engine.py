@@ -15,7 +15,9 @@ import msgspec
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.core.home import home
 from thinkwire.upstreams.embedded import child
-from thinkwire.upstreams.embedded.weights import find_weights
+from thinkwire.upstreams.embedded.children import Children
+from thinkwire.upstreams.embedded.progress import Display
+from thinkwire.upstreams.embedded.weights import find_sources, find_weights
 
 # llama.cpp starts a line with the time and a letter for its level, then names the function that wrote it.
 _ERROR_LINE = re.compile(r"^(?:[\d.]+ )?E (?:\w+ +)?(?:\w+: )?(.+)", re.MULTILINE)
@@ -33,7 +35,7 @@ class Engine(msgspec.Struct, frozen=True):
 @contextmanager
 def run_engine(model: str | None, *, context: int, threads: int | None) -> Iterator[Engine]:
     """Serve `model`, or the default one. The log outlives the block only if the engine failed."""
-    weights = find_weights(model)
+    weights = find_weights(find_sources(model), Children(), Display().show)
     launch = child.Launch(
         path=str(weights.path),
         name=weights.name,

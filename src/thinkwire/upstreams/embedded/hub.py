@@ -1,31 +1,40 @@
 """Downloads a model from the Hugging Face hub into the user's own cache."""
 
+import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub as hub
 from huggingface_hub.errors import HfHubHTTPError
+from tqdm import tqdm
 
 from thinkwire.core.errors import ThinkwireError
-from thinkwire.upstreams.embedded import convert
+from thinkwire.upstreams.embedded import convert, metadata
+from thinkwire.upstreams.embedded.disk import check_room
+
+Report = Callable[[int, int], None]
 
 _PATIENCE_SECONDS = 10
 _PREFERRED_QUANTS = ("Q4_K_M", "Q8_0")
 _SHARD = re.compile(r"-\d{5}-of-(\d{5})(?=\.gguf$)")
-_SMALL_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 
 
-def download(repo: str, quant: str | None, file: str | None) -> Path:
-    """The path of a GGUF file, or of a checkpoint's folder if the repository has no GGUF."""
-    if file:
-        return _download_gguf(repo, file)
-    files = _list_files(repo)
-    if quant or any(name.endswith(".gguf") for name in files):
-        return _download_gguf(repo, _choose(files, quant))
-    return _download_checkpoint(repo, files)
+def download(repo: str, quant: str | None, file: str | None, *, conversions: Path, report: Report) -> Path:
+    """The path of a GGUF file, or of a checkpoint's folder if the repository has no GGUF.
+
+    A checkpoint's weights are downloaded only if `conversions` has room for what they become.
+    """
+    if not file:
+        files = _list_files(repo)
+        if not (quant or any(name.endswith(".gguf") for name in files)):
+            return _download_checkpoint(repo, files, conversions, report)
+        file = _choose(files, quant)
+    return _download_weights(repo, _shards(file), {}, report)
 
 
 def _list_files(repo: str) -> list[str]:
@@ -63,32 +72,56 @@ def _shards(file: str) -> list[str]:
     return [_SHARD.sub(f"-{number:05}-of-{shard[1]}", file) for number in range(1, int(shard[1]) + 1)]
 
 
-def _download_gguf(repo: str, file: str) -> Path:
-    paths = []
-    for shard in _shards(file):
-        with _explained():
-            cached = hub.try_to_load_from_cache(repo, shard)
-            if not isinstance(cached, str):
-                # Unlike a download, this gives up at once when the hub is out of reach.
-                hub.get_hf_file_metadata(hub.hf_hub_url(repo, shard), timeout=_PATIENCE_SECONDS)
-                cached = hub.hf_hub_download(repo, shard)
-        paths.append(Path(cached))
-    return paths[0]
-
-
-def _download_checkpoint(repo: str, files: list[str]) -> Path:
+def _download_checkpoint(repo: str, files: list[str], conversions: Path, report: Report) -> Path:
     weights = [name for name in files if fnmatchcase(name, convert.WEIGHTS)]
     if not weights or "config.json" not in files:
         raise ThinkwireError("the repository has neither a GGUF file nor a safetensors checkpoint")
-    folder = _download_files(repo, [name for name in _SMALL_FILES if name in files])
-    convert.check(folder)
-    return _download_files(repo, weights)
+    small = [_download_file(repo, name, lambda size: None) for name in metadata.FILES if name in files]
+    folder = small[0].parent
+    if missing := [name for name in weights if not (folder / name).exists()]:
+        _download_weights(repo, missing, {conversions: convert.converted_size(folder)}, report)
+    return folder
 
 
-def _download_files(repo: str, files: list[str]) -> Path:
+def _download_weights(repo: str, files: list[str], later_needs: dict[Path, int], report: Report) -> Path:
+    """The path of the first file."""
     with _explained():
-        paths = [hub.hf_hub_download(repo, name) for name in files]
-    return Path(paths[0]).parent
+        cached = {name: hub.try_to_load_from_cache(repo, name) for name in files}
+        paths = {name: Path(path) for name, path in cached.items() if isinstance(path, str)}
+        # Unlike a download, this gives up at once when the hub is out of reach.
+        sizes = {
+            name: hub.get_hf_file_metadata(hub.hf_hub_url(repo, name), timeout=_PATIENCE_SECONDS).size or 0
+            for name in files
+            if name not in paths
+        }
+    done, total = 0, sum(sizes.values())
+    check_room({Path(hub.constants.HF_HUB_CACHE): total} | later_needs)
+    for name, size in sizes.items():
+        paths[name] = _download_file(repo, name, partial(_report_after, report, done, total))
+        done += size
+        report(done, total)
+    return paths[files[0]]
+
+
+def _report_after(report: Report, before: int, total: int, size: int) -> None:
+    report(min(before + size, total), total)
+
+
+def _download_file(repo: str, name: str, report: Callable[[int], None]) -> Path:
+    bars: list[tqdm] = []
+
+    class Bar(tqdm):  # type: ignore[misc]
+        """Reports instead of drawing. A file may have two: for the bytes received, and for those written."""
+
+        def __init__(self, **options: Any) -> None:
+            bars.append(self)
+            super().__init__(**options | {"disable": False, "leave": False, "file": io.StringIO()})
+
+        def display(self, msg: str | None = None, pos: int | None = None) -> None:
+            report(int(max(bar.n for bar in bars)))
+
+    with _explained():
+        return Path(hub.hf_hub_download(repo, name, tqdm_class=Bar))
 
 
 @contextmanager
