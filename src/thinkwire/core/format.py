@@ -57,6 +57,8 @@ class Format(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     switch_on: bool | str = True
     switch_off: bool | str = False
     thinks_by_default: bool = True
+    # Only words in the system prompt make the model open its block, and a request's own can replace them.
+    needs_opener: bool = False
 
     special_tokens: bool = False
     plain_markers: bool = False

@@ -232,7 +232,7 @@ _ROWS = {
     # Names of our own, for checkpoints whose prompt differs from the rest of their parser's family.
     "qwen3_5": _QWEN3_5,
     "qwen3_5_small": replace(_QWEN3_5, thinks_by_default=False),
-    "smollm3": replace(_QWEN3, opens="model", after_closer="\n"),
+    "smollm3": replace(_QWEN3, opens="model", after_closer="\n", needs_opener=True),
     "granite3_3": replace(
         _DEEPSEEK_V3,
         opens="model",
@@ -241,6 +241,7 @@ _ROWS = {
         answer_closers=("</response>",),
         plain_markers=True,
         after_closer="<response>",
+        needs_opener=True,
     ),
     "glm53": replace(_THINK, tool_markers=_TOOL_CALL),
     "kimi_k2_thinking": replace(_THINK, opens="either", tool_markers=("<|tool_calls_section_begin|>",)),
