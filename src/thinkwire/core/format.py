@@ -54,8 +54,8 @@ class Format(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     # What to assume for "either" when the prompt is unknown.
     usually_opened: bool = False
     switch: str | None = None
-    switch_on: bool | str = True
-    switch_off: bool | str = False
+    switch_on: bool | int | str = True
+    switch_off: bool | int | str = False
     thinks_by_default: bool = True
     # Only words in the system prompt make the model open its block, and a request's own can replace them.
     needs_opener: bool = False
@@ -69,6 +69,7 @@ class Format(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     drops_stray_closer: bool = False
 
     # What the model writes around its markers.
+    before_opener: str = ""
     after_opener: str = ""
     before_closer: str = ""
     after_closer: str = ""
@@ -107,7 +108,8 @@ class Format(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     def block(self, thinking: str, *, closed: bool = True) -> str:
         """`thinking` as the model would have written it, up to the answer if `closed`."""
-        text = self.openers[0] + self.after_opener + thinking.removeprefix(self.after_opener)
+        text = self.before_opener + self.openers[0] + self.after_opener
+        text += thinking.removeprefix(self.after_opener)
         if not closed:
             return text
         return (text.removesuffix(self.before_closer) if thinking.strip() else text) + self.closing

@@ -23,13 +23,17 @@ _SWITCHED = replace(_THINK, switch="enable_thinking")
 _R1 = replace(_THINK_LINES, opens="either", usually_opened=True)
 _DEEPSEEK_V3 = replace(_THINK, switch="thinking", thinks_by_default=False)
 _DEEPSEEK_V4 = replace(_THINK, switch="thinking", tool_markers=("<｜DSML｜tool_calls>",))
-_POOLSIDE = replace(_SWITCHED, thinks_by_default=False)
+_LAGUNA = replace(_SWITCHED, thinks_by_default=False)
+_POOLSIDE = replace(_LAGUNA, after_opener="\n", before_closer="\n", after_closer="\n")
 _QWEN3_THINKING = replace(_THINK_LINES, tool_markers=_TOOL_CALL)
 _QWEN3_5 = replace(_QWEN3_THINKING, switch="enable_thinking")
 _QWEN3 = replace(_QWEN3_5, opens="either")
+_NEMOTRON = replace(_QWEN3_5, after_closer="\n")
 _GLM = replace(_SWITCHED, opens="either", tool_markers=_TOOL_CALL)
+_GLM45V = replace(_GLM, after_closer="\n")
+_KIMI_K2 = replace(_THINK, tool_markers=("<|tool_calls_section_begin|>",))
 _MINIMAX = replace(_THINK_LINES, tool_markers=("<minimax:tool_call>",))
-_HUNYUAN = replace(
+_HUNYUAN_PREVIEW = replace(
     _THINK,
     suffixed=True,
     special_tokens=True,
@@ -37,14 +41,13 @@ _HUNYUAN = replace(
     switch_on="high",
     switch_off="no_think",
 )
-_MISTRAL = Format(
-    openers=("[THINK]",),
-    closers=("[/THINK]",),
-    switch="reasoning_effort",
-    switch_on="high",
-    switch_off="none",
-    special_tokens=True,
+_HUNYUAN = replace(
+    _HUNYUAN_PREVIEW, openers=("<think:opensource>", "<think>"), closers=("</think:opensource>", "</think>")
 )
+_MAGISTRAL = Format(
+    openers=("[THINK]", "<think>"), closers=("[/THINK]", "</think>"), paired=True, special_tokens=True
+)
+_MISTRAL = replace(_MAGISTRAL, switch="reasoning_effort", switch_on="high", switch_off="none")
 _GEMMA = Format(
     openers=("<|channel>thought\n",),
     closers=("<channel|>",),
@@ -78,6 +81,27 @@ _MUSE = Format(
     after_closer="<|start|>assistant to=user<|message|>",
 )
 _MUSE_GLIMMER = replace(_MUSE, enders=("<|start|>assistant",))
+_INKLING = Format(
+    openers=("<|content_thinking|>",),
+    closers=("<|end_message|>", "<|content_model_end_sampling|>"),
+    answer_closers=("<|end_message|>", "<|content_model_end_sampling|>"),
+    headers=Headers(
+        starts=("<|message_model|>",),
+        ends=(
+            "<|content_thinking|>",
+            "<|content_text|>",
+            "<|content_invoke_tool_json|>",
+            "<|content_invoke_tool_text|>",
+        ),
+        tool="content_invoke_tool",
+        thinking="content_thinking",
+    ),
+    switch="reasoning_effort",
+    switch_on="high",
+    switch_off="none",
+    special_tokens=True,
+    after_closer="<|message_model|><|content_text|>",
+)
 
 
 def _cohere(wrapper: str) -> Format:
@@ -97,7 +121,8 @@ def _cohere(wrapper: str) -> Format:
 
 # Each key lists the names of one format.
 _ROWS = {
-    "deepseek_r1 deepseek-r1 gigachat35 step5": _R1,
+    "deepseek_r1 deepseek-r1 step5": _R1,
+    "gigachat35": replace(_THINK, after_closer="\n\n"),
     "deepseek_v3": _DEEPSEEK_V3,
     "deepseek-v3": replace(_DEEPSEEK_V3, tool_markers=_TOOL_CALL),
     "holo2": replace(_DEEPSEEK_V3, thinks_by_default=True),
@@ -105,18 +130,22 @@ _ROWS = {
     "deepseek_v4": _DEEPSEEK_V4,
     "deepseek_v41": replace(_DEEPSEEK_V4, tool_markers=("<｜DSML｜ calls>",)),
     "deepseek-v4 deepseek-v41": _DEEPSEEK_V3,
-    "qwen3 mimo minicpmv nemotron_v3 nemotron_3 granite_thinking_parser": _QWEN3,
-    "dots flint interns1 nanbeige": _QWEN3,
-    "xing4_0": replace(_QWEN3, special_tokens=True),
-    "qwen3-thinking step3p5": _QWEN3_THINKING,
+    "qwen3 dots": _QWEN3,
+    "nanbeige": replace(_QWEN3, usually_opened=True),
+    "minicpmv": replace(_QWEN3, usually_opened=True, thinks_by_default=False),
+    "mimo": _GLM,
+    "nemotron_v3 nemotron_3 granite_thinking_parser interns1": _NEMOTRON,
+    "xing4_0": replace(_QWEN3_5, special_tokens=True, after_closer=""),
+    "qwen3-thinking": _QWEN3_THINKING,
+    "step3p5": replace(_QWEN3_THINKING, after_closer="\n"),
     "step3": _THINK_LINES,
-    "qwen4": replace(_THINK_LINES, switch="enable_thinking", special_tokens=True),
+    "qwen4": replace(_SWITCHED, special_tokens=True),
     "iquest_q1": _SWITCHED,
-    "gigachat4": replace(_THINK, switch="reasoning", special_tokens=True),
+    "gigachat4": replace(_THINK, switch="reasoning", special_tokens=True, after_closer="\n\n"),
     "zaya": replace(_QWEN3_5, tool_markers=("<zyphra_tool_call>",)),
-    "ripple": replace(_THINK, opens="model", tool_markers=_TOOL_CALL),
-    "glm45 ling3": _GLM,
-    "glm47": replace(_GLM, usually_opened=True),
+    "ripple flint": replace(_THINK, opens="model", tool_markers=_TOOL_CALL),
+    "glm45": replace(_GLM45V, before_opener="\n"),
+    "glm47 ling3": replace(_GLM, usually_opened=True),
     "minimax_m2": _MINIMAX,
     "minimax": replace(_MINIMAX, tool_markers=_TOOL_CALL),
     "minimax_m2_append_think minimax-append-think": replace(_THINK_LINES, inline=True),
@@ -132,7 +161,7 @@ _ROWS = {
         drops_stray_closer=True,
     ),
     "kimi": Format(openers=("◁think▷",), closers=("◁/think▷",), plain_markers=True),
-    "kimi_k2": replace(_THINK, switch="thinking", tool_markers=("<|tool_calls_section_begin|>",)),
+    "kimi_k2": replace(_KIMI_K2, switch="thinking"),
     "kimi_k3": Format(
         openers=("<|open|>think<|sep|>",),
         closers=("<|close|>think<|sep|>",),
@@ -152,19 +181,26 @@ _ROWS = {
         tool_markers=("<ifm|tool_calls>",),
         opens="prompt",
         paired=True,
+        after_opener="\n",
     ),
     "hunyuan_a13b": replace(
         _THINK_LINES,
         opens="model",
         answer_openers=("<answer>",),
         answer_closers=("</answer>",),
+        switch="enable_thinking",
         plain_markers=True,
         after_closer="\n<answer>\n",
     ),
     "hy_v3": replace(_HUNYUAN, thinks_by_default=False),
     "hy_v4": _HUNYUAN,
     "hunyuan": replace(_HUNYUAN, tool_markers=("<tool_calls>",)),
-    "ernie45": replace(_THINK_LINES, answer_openers=("<response>",), answer_closers=("</response>",)),
+    "ernie45": replace(
+        _THINK_LINES,
+        answer_openers=("<response>",),
+        answer_closers=("</response>",),
+        after_closer="\n<response>\n",
+    ),
     "ernie55": replace(
         _SWITCHED,
         openers=("<ernie:think>",),
@@ -172,15 +208,19 @@ _ROWS = {
         tool_markers=("<ernie:tool_call>",),
     ),
     "seed_oss": replace(
-        _GLM, openers=("<seed:think>",), closers=("</seed:think>",), tool_markers=("<seed:tool_call>",)
+        _GLM45V,
+        openers=("<seed:think>",),
+        closers=("</seed:think>",),
+        tool_markers=("<seed:tool_call>",),
     ),
     "olmo3": replace(_THINK, opens="either", usually_opened=True, plain_markers=True),
-    "mistral": replace(
-        _MISTRAL, openers=("[THINK]", "<think>"), closers=("[/THINK]", "</think>"), paired=True
-    ),
+    "mistral": _MISTRAL,
     "granite": Format(
         openers=("Here is my thought process:", "Here's my thought process:"),
         closers=("Here is my response:", "Here's my response:"),
+        switch="thinking",
+        thinks_by_default=False,
+        needs_opener=True,
         plain_markers=True,
         after_opener="\n",
         before_closer="\n",
@@ -193,24 +233,7 @@ _ROWS = {
         _MUSE_GLIMMER, headers=replace(_MUSE_HEADERS, thinking=r"(?s)to=self\b|\A(?!.*to=)")
     ),
     "muse_glimmer": _MUSE_GLIMMER,
-    "inkling": Format(
-        openers=("<|content_thinking|>",),
-        closers=("<|end_message|>", "<|content_model_end_sampling|>"),
-        answer_closers=("<|end_message|>", "<|content_model_end_sampling|>"),
-        headers=Headers(
-            starts=("<|message_model|>",),
-            ends=(
-                "<|content_thinking|>",
-                "<|content_text|>",
-                "<|content_invoke_tool_json|>",
-                "<|content_invoke_tool_text|>",
-            ),
-            tool="content_invoke_tool",
-            thinking="content_thinking",
-        ),
-        special_tokens=True,
-        after_closer="<|message_model|><|content_text|>",
-    ),
+    "inkling": _INKLING,
     "cohere_command3": _cohere("RESPONSE"),
     "cohere_command4": _cohere("TEXT"),
     "plamo3": replace(
@@ -225,6 +248,8 @@ _ROWS = {
         openers=("<|inner_prefix|>",),
         closers=("<|inner_suffix|>",),
         pause=("<|tools_prefix|>[", "<|tools_suffix|>"),
+        switch="enable_thinking",
+        thinks_by_default=False,
         special_tokens=True,
         reopens=True,
     ),
@@ -244,7 +269,27 @@ _ROWS = {
         needs_opener=True,
     ),
     "glm53": replace(_THINK, tool_markers=_TOOL_CALL),
-    "kimi_k2_thinking": replace(_THINK, opens="either", tool_markers=("<|tool_calls_section_begin|>",)),
+    "glm45v": _GLM45V,
+    "kimi_k2_thinking": replace(_KIMI_K2, opens="either"),
+    "kimi_k2_7": _KIMI_K2,
+    "nemotron_ultra": replace(_NEMOTRON, before_closer="", after_closer=""),
+    "laguna_xs2_1": _LAGUNA,
+    "laguna_s2_1": _SWITCHED,
+    "hy_v3_preview": replace(_HUNYUAN_PREVIEW, thinks_by_default=False),
+    "magistral": replace(_MAGISTRAL, needs_opener=True),
+    "magistral_2506": replace(
+        _MAGISTRAL,
+        openers=("<think>", "[THINK]"),
+        closers=("</think>", "[/THINK]"),
+        needs_opener=True,
+        plain_markers=True,
+        after_opener="\n",
+        before_closer="\n",
+        after_closer="\n",
+    ),
+    "mistral_medium3_5": replace(_MISTRAL, thinks_by_default=False),
+    "inkling2": replace(_INKLING, before_opener="<|message_model|>"),
+    "lfm2": replace(_THINK, opens="either", tool_markers=("<|tool_call_start|>",)),
     "gemini": Format(openers=("<thought>",), closers=("</thought>",), plain_markers=True),
     "think": replace(_THINK_LINES, opens="model", plain_markers=True),
 }
@@ -257,11 +302,11 @@ FORMATS: Mapping[str, Format] = MappingProxyType(
 _SGLANG = {
     "beam": _GPT_OSS,
     "gemma4": _GEMMA,
-    "mimo": replace(_QWEN3, thinks_by_default=False),
-    "mistral": _MISTRAL,
+    "mimo": replace(_GLM, thinks_by_default=False),
+    "mistral": replace(_MISTRAL, openers=("[THINK]",), closers=("[/THINK]",), paired=False),
     "muse": _MUSE,
     "poolside_v1": replace(_POOLSIDE, tool_markers=_TOOL_CALL),
-    "step3p5": _THINK_LINES,
+    "step3p5": replace(_THINK_LINES, after_closer="\n"),
     "step5": _QWEN3_THINKING,
 }
 
