@@ -10,9 +10,10 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from tests.support import providers as play
 from tests.support.fake_vllm import END, Tokens
-from tests.support.scripted import error, event, says, usage
+from tests.support.scripted import HANG, chunk, error, event, says, usage
+from thinkwire.cli import terminal
 
-THINKING, ANSWER = "Take eight away.", "Nine."
+THINKING, ANSWER = "Take eight away from the seventeen pens.", "Nine."
 ENABLE_THINKING = ("chat_template_kwargs.enable_thinking", False)
 
 
@@ -28,6 +29,9 @@ class Server:
     reads: tuple = ("content", "reasoning_content")
     refuses: str = ""
     continues: bool = True
+    # It thinks only without a system prompt, or in a block that is open.
+    needs_opener: bool = False
+    after_cut: str = ANSWER
 
     def __call__(self, body):
         messages = body["messages"]
@@ -35,7 +39,10 @@ class Server:
             return error(400, f"{self.refuses} is not supported")
         prompt = sum(len((message.get(key) or "").split()) for message in messages for key in self.reads)
         off = self.off and play.at(body, self.off[0]) == self.off[1]
-        if off or not self.thinks or (self.continues and body.get("continue_final_message")):
+        opened = messages[-1]["content"] == "<think>\n"
+        if self.continues and body.get("continue_final_message") and not opened:
+            return says([{"content": self.after_cut}], counts=usage(prompt, 1))(body)
+        if off or not self.thinks or (self.needs_opener and messages[0]["role"] == "system" and not opened):
             return says([{"content": ANSWER}], counts=usage(prompt, 1))(body)
         counts = usage(prompt, 5, 3 if self.counts else None)
         if self.tags:
@@ -73,7 +80,7 @@ def misses(checks):
     return [check for check, finding in checks.items() if finding["status"] == "miss"]
 
 
-def test_a_sound_engine_passes_every_check_in_five_requests_and_nothing_is_stored(doctor, upstream, sglang):
+def test_a_sound_engine_passes_every_check_in_eight_requests_and_nothing_is_stored(doctor, upstream, sglang):
     upstream.lists("Qwen/Qwen3-8B")
     upstream.chat(Server())
     checks = doctor("box")
@@ -84,11 +91,13 @@ def test_a_sound_engine_passes_every_check_in_five_requests_and_nothing_is_store
         "thinking": "field",
         "count": "upstream",
         "switch": "works",
+        "system": "thinks",
         "history": "reaches the prompt",
         "continuation": "works",
+        "cut": "clean",
     }
     assert {finding["status"] for finding in checks.values()} == {"ok"}
-    assert len(upstream.sent) == 5
+    assert len(upstream.sent) == 8
     assert not Path(os.environ["THINKWIRE_HOME"]).exists()
 
 
@@ -113,6 +122,8 @@ MENDED = {
     "another-field": ("sglang", Server(reads=("content", "reasoning")), "history", "reaches the prompt"),
     "no-field": ("sglang", Server(reads=("content",)), "history", "reaches the prompt"),
     "refused-field": ("box", Server(off=None, refuses="reasoning"), "history", "reaches the prompt"),
+    "system-prompt": ("sglang", Server(needs_opener=True), "system", "thinks"),
+    "role-header": ("sglang", Server(after_cut="assistant\nNine."), "continuation", "asks again"),
     "no-continuation": ("sglang", Server(continues=False), "continuation", "asks again"),
 }
 
@@ -199,6 +210,35 @@ def test_a_fault_in_one_probe_is_not_taken_for_a_setting(doctor, upstream):
     checks = doctor("sglang")
     assert checks["history"] == {"status": "miss", "value": "error", "detail": "429: Slow down"}
     assert checks["continuation"]["value"] == "works"
+
+
+def test_an_answer_that_goes_on_thinking_after_a_cut_is_quoted(doctor, upstream):
+    upstream.chat(Server(after_cut="Wait, let me see."))
+    assert doctor("sglang")["cut"]["detail"].endswith("'Wait, let me see.'")
+
+
+def test_a_slow_engine_is_reachable_and_is_judged_by_what_it_has_sent(doctor, upstream):
+    upstream.chat([chunk({"reasoning_content": "Take"}), HANG])
+    checks = doctor("sglang", "--timeout", "0.3")
+    assert [checks[check]["value"] for check in ("reachable", "thinking", "switch")] == [
+        "yes",
+        "field",
+        "too slow",
+    ]
+    assert "--timeout" in checks["switch"]["fix"]
+    assert upstream.sent[0]["max_tokens"] == 48
+
+
+def test_an_engine_that_lists_its_models_and_then_is_silent_is_slow_and_the_wait_is_shown(
+    cli, upstream, monkeypatch
+):
+    monkeypatch.setattr(terminal, "_LINE_SECONDS", 0.05)
+    upstream.lists("m")
+    upstream.chat([HANG])
+    result = cli("doctor", "--upstream", f"sglang={upstream.url}", "--timeout", "0.5")
+    assert "reachable     ok    yes" in result.out
+    assert "thinking      MISS  too slow" in result.out
+    assert "sglang/m: thinking (0 s)" in result.err
 
 
 HOSTED = [(name, model) for name, provider in play.providers().items() for model in provider.models]

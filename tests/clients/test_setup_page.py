@@ -5,6 +5,7 @@ import pytest
 
 from tests.support import setup_page as page
 from tests.support.scripted import says, usage
+from tests.support.thinker import thinker
 
 
 @pytest.mark.parametrize("api", ["Chat Completions", "Responses", "Messages"])
@@ -14,7 +15,16 @@ def test_an_sdk_snippet_prints_the_thinking_and_the_answer(upstream, capsys, api
         exec(page.snippet(api, client.url), {})
 
     assert capsys.readouterr().out == "Four quarters.\n100\n"
-    assert (upstream.sent[0]["model"], upstream.sent[0]["thinking_token_budget"]) == ("Qwen/Qwen3-8B", 1024)
+    assert upstream.sent[0]["model"] == "Qwen/Qwen3-8B"
+
+
+@pytest.mark.parametrize("api", ["Chat Completions", "Responses", "Messages"])
+def test_an_sdk_snippet_sets_its_budget(upstream, capsys, api):
+    upstream.chat(thinker(pause=0))
+    with page.page_gateway(upstream) as client:
+        exec(page.snippet(api, client.url), {})
+
+    assert " 1023\n\n" in capsys.readouterr().out
 
 
 def test_open_webuis_settings_reach_the_list_of_models(upstream):

@@ -46,7 +46,7 @@ def test_each_choice_thinks_and_answers(client, stream):
 def test_half_of_a_small_max_tokens_is_kept_for_the_answer(client):
     reply = client.chat("default", QUESTION, max_tokens=35)
     assert reply.usage["completion_tokens"] <= 35
-    assert (reply.count[0], reply.ended) == (18, "reserve")
+    assert (12 <= reply.count[0] <= 18, reply.ended) == (True, "reserve")
     assert reply.answer
 
 

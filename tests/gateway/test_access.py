@@ -316,7 +316,7 @@ def test_the_embedded_engine_is_given_data_but_no_link(upstream, monkeypatch, ki
 def test_a_ceiling_holds_on_a_server_that_ignores_off(upstream, through, name):
     upstream.chat(lambda body: thinker()(body if len(upstream.sent) > 1 else {"messages": HELLO}))
     key = new_key("ann", "--max-budget=3")
-    reply = through(name).chat(f"{name}/Qwen3-8B", headers=key, reasoning_effort="none")
+    reply = through(name, closing_phrase="").chat(f"{name}/Qwen3-8B", headers=key, reasoning_effort="none")
     assert (reply.thinking, reply.answer) == (" 0 1 2", "It is 4")
 
 

@@ -8,12 +8,15 @@ from tests.support.gateway import HELLO
 from tests.support.scripted import DONE, HANG, RESET, chunk, error, event, says, usage, usage_chunk
 from tests.support.thinker import PROMPT, is_second_call, thinker
 from thinkwire.apis.chat.decode import decode_request
+from thinkwire.core.caps import CLOSING_PHRASE
 from thinkwire.gateway import pipeline
 from thinkwire.gateway.router import Router
 from thinkwire.gateway.settings import Settings, UpstreamSettings
 
 R1 = "vllm/DeepSeek-R1"
 WATCHED = {"vllm": {"budget_field": ""}}
+# Its closer follows the thinking with no whitespace.
+GLM = "vllm/GLM-4.7"
 TOOLS = [{"type": "function", "function": {"name": "f"}}]
 JSON = {"type": "json_object"}
 ENDS = [chunk({}, "stop", token_ids=[2]), usage_chunk(usage(PROMPT, 3)), DONE]
@@ -22,7 +25,7 @@ ENDS = [chunk({}, "stop", token_ids=[2]), usage_chunk(usage(PROMPT, 3)), DONE]
 @pytest.fixture
 def gateway(upstream, through):
     upstream.chat(thinker())
-    return through(dialects=WATCHED)
+    return through(closing_phrase="")
 
 
 def budget(tokens):
@@ -56,17 +59,32 @@ def test_thinking_within_the_budget_takes_one_call(upstream, gateway, stream):
     assert (reply.count[0], reply.ended, len(upstream.sent)) == (2, "model", 1)
 
 
-def test_the_engines_own_budget_is_used(upstream, through):
+def test_the_engines_own_budget_is_used_where_it_gives_the_same_bytes(upstream, gateway):
     upstream.chat(Tokens().generates(["a", "b", "c", "</think>", "Yes", END], parser=True))
-    reply = through().chat(R1, **budget(3))
+    reply = gateway.chat(GLM, **budget(3))
     assert (reply.answer, reply.ended) == ("Yes", "budget")
     assert [body["thinking_token_budget"] for body in upstream.sent] == [3]
 
 
-def test_an_own_budget_that_is_refused_or_not_kept_is_made_up_for(upstream, through):
+@pytest.mark.parametrize(("model", "phrase"), [(R1, ""), (GLM, None), (GLM, "So:")])
+def test_the_engines_own_budget_is_not_used_where_it_would_close_otherwise(upstream, through, model, phrase):
+    upstream.chat(thinker())
+    reply = through().chat(model, reasoning={"max_tokens": 3, "closing_phrase": phrase})
+    assert (reply.count[0], "thinking_token_budget" in upstream.sent[0]) == (3, False)
+
+
+def test_the_engines_own_budget_is_used_where_nothing_else_could_hold(upstream, through):
+    tokens = Tokens()
+    tokens.serve_routes(upstream, "<think>\n")
+    upstream.chat(tokens.generates(["a", "b", "c", "</think>", "Yes", END], parser=True))
+    assert through().chat(R1, tools=TOOLS, **budget(3)).ended == "budget"
+    assert [body["thinking_token_budget"] for body in upstream.sent] == [3]
+
+
+def test_an_own_budget_that_is_refused_or_not_kept_is_made_up_for(upstream, gateway):
     script = thinker()
     upstream.chat(script)
-    assert through().chat(R1, **budget(3)).count[0] == 4
+    assert gateway.chat(GLM, **budget(3)).count[0] == 4
     upstream.chat(
         lambda body: (
             error(400, "thinking_token_budget needs a parser")
@@ -74,14 +92,14 @@ def test_an_own_budget_that_is_refused_or_not_kept_is_made_up_for(upstream, thro
             else script(body)
         )
     )
-    assert through().chat(R1, **budget(3)).count[0] == 3
+    assert gateway.chat(GLM, **budget(3)).count[0] == 3
 
 
-def test_an_own_budget_that_is_refused_inside_the_stream_is_made_up_for(upstream, through):
+def test_an_own_budget_that_is_refused_inside_the_stream_is_made_up_for(upstream, gateway):
     script = thinker()
     refusal = [event({"error": {"message": "thinking_token_budget needs a parser", "code": 400}}), DONE]
     upstream.chat(lambda body: refusal if "thinking_token_budget" in body else script(body))
-    reply = through().chat(R1, **budget(3))
+    reply = gateway.chat(GLM, **budget(3))
     assert (reply.count[0], reply.answer) == (3, "It is 4")
 
 
@@ -138,11 +156,89 @@ def test_a_ceiling_that_cannot_be_kept_is_reported_or_refused(upstream, through,
     assert (refused.status, refused.error["param"]) == (400, "max_budget")
 
 
-def test_the_closing_phrase_ends_the_cut_thinking(upstream, through):
+@pytest.mark.parametrize(
+    ("configured", "asked", "ending"),
+    [
+        (None, None, f"\n\n{CLOSING_PHRASE}"),
+        ("So:", None, "\n\nSo:"),
+        ("So:", " ... Now:", " ... Now:"),
+        (None, "", ""),
+    ],
+)
+def test_the_closing_phrase_ends_the_cut_thinking(upstream, through, configured, asked, ending):
     upstream.chat(thinker())
-    reply = through(closing_phrase="So:").chat(R1, **budget(2))
-    assert (reply.thinking, reply.count[0]) == (" 0 1\n\nSo:", 2)
-    assert upstream.sent[1]["messages"][-1]["content"] == "<think>\n 0 1\n\nSo:\n</think>\n\n"
+    reply = through(closing_phrase=configured).chat(R1, reasoning={"max_tokens": 2, "closing_phrase": asked})
+    assert (reply.thinking, reply.count[0]) == (f" 0 1{ending}", 2)
+    assert upstream.sent[1]["messages"][-1]["content"] == f"<think>\n 0 1{ending}\n</think>\n\n"
+
+
+@pytest.mark.parametrize("field", ["reasoning", "content"])
+@pytest.mark.parametrize(
+    ("last_words", "kept"),
+    [
+        ([".", " So", " it", " is"], 1),
+        ([".", " So", "!", " Now"], 3),
+        ([" 3", ".", "14", " is"], 4),
+        (["\n1", ".", " First", " we"], 4),
+        (["。", "所", "以", "是"], 1),
+        ([".\n\n", "So", " 3", "."], 1),
+        ([".", " So", " yes", "."], 4),
+    ],
+)
+def test_the_cut_is_at_a_sentence_that_ends_shortly_before_the_budget(
+    upstream, gateway, stream, field, last_words, kept
+):
+    words = ["One", ".", *[" w"] * 6, *last_words]
+    upstream.chat(thinker([*words, " more"], then=[HANG], field=field))
+    reply = gateway.chat(R1, stream=stream, **budget(12))
+    assert (reply.thinking, reply.count[0], reply.ended) == ("".join(words[: 8 + kept]), 8 + kept, "budget")
+    assert upstream.sent[1]["messages"][-1]["content"] == f"<think>\n{reply.thinking.rstrip()}\n</think>\n\n"
+
+
+@pytest.mark.parametrize("parser", [False, True])
+def test_thinking_that_ends_by_itself_just_before_the_budget_is_whole(upstream, gateway, stream, parser):
+    words = [*[" w"] * 8, ".", " Done", "."]
+    upstream.chat(Tokens().generates([*words, "</think>", "Yes", END], parser=parser))
+    reply = gateway.chat(R1, stream=stream, **budget(12))
+    assert (reply.thinking, reply.answer, reply.ended, len(upstream.sent)) == (
+        "".join(words),
+        "Yes",
+        "model",
+        1,
+    )
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [["\n", "assistant", "\n", "<think>", "\nOkay", "</think>", "\nIt is 4"], ["</", "think>", "It is 4"]],
+)
+def test_no_marker_role_header_or_new_block_reaches_the_answer(upstream, gateway, stream, answer):
+    upstream.chat(thinker(answer=answer))
+    reply = gateway.chat(R1, stream=stream, **budget(3))
+    assert (reply.thinking, reply.answer.strip(), len(upstream.sent)) == (" 0 1 2", "It is 4", 2)
+
+
+@pytest.mark.parametrize("start", ["<think>", "\nuser\n"])
+def test_a_continuation_that_leaves_its_answer_gives_way_to_the_next(upstream, gateway, start):
+    lost, script = thinker(answer=[start, *[" on and on"] * 99]), thinker()
+    upstream.chat(lambda body: (lost if "continue_final_message" in body else script)(body))
+    assert gateway.chat("vllm/Qwen3-8B", **budget(3)).answer == "It is 4"
+
+
+@pytest.mark.parametrize("model", ["ollama/gemma4:e4b", "ollama/qwen3.5:2b", "vllm/DeepSeek-V3.1"])
+def test_limits_hold_on_a_model_that_was_not_expected_to_think(upstream, through, model):
+    upstream.chat(thinker())
+    name = model.partition("/")[0]
+    assert through(name).chat(model, max_tokens=10, reasoning={"answer_reserve": 6}).ended == "reserve"
+    assert through(name, budget=4).chat(model).ended == "budget"
+    assert not {"reasoning_effort", "chat_template_kwargs"} & {*upstream.sent[0], *upstream.sent[2]}
+
+
+def test_a_limit_holds_where_the_template_shows_no_thinking_and_the_model_thinks(upstream, through):
+    upstream.routes["/props"] = {"default_generation_settings": {}, "chat_template": "{{ messages }}"}
+    upstream.chat(thinker(["<think>", *"abcdef"], then=[HANG], field="content"))
+    reply = through("llamacpp", budget=3).chat("llamacpp/tuned")
+    assert (reply.answer, reply.ended) == ("It is 4", "budget")
 
 
 @pytest.mark.parametrize("script", [thinker(), thinker([" a"], then=[HANG])], ids=["talking", "silent"])
@@ -235,7 +331,9 @@ def test_a_grammar_that_leaves_no_room_to_think_is_kept_for_the_answer(upstream,
 
 def test_a_provider_that_cannot_continue_is_asked_again_with_thinking_off(upstream, through, stream):
     upstream.chat(thinker())
-    reply = through("deepseek").chat("deepseek/deepseek-v4-pro", stream=stream, **budget(3))
+    reply = through("deepseek", closing_phrase="").chat(
+        "deepseek/deepseek-v4-pro", stream=stream, **budget(3)
+    )
     assert (reply.thinking, reply.answer, reply.ended) == (" 0 1 2", "It is 4", "budget")
     (message,) = upstream.sent[1]["messages"]
     assert message["content"].startswith("Hello\n\n") and message["content"].endswith("0 1 2")
@@ -280,7 +378,7 @@ async def test_what_the_upstream_billed_is_kept(upstream):
     assert (summary.usage.prompt, summary.billed.prompt, summary.billed.completion) == (
         PROMPT,
         PROMPT + 50,
-        8,
+        7,
     )
 
 
@@ -327,7 +425,7 @@ def test_thinking_that_is_held_back_counts_against_the_budget(upstream, gateway,
 
 def test_thinking_that_stays_in_the_answer_is_capped_and_has_no_stop_strings(upstream, through):
     upstream.chat(thinker(field="content"))
-    client = through(dialects=WATCHED, reasoning_parser="minimax_m2_append_think")
+    client = through(closing_phrase="", reasoning_parser="minimax_m2_append_think")
     reply = client.chat("vllm/m", stop=" 1", **budget(3))
     assert (reply.answer, reply.count[0]) == ("<think> 0 1 2\n</think>\n\nIt is 4", 3)
 

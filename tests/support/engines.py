@@ -1,4 +1,4 @@
-"""Starts real engines on loopback, each serving the think model."""
+"""Starts real engines on loopback. Unless it is given another, each serves the think model."""
 
 import json
 import os
@@ -62,23 +62,23 @@ def call(engine, path, body=None):
         headers["Authorization"] = f"Bearer {engine.api_key}"
     data = None if body is None else json.dumps(body).encode()
     request = urllib.request.Request(engine.url.removesuffix("/v1") + path, data, headers)
-    with _direct.open(request, timeout=120) as response:
+    with _direct.open(request, timeout=600) as response:
         return json.load(response)
 
 
 @contextmanager
-def xllamacpp():
-    path = str(think_model().gguf)
+def xllamacpp(gguf=None, threads=1):
+    path = str(gguf or think_model().gguf)
     with _scratch_home() as home, ExitStack() as stack:
         with mock.patch.dict(os.environ, _environment(home), clear=True):
-            engine = stack.enter_context(run_engine(path, context=CONTEXT, threads=1))
+            engine = stack.enter_context(run_engine(path, context=CONTEXT, threads=threads))
         yield RealEngine(engine.url, engine.name, "llamacpp", engine.pid, engine.log, engine.api_key)
 
 
 @contextmanager
-def llama_server(*flags):
+def llama_server(*flags, gguf=None):
     port = free_port()
-    command = [on_path("llama-server"), "-m", think_model().gguf, "--alias", MODEL]
+    command = [on_path("llama-server"), "-m", gguf or think_model().gguf, "--alias", MODEL]
     command += ["--host", "127.0.0.1", "--port", port, "-c", CONTEXT, "-t", 1]
     command += ["--metrics", "--no-webui", "--cache-ram", 512, *flags]
     with _scratch_home() as home, _server(command, _environment(home), port, "/health") as (url, pid, log):
@@ -86,7 +86,7 @@ def llama_server(*flags):
 
 
 @contextmanager
-def ollama():
+def ollama(modelfile=None, name=MODEL):
     program, port = on_path("ollama"), free_port()
     with _scratch_home() as home:
         env = _environment(home) | {
@@ -95,10 +95,10 @@ def ollama():
             "OLLAMA_DEBUG": "1",
         }
         with _server([program, "serve"], env, port, "/api/version") as (url, pid, log):
-            create = [program, "create", MODEL, "-f", think_model().modelfile]
-            created = subprocess.run(create, env=env, capture_output=True, text=True, timeout=120)
+            create = [program, "create", name, "-f", modelfile or think_model().modelfile]
+            created = subprocess.run(create, env=env, capture_output=True, text=True, timeout=600)
             assert created.returncode == 0, created.stderr
-            yield RealEngine(url, MODEL, "ollama", pid, log)
+            yield RealEngine(url, name, "ollama", pid, log)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from thinkwire.core.jsontext import dig, without
 from thinkwire.core.request import Control
 
 _SWITCH_TYPES = {"enabled": True, "adaptive": True, "auto": True, "disabled": False}
+_MAX_PHRASE = 1000
 
 
 def _flag(body: Json, path: str) -> bool | None:
@@ -53,6 +54,13 @@ def _seconds(body: Json, path: str) -> float | None:
     return None if value is None else float(value)
 
 
+def _phrase(body: Json, path: str) -> str | None:
+    value = optional(body, path, str)
+    if value and len(value) > _MAX_PHRASE:
+        raise bad_field(path, f"must be at most {_MAX_PHRASE} characters")
+    return value
+
+
 # Each row is a dotted path, what it sets, how it is read, and whether an upstream may know it too.
 _SPELLINGS: tuple[tuple[str, str, Callable[[Json, str], Any], bool], ...] = (
     ("reasoning.enabled", "enabled", _flag, True),
@@ -73,6 +81,7 @@ _SPELLINGS: tuple[tuple[str, str, Callable[[Json, str], Any], bool], ...] = (
     ("reasoning.max_seconds", "max_seconds", _seconds, False),
     ("reasoning.answer_reserve", "answer_reserve", _tokens, False),
     ("reasoning.break_loops", "break_loops", _flag, False),
+    ("reasoning.closing_phrase", "closing_phrase", _phrase, False),
 )
 _OBJECTS = ("reasoning", "thinking")
 _HOLDERS = frozenset(path.partition(".")[0] for path, *_ in _SPELLINGS)

@@ -2,16 +2,19 @@
 
 import argparse
 import json
+import math
 import shutil
 import textwrap
+from contextlib import suppress
 
 import msgspec
 
 from thinkwire.cli.flags import add_gateway_flags, settings_from
-from thinkwire.cli.terminal import printable
+from thinkwire.cli.terminal import Status, printable
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.gateway.doctor.examine import examine
 from thinkwire.gateway.doctor.report import CHECKS, Report
+from thinkwire.gateway.doctor.requests import TIMEOUT_SECONDS
 
 _CHECK_WIDTH = max(map(len, CHECKS))
 _STATUS = {"ok": "ok", "note": "note", "miss": "MISS", "skipped": "-"}
@@ -24,18 +27,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "models", nargs="*", metavar="MODEL", help="the models to probe (default: one of each upstream)"
     )
     add_gateway_flags(parser)
+    parser.add_argument(
+        "--timeout",
+        type=_seconds,
+        default=TIMEOUT_SECONDS,
+        metavar="SECONDS",
+        help="the time that each request has (default: %(default)s)",
+    )
     parser.add_argument("--json", action="store_true", help="print the findings as one JSON object")
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < (seconds := float(text)) < math.inf:
+            return seconds
+    raise argparse.ArgumentTypeError("must be a number of seconds above 0")
 
 
 def run(args: argparse.Namespace) -> int:
     reports: list[Report] = []
 
     def show(report: Report) -> None:
+        status.clear()
         reports.append(report)
         if not args.json:
             print(printable("\n".join(_table(report))), end="\n\n", flush=True)
 
-    examine(settings_from(args), args.models, show)
+    with Status() as status:
+        examine(settings_from(args), args.models, show, timeout=args.timeout, begins=status.begin)
     misses = sum(report.misses for report in reports)
     if args.json:
         print(json.dumps({"ok": not misses, "reports": msgspec.to_builtins(reports)}, indent=2))

@@ -1,6 +1,10 @@
 """Write other people's text so that a terminal shows it and never obeys it."""
 
 import sys
+import threading
+import time
+from types import TracebackType
+from typing import Self
 
 # Each character is replaced alone, so it does not matter where a stream cuts an escape sequence.
 _HARMLESS: dict[int, str | None] = {
@@ -8,6 +12,7 @@ _HARMLESS: dict[int, str | None] = {
     **dict.fromkeys(range(0x7F, 0xA0), "\N{REPLACEMENT CHARACTER}"),
     ord("\r"): None,
 }
+_REDRAW_SECONDS, _LINE_SECONDS = 0.5, 10
 
 
 def printable(text: str) -> str:
@@ -18,3 +23,37 @@ def printable(text: str) -> str:
 def complain(message: str) -> None:
     """Report a problem in one line."""
     print("thinkwire:", printable(" ".join(message.splitlines())), file=sys.stderr)
+
+
+class Status:
+    """Shows the step that is being waited for: in a line that a terminal redraws, or else now and then."""
+
+    def __init__(self) -> None:
+        self._terminal = sys.stderr.isatty()
+        self._step: tuple[str, float] | None = None
+        self._lock = threading.Lock()
+        self._over = threading.Event()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._tick, daemon=True).start()
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        self._over.set()
+        self.clear()
+
+    def begin(self, step: str) -> None:
+        self._step = printable(" ".join(step.split())), time.monotonic()
+
+    def clear(self) -> None:
+        with self._lock:
+            self._step = None
+            if self._terminal:
+                print("\x1b[K", end="", file=sys.stderr, flush=True)
+
+    def _tick(self) -> None:
+        while not self._over.wait(_REDRAW_SECONDS if self._terminal else _LINE_SECONDS):
+            with self._lock:
+                if step := self._step:
+                    line = f"{step[0]} ({time.monotonic() - step[1]:.0f} s)"
+                    print(line, end="\x1b[K\r" if self._terminal else "\n", file=sys.stderr, flush=True)

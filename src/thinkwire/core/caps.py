@@ -20,6 +20,8 @@ EFFORT_BUDGETS: dict[Effort, int] = {
     "high": 16384,
     "xhigh": 32768,
 }
+# docs/limits.md has the measurement that chose it.
+CLOSING_PHRASE = "I have thought enough. I will now give the final answer, briefly and directly."
 
 
 class Caps(Struct, kw_only=True):
@@ -31,6 +33,8 @@ class Caps(Struct, kw_only=True):
     native_holds: bool = False
     seconds: float | None = None
     loops: bool = False
+    # What cut thinking ends with.
+    phrase: str = ""
     # There is to be no thinking, so the turn starts with the call for the answer.
     skips: bool = False
     # A reply that ends with no answer is continued.
@@ -70,8 +74,11 @@ def apply_zero_budget(control: Control, options: ModelOptions, dialect: Dialect)
 
 def settle(request: Request, options: ModelOptions, dialect: Dialect, can: Abilities, *, skips: bool) -> Caps:
     """Leaves in the request's control the budget that the upstream is to get, and notes what cannot hold."""
-    control, caps = request.control, Caps(skips=skips)
-    thinks = can.thinks is not False and (can.by_default or wants_thinking(control))
+    control, phrase = request.control, _phrase(request.control, options)
+    caps = Caps(skips=skips, phrase=CLOSING_PHRASE if phrase is None else phrase)
+    # An engine's own flags, or a system prompt, can make any model think.
+    may_think = dialect.thinking == "unknown" and _can_watch(dialect, can)
+    thinks = can.thinks is not False and (can.by_default or may_think or wants_thinking(control))
     if control.enabled is False and can.off is not None:
         thinks = False
     if request.fields.get("stop") is not None and (
@@ -81,7 +88,7 @@ def settle(request: Request, options: ModelOptions, dialect: Dialect, can: Abili
         caps.shows_stop = request.fields.get("include_stop_str_in_output") is True
 
     ceiling = _ceiling(control, options)
-    if thinks and control.enabled is not False:
+    if (thinks or may_think) and control.enabled is not False:
         _limit(caps, request, options, dialect, can, ceiling)
     elif ceiling is not None and can.thinks is not False and _can_watch(dialect, can):
         # A ceiling must hold even on a server that thinks whatever it is told.
@@ -94,10 +101,12 @@ def settle(request: Request, options: ModelOptions, dialect: Dialect, can: Abili
 def _limit(
     caps: Caps, request: Request, options: ModelOptions, dialect: Dialect, can: Abilities, ceiling: int | None
 ) -> None:
-    """Set the limits of a model that will think."""
+    """Set the limits of a model that may think."""
     control, cuts = request.control, can_cut(dialect, can)
     watches = _can_watch(dialect, can)
-    effort_is_budget = not can.has_effort and bool(watches or dialect.budget_field)
+    effort_is_budget = (
+        can.thinks is not False and not can.has_effort and bool(watches or dialect.budget_field)
+    )
     budget = _budget(request, options, dialect, ceiling, effort_is_budget=effort_is_budget)
     reserve, most = _reserve(request, options), request.max_tokens
     caps.tokens = budget
@@ -107,7 +116,14 @@ def _limit(
     caps.loops = bool(options.break_loops if control.break_loops is None else control.break_loops)
     if control.budget:
         control.enabled = True
-    _hand_over(caps, request, options, dialect, watches=watches)
+    # An engine that can continue a turn leaves the close to thinkwire, unless its own has the same bytes.
+    if dialect.continuations:
+        closes_itself = watches and (bool(caps.phrase) or not can.bare_closer or can.thinks is False)
+    else:
+        closes_itself = watches and bool(_phrase(control, options))
+    control.budget = None
+    if not closes_itself:
+        hand_over(caps, request, dialect, watches=watches)
 
     unmet = [] if cuts else ["max_seconds"]
     if not watches:
@@ -153,9 +169,11 @@ def _reserve(request: Request, options: ModelOptions) -> int | None:
     return min(options.answer_reserve, most // 2) if (most := request.max_tokens) else options.answer_reserve
 
 
-def _hand_over(
-    caps: Caps, request: Request, options: ModelOptions, dialect: Dialect, *, watches: bool
-) -> None:
+def _phrase(control: Control, options: ModelOptions) -> str | None:
+    return options.closing_phrase if control.closing_phrase is None else control.closing_phrase
+
+
+def hand_over(caps: Caps, request: Request, dialect: Dialect, *, watches: bool) -> None:
     """Give the limit on tokens to the upstream, if it takes one."""
     if caps.tokens and dialect.budget_field:
         least = dialect.budget_range[0]
@@ -163,7 +181,7 @@ def _hand_over(
             # Nothing else could limit it, so the upstream's least budget is the nearest.
             caps.tokens = least
             request.notes.adapted.add(f"{dialect.budget_field}={least}")
-        caps.native = caps.tokens >= least and not (options.closing_phrase and watches)
+        caps.native = caps.tokens >= least
         caps.native_holds = caps.native and dialect.budget_holds
     request.control.budget = caps.tokens if caps.native else None
 

@@ -52,6 +52,8 @@ class Continuation(Row, frozen=True, kw_only=True):
     # Added to the request, and to that message.
     body: Json = {}
     message: Json = {}
+    # Laid over `body` where the block is only opened, for the model to think in.
+    body_if_open: Json = {}
     # Another route for this call, from the server's root.
     path: str = ""
 

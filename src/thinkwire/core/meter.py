@@ -36,6 +36,12 @@ class Meter:
         for totals, steps in ((self._chars, chars), (self._tokens, tokens)):
             totals.fromlist(list(accumulate(steps, initial=totals.pop())))
 
+    def __len__(self) -> int:
+        return len(self._chars)
+
+    def truncate(self, steps: int) -> None:
+        del self._chars[steps:], self._tokens[steps:]
+
     def forget_text(self) -> None:
         self._chars = array("I", [0] * len(self._chars))
 

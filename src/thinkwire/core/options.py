@@ -30,6 +30,7 @@ class ModelOptions(Section, kw_only=True):
     reasoning_parser: str | None = None
     tokenizer: str | None = None
     opened: bool | None = None
+    open_block: bool | None = None
     thinking_as: ThinkingAs | None = None
     strict: bool | None = None
     keep_thinking: bool | None = None

@@ -16,6 +16,7 @@ class Control(Struct, kw_only=True):
     max_seconds: float | None = None
     answer_reserve: int | None = None
     break_loops: bool | None = None
+    closing_phrase: str | None = None
     # The most that the caller's key allows.
     ceiling: int | None = None
     # The client's own name for each of the above that it set, to report by.
@@ -62,6 +63,8 @@ class Request(Struct, kw_only=True):
     thought: str | None = None
     # How. None asks again, with the thinking as context.
     continuation: Continuation | None = None
+    # How the block was opened for the model, if thinkwire did that.
+    opener: Continuation | None = None
     traceparent: str | None = None
     affinity: Affinity | None = None
     notes: Notes = field(default_factory=Notes)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from io import StringIO
 from itertools import chain
 from operator import attrgetter
+from typing import NamedTuple
 
 from thinkwire.core.events import Delta
 from thinkwire.core.format import Format
@@ -16,6 +17,17 @@ from thinkwire.core.split import Answer, Machine, Thinking
 BYTES_PER_TOKEN = 4
 _OTHER_ANSWERS = ("refusal", "function_call", "audio", "images")
 _IDS = attrgetter("token_ids")
+
+
+class Mark(NamedTuple):
+    """A place in the thinking, to go back to."""
+
+    chars: int
+    tokens: int
+    ids: int
+    steps: int
+    pieces: int
+    last_thinking: str
 
 
 class Separator:
@@ -52,6 +64,8 @@ class Separator:
         self.ended_inside = False
 
         self.tokens = 0
+        # Those that were generated and then taken back.
+        self.discarded = 0
         self.token_ids = array("I")
         self.meter = Meter()
 
@@ -93,12 +107,25 @@ class Separator:
         return self.tokens or max(round(size / BYTES_PER_TOKEN), self._pieces)
 
     def start_after_block(self) -> None:
-        """The prompt has the whole block. A stray closer or a second block is still kept from the answer."""
-        if self.machine and not self.format.inline:
-            if self.format.answer_closers:
-                self.machine.feed(self.format.block(""))
+        """The prompt has the whole block. The end of a wrapper around the answer is still to come."""
+        if self.machine and self.format.answer_closers and not self.format.inline:
+            self.machine.feed(self.format.block(""))
             self._residue = Residue(self.format, self.machine)
         self.engine_split, self.machine, self._splitting = True, None, False
+
+    def mark(self) -> Mark:
+        sizes = self._thinking.tell(), self.tokens, len(self.token_ids), len(self.meter), self._pieces
+        return Mark(*sizes, self.last_thinking)
+
+    def rewind(self, mark: Mark) -> None:
+        """End the thinking at the mark. What came after it was not delivered."""
+        if self._splitting:
+            self._finish_splitting()
+        self._thinking.truncate(self._thinking.seek(mark.chars))
+        self.discarded, self.tokens = self.tokens - mark.tokens, mark.tokens
+        self._pieces, self.last_thinking = mark.pieces, mark.last_thinking
+        del self.token_ids[mark.ids :]
+        self.meter.truncate(mark.steps)
 
     def take_back_finish(self, last: Delta) -> None:
         """The turn will go on, so the token that ended it is not part of the thinking."""

@@ -27,7 +27,7 @@ class StopScanner:
             _, at, self.found = min(hits)
             self._held = ""
             return blank + text[:at]
-        settled = min(_partial_start(text, stop) for stop in self._stops)
+        settled = min(partial_start(text, stop) for stop in self._stops)
         self._held = text[settled:]
         return blank + text[:settled]
 
@@ -36,7 +36,8 @@ class StopScanner:
         return held
 
 
-def _partial_start(text: str, stop: str) -> int:
+def partial_start(text: str, stop: str) -> int:
+    """Where the text ends in the start of `stop`, or else its length."""
     at = text.find(stop[0], max(len(text) - len(stop) + 1, 0))
     while at >= 0 and not stop.startswith(text[at:]):
         at = text.find(stop[0], at + 1)

@@ -22,6 +22,10 @@ class Abilities(Struct, kw_only=True):
     on: Json | None
     off: Json | None
     has_effort: bool
+    # The switch is not enough: the model is sure to think only in a block that is opened for it.
+    needs_opener: bool = False
+    # Nothing stands between the thinking and the closer, which is all that an engine's own budget forces.
+    bare_closer: bool = False
 
 
 class Translation(Struct, kw_only=True):
@@ -67,10 +71,15 @@ def wants_thinking(control: Control) -> bool:
     return bool(control.enabled or control.effort or (control.budget and "budget" in control.names))
 
 
+def asking_fields(control: Control) -> set[str]:
+    """The client's names for the fields that ask for thinking."""
+    return {control.names[one] for one in ("enabled", "effort", "budget") if one in control.names}
+
+
 def _switched(fields: Json, control: Control, dialect: Dialect, can: Abilities, notes: Notes) -> Translation:
     if can.thinks is False:
         if wants_thinking(control):
-            notes.ignored |= {control.names[one] for one in ("enabled", "effort") if one in control.names}
+            notes.ignored |= asking_fields(control)
         # The model's name or template may mislead, and a template ignores what it does not read.
         harmless = can.off if control.enabled is False and dialect.template_switch else None
         return Translation(fields=merged(fields, harmless or {}), thinking=False)
@@ -88,10 +97,10 @@ def _switched(fields: Json, control: Control, dialect: Dialect, can: Abilities, 
     elif wants_thinking(control):
         patch, thinking = can.on or {}, True
         if can.on is None and not can.by_default and not (control.effort and can.has_effort):
-            if "enabled" in control.names:
+            if "enabled" in control.names and not can.needs_opener:
                 notes.ignored.add(control.names["enabled"])
             thinking = None
-    elif not can.by_default and can.thinks:
+    elif not can.by_default and can.thinks and dialect.thinking != "unknown":
         thinking = False
 
     budget = control.budget if dialect.budget_field and thinking is not False else None

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
+from thinkwire.core.answer_filter import AnswerFilter
 from thinkwire.core.caps import Caps
 from thinkwire.core.dialect import Continuation
 from thinkwire.core.errors import ApiError
@@ -13,7 +14,7 @@ from thinkwire.core.jsontext import without
 from thinkwire.core.request import Control, Notes, Request
 from thinkwire.gateway.leg import Leg
 from thinkwire.upstreams.abilities import abilities
-from thinkwire.upstreams.continuation import usable
+from thinkwire.upstreams.continuation import suitable
 from thinkwire.upstreams.faults import broken
 from thinkwire.upstreams.model import Model
 
@@ -21,6 +22,8 @@ Send = Callable[[list[Delta]], Awaitable[None]]
 
 # How engines refuse a continuation. llama.cpp gives a template's failure as 500.
 _REFUSALS = (400, 404, 422, 500)
+# Characters of new thinking, after which another way is tried.
+_MOST_HIDDEN = 200
 # The client is to see those of its own prompt, from the first call.
 _OF_THE_PROMPT = ("prompt_token_ids", "prompt_logprobs", "prompt_text")
 
@@ -47,7 +50,7 @@ async def answer(request: Request, model: Model, caps: Caps, send: Send, legs: l
                 if at == len(ways) or error.status not in _REFUSALS:
                     raise
                 continue
-            answered = await _relay(leg, send)
+            answered = await _relay(leg, send, may_give_up=at < len(ways))
         finally:
             leg.close()
         assert leg.call
@@ -62,8 +65,9 @@ async def _ways(request: Request, model: Model) -> list[Continuation | None]:
     """None is to ask again."""
     if model.stand_in:
         return [None]
-    ways = await usable(request, model)
-    can_switch = (await abilities(model, Control(enabled=False))).off is not None
+    ways = suitable(request, model)
+    can = await abilities(model, Control(enabled=False))
+    can_switch = can.off is not None and not can.needs_opener
     return [None, *ways] if can_switch and not request.thought else [*ways, None]
 
 
@@ -89,21 +93,36 @@ def _asking(request: Request, model: Model, way: Continuation | None) -> Request
     return replace(request, continuation=way, control=control, notes=Notes())
 
 
-async def _relay(leg: Leg, send: Send) -> bool:
+def _filter(leg: Leg) -> AnswerFilter | None:
+    """A grammar leaves no room for a marker, and where messages have headers a tool call needs its own."""
+    model, format = leg.model, leg.model.format
+    if leg.request.constrained or format.headers or format.inline or not model.split:
+        return None
+    return AnswerFilter(format, continued=leg.request.continuation is not None)
+
+
+async def _relay(leg: Leg, send: Send, *, may_give_up: bool) -> bool:
     """Nothing is sent until an answer has begun, so that another way can still be tried."""
     waiting: list[Delta] = []
-    settled = False
+    settled, answer_filter = False, _filter(leg)
     while not leg.abandoned and (deltas := await leg.read()) is not None:
         for delta in deltas:
             for key in _OF_THE_PROMPT if delta.reply_fields else ():
                 (delta.reply_fields or {}).pop(key, None)
+            if answer_filter:
+                delta.answer = answer_filter.feed(delta.answer, last=bool(delta.finish or delta.calls))
+            settled = settled or bool(delta.answer.strip() or delta.calls)
             # More thinking would be over the limit.
             if not delta.thinking or delta.finish:
                 delta.thinking, delta.details = "", None
                 waiting.append(delta)
-        if choice := leg.choices.get(0):
-            # No other way gets past a filter, or past the caller's own limit.
-            settled = choice.answered or (choice.finish not in (None, "stop") and not choice.thought)
+        hidden = answer_filter.hidden if answer_filter else 0
+        if (choice := leg.choices.get(0)) and not settled:
+            # No other way gets past a refusal, a content filter or the caller's own limit.
+            ended = choice.finish not in (None, "stop") and not (choice.thought or hidden)
+            settled = ended or (choice.answered and not choice.answer_chars)
+            if may_give_up and hidden > _MOST_HIDDEN and not settled:
+                return False
         if waiting and settled:
             await send(waiting)
             waiting = []

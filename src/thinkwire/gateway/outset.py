@@ -11,9 +11,10 @@ from thinkwire.core.jsontext import merged
 from thinkwire.core.request import Request
 from thinkwire.core.separate import Separator
 from thinkwire.core.split import infer_opened
-from thinkwire.core.translate import translate
+from thinkwire.core.translate import asking_fields, translate, wants_thinking
 from thinkwire.core.trapped import Trap
 from thinkwire.upstreams.abilities import abilities
+from thinkwire.upstreams.continuation import continued, suitable
 from thinkwire.upstreams.model import Model
 
 
@@ -67,8 +68,8 @@ class Outset:
         """Whether to take `content` for thinking until a closer comes, or the engine shows that it splits."""
         model, request = self.model, self.request
         dialect, format = model.dialect, model.format
-        if model.stand_in:
-            return False
+        if model.stand_in or request.opener:
+            return not model.stand_in
         if model.options.opened is None and (
             dialect.splits or (model.engine_splits and not dialect.accounting)
         ):
@@ -82,15 +83,28 @@ class Outset:
         return closed and infer_opened(format, first.answer)
 
 
+async def _with_opener(request: Request, model: Model) -> Request:
+    if model.prefill(request) or await model.prompt_opens(request):
+        return request
+    for way in () if request.constrained else suitable(request, model):
+        if opened := await continued(request, model, way, None):
+            return replace(opened, opener=way)
+    request.notes.ignored |= asking_fields(request.control)
+    return request
+
+
 async def prepare(request: Request, model: Model) -> Outset:
     dialect = model.dialect
     if model.options.keep_thinking:
         request = replace(request, fields=merged(dialect.keep_thinking, request.fields))
-    spelled = translate(request, dialect, await abilities(model, request.control))
+    can = await abilities(model, request.control)
+    spelled = translate(request, dialect, can)
+    request = replace(request, fields=spelled.fields)
+    if can.needs_opener and wants_thinking(request.control) and request.thought is None:
+        request = await _with_opener(request, model)
     if model.options.strict and request.notes.ignored and request.thought is None:
         problem = f"cannot be obeyed by {request.model!r}, and the gateway is set to be strict"
         raise bad_field(min(request.notes.ignored), problem)
-    request = replace(request, fields=spelled.fields)
     opened = None if dialect.splits and model.options.opened is None else await model.prompt_opens(request)
     last = request.messages[-1] if request.messages else {}
     prefill = text_of(last.get("content")) if last.get("role") == "assistant" and opened is False else ""

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from thinkwire.core import caps as capping
 from thinkwire.core.events import Summary
+from thinkwire.core.jsontext import merged
 from thinkwire.core.request import Request
 from thinkwire.core.translate import Abilities, wants_thinking
 from thinkwire.gateway.answer import Send
@@ -13,8 +14,8 @@ from thinkwire.gateway.summary import combine
 from thinkwire.gateway.turn import Turn, as_choice, one_choice
 from thinkwire.gateway.watch import Grammar
 from thinkwire.upstreams.abilities import abilities
-from thinkwire.upstreams.continuation import usable
-from thinkwire.upstreams.model import Model
+from thinkwire.upstreams.continuation import can_continue
+from thinkwire.upstreams.model import Model, template_input
 
 T = TypeVar("T")
 
@@ -24,10 +25,16 @@ async def run(request: Request, model: Model, send: Send, running: list[Turn] | 
     capping.check_reserve(request)
     capping.apply_zero_budget(request.control, model.options, model.dialect)
     can = await abilities(model, request.control)
+    control = request.control
+    if can.needs_opener and control.enabled is None and (control.max_seconds or control.answer_reserve):
+        control.enabled = True
     # A model that has no switch can still be handed a block that is already closed.
-    unswitchable = request.control.enabled is False and can.thinks and can.off is None
-    skips = bool(unswitchable and await usable(request, model))
+    unswitchable = control.enabled is False and can.thinks and not await _switch_holds(request, model, can)
+    skips = bool(unswitchable and await can_continue(request, model))
     caps = capping.settle(request, model.options, model.dialect, can, skips=skips)
+    if caps.tokens and can.thinks and can.off is None and not await can_continue(request, model):
+        # Asked again, the model would think again. The engine's own close is then the better one.
+        capping.hand_over(caps, request, model.dialect, watches=model.dialect.shows_thinking)
     grammar = _grammar(request, model, can)
 
     # A call can only be cancelled whole, so a choice that may be cut needs its own.
@@ -49,6 +56,16 @@ async def run(request: Request, model: Model, send: Send, running: list[Turn] | 
     return await (asyncio.create_task(turns[0].run()) if request.stream else turns[0].run())
 
 
+async def _switch_holds(request: Request, model: Model, can: Abilities) -> bool:
+    """A template that takes its orders from the messages too is checked on this request's own."""
+    if can.off is None or not (can.needs_opener and can.by_default):
+        return can.off is not None
+    prompt = await model.routes.render(merged(template_input(request), can.off))
+    usual = await model.prompt(can.off)
+    closer = model.format.closers[0]
+    return not (prompt and usual) or prompt.rstrip().endswith(closer) or not usual.rstrip().endswith(closer)
+
+
 def _grammar(request: Request, model: Model, can: Abilities) -> Grammar:
     control = request.control
     thinks = can.thinks and control.enabled is not False and (can.by_default or wants_thinking(control))
@@ -56,6 +73,8 @@ def _grammar(request: Request, model: Model, can: Abilities) -> Grammar:
         return "now"
     if model.options.think_before_schema is not None:
         return "later" if model.options.think_before_schema and capping.can_cut(model.dialect, can) else "now"
+    if can.needs_opener and wants_thinking(control) and model.dialect.continuations:
+        return "later"
     # An engine that parses the thinking also knows to start its grammar after it.
     if model.dialect.splits or model.engine_splits or not model.dialect.continuations:
         return "now"

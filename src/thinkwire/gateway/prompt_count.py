@@ -1,6 +1,7 @@
 """Count a request's prompt without running it."""
 
 from msgspec.json import encode
+from msgspec.structs import replace
 
 from thinkwire.core.events import Json
 from thinkwire.core.history import text_of
@@ -8,11 +9,10 @@ from thinkwire.core.request import Request
 from thinkwire.core.separate import BYTES_PER_TOKEN
 from thinkwire.core.translate import translate
 from thinkwire.upstreams.abilities import abilities
-from thinkwire.upstreams.model import TEMPLATE_FIELDS, Model
+from thinkwire.upstreams.model import Model, template_input
 
 # A guess for an image or a file, whose bytes say nothing of its tokens.
 _ATTACHMENT_TOKENS = 1500
-_RENDERED = (*TEMPLATE_FIELDS, "tools", "continue_final_message")
 
 
 async def count_prompt(request: Request, model: Model) -> tuple[int, str]:
@@ -29,7 +29,7 @@ async def count_prompt(request: Request, model: Model) -> tuple[int, str]:
 
 async def _by_engine(request: Request, model: Model) -> int | None:
     fields = translate(request, model.dialect, await abilities(model, request.control)).fields
-    asked = {"messages": request.messages} | {key: fields[key] for key in _RENDERED if key in fields}
+    asked = template_input(replace(request, fields=fields))
     if size := await model.routes.prompt_size(asked):
         return size
     if not (model.dialect.tokenize or model.vocabulary):

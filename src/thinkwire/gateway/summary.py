@@ -73,6 +73,8 @@ async def add_answers(summary: Summary, leg: Leg, answers: list[list[Usage]], wa
         usage.prompt = await _prompt_tokens(leg, calls, usage.reasoning or 0)
         billed.prompt = 0 if leg.caps.skips else usage.prompt
     usage.completion += sum(call.completion for call in calls)
+    if not (leg.call and leg.call.summary().usage):
+        billed.completion += sum(choice.discarded for choice in leg.choices.values())
     for call in calls + wasted:
         billed.prompt += call.prompt
         billed.completion += call.completion

@@ -164,14 +164,11 @@ class Turn:
                 return []
             limits = {key: left for key in ("max_tokens", "max_completion_tokens") if request.fields.get(key)}
             request.fields |= limits
-        if (
-            (phrase := self._model.options.closing_phrase)
-            and thinking
-            and self._leg.verdicts[index] != "model"
-        ):
-            phrase = phrase if thinking[-1].isspace() else f"\n\n{phrase}"
-            await send([Delta(thinking=phrase)])
+        inline = bool(choice and choice.machine and choice.format.inline and choice.ended_inside)
+        if (phrase := self._caps.phrase) and thinking and self._leg.verdicts[index] != "model":
+            phrase = phrase if thinking[-1].isspace() or phrase[0].isspace() else f"\n\n{phrase}"
+            await send([Delta(answer=phrase) if inline else Delta(thinking=phrase)])
             thinking += phrase
-        if choice and choice.machine and choice.format.inline and choice.ended_inside:
-            await send([Delta(answer=choice.format.closing)])
+        if inline:
+            await send([Delta(answer=self._model.format.closing)])
         return await answer(replace(request, thought=thinking), self._model, self._caps, send, self.legs)

@@ -5,6 +5,7 @@ from typing import Literal
 from thinkwire.core.caps import Caps
 from thinkwire.core.events import Delta, Ending
 from thinkwire.core.loops import LoopDetector
+from thinkwire.core.sentences import SentenceCut
 from thinkwire.core.separate import BYTES_PER_TOKEN, Separator
 from thinkwire.core.stops import StopScanner
 
@@ -28,6 +29,7 @@ class Watch:
         self._chunks = self._bytes = 0
         # An upstream that has the limit gets the chance to keep it: only the token after it is too many.
         self._most = None if caps.tokens is None or caps.native_holds else caps.tokens + caps.native
+        self._sentences = SentenceCut(choice, self._most) if self._most and not caps.native else None
 
     def check(self, deltas: list[Delta], thinking: str) -> Verdict | None:
         """`deltas` are what one upstream delta became, and are changed to what the client may see.
@@ -35,6 +37,8 @@ class Watch:
         `thinking` is what it wrote inside the block, even if that is held back or stays in the answer.
         """
         choice, last = self._choice, deltas[-1]
+        if self._sentences and (choice.answered or choice.closed or last.finish):
+            deltas[:0], self._sentences = self._sentences.release(), None
         if self._grammar == "try" and (choice.thought or choice.answered):
             self._grammar = "now"
             if not (choice.thought or choice.engine_split):
@@ -61,7 +65,11 @@ class Watch:
             self._opener_tokens = min(self._opener_tokens, self._choice.tokens - 1)
         self._chunks += 1
         self._bytes += len(thinking.encode())
-        if self._most is not None and self._spent() >= self._most:
+        spent = self._spent()
+        if self._sentences:
+            self._sentences.step(deltas, thinking, spent)
+        if self._most is not None and spent >= self._most:
+            deltas += self._sentences.cut() if self._sentences else ()
             return self._caps.tokens_are
         return "loop" if self._loops and self._loops.feed(thinking) else None
 
@@ -90,5 +98,6 @@ class Watch:
         return False
 
     def flush(self, out: list[Delta]) -> None:
+        out += self._sentences.release() if self._sentences else ()
         if self._scanner and (held := self._scanner.finish()):
             out.append(Delta(self._choice.choice, answer=held))

@@ -38,7 +38,21 @@ async def _find(model: Model, about_switch: bool, about_effort: bool) -> Abiliti
         )
         # Ollama loads a model in order to render its prompt, which takes too long to wait for.
         has_effort = known or (dialect.template_switch and bool(await _changes_prompt(model, *levels)))
-    return Abilities(thinks=model.thinks, by_default=by_default, on=on, off=off, has_effort=has_effort)
+    needs_opener = model.options.open_block
+    if needs_opener is None:
+        unswitched = on is None and not by_default and bool(dialect.continuations)
+        needs_opener = (
+            format is not None and dialect.thinking == "unknown" and (format.needs_opener or unswitched)
+        )
+    return Abilities(
+        thinks=model.thinks,
+        by_default=by_default,
+        on=on,
+        off=off,
+        has_effort=has_effort,
+        needs_opener=needs_opener and not model.stand_in,
+        bare_closer=not model.format.before_closer,
+    )
 
 
 async def _changes_prompt(model: Model, one: Json, other: Json) -> bool | None:

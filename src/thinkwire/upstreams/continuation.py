@@ -1,84 +1,148 @@
-"""Make a model go on from finished thinking, straight to its answer."""
+"""Write the start of the model's turn for it, byte for byte as the model would: its block, open or closed.
 
+Engines and templates rewrite a last assistant message, and one missing newline can ruin the answer. So a way
+is used only if the engine renders it as the right bytes. An engine that renders nothing has to be trusted.
+"""
+
+from collections.abc import Awaitable, Callable
+
+from msgspec import Struct
 from msgspec.structs import replace
 
 from thinkwire.core.dialect import Continuation
-from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
 from thinkwire.core.format import Format
 from thinkwire.core.request import Request
-from thinkwire.upstreams.model import TEMPLATE_FIELDS, Model
+from thinkwire.upstreams.model import QUESTION, TEMPLATE_FIELDS, Model, template_input
 
 _SAMPLE = "Zebras think twice."
 # The raw route reads these otherwise, or not at all.
 _CHAT_ONLY = ("logprobs", "top_logprobs", "max_completion_tokens", "tools", "tool_choice", *TEMPLATE_FIELDS)
+# How much of the prompt before the thinking is compared. Earlier turns may be rendered otherwise.
+_CONTEXT_CHARS = 24
+
+Render = Callable[[Json], Awaitable[str | None]]
 
 
-async def usable(request: Request, model: Model) -> list[Continuation]:
-    """The dialect's ways that suit this request, less those that the model's template is seen to spoil."""
-    renders = await model.prompt({}) is not None
-    ways = []
-    for way in model.dialect.continuations:
-        if way.form == "raw":
-            # That route parses no tool calls and takes no images.
-            parts = (
-                part
-                for one in request.messages
-                if isinstance(one.get("content"), list)
-                for part in one["content"]
-            )
-            plain = not request.fields.get("tools") and all(
-                isinstance(part, dict) and "text" in part for part in parts
-            )
-            works = renders and plain
-        else:
-            works = not renders or _goes_on(await _sample_prompt(way, model), model.format)
-        if works and (way.with_grammar or not request.constrained):
-            ways.append(way)
-    return ways
+class Block(Struct, frozen=True):
+    """The bytes of a block, in three parts."""
+
+    opening: str
+    thinking: str
+    # Empty while the block stays open.
+    closing: str
 
 
-async def continued(request: Request, model: Model) -> Request:
-    """The request with its `thought` written into it, in the way that it names."""
-    way = request.continuation
-    assert way and request.thought is not None
-    if way.form != "raw":
-        opened = way.after_prompt and bool(await model.prompt_opens(replace(request, continuation=None)))
-        message = _message(way, request.thought, model.format, opened=opened)
-        return replace(request, messages=[*request.messages, message], fields=request.fields | way.body)
+def suitable(request: Request, model: Model) -> list[Continuation]:
+    """The dialect's ways that can carry this request."""
+    parts = (
+        part for one in request.messages if isinstance(one.get("content"), list) for part in one["content"]
+    )
+    # The raw route parses no tool calls and takes no images.
+    plain = not request.fields.get("tools") and all(
+        isinstance(part, dict) and "text" in part for part in parts
+    )
+    return [
+        way
+        for way in model.dialect.continuations
+        if (way.form != "raw" or (plain and model.routes.renders))
+        and (way.with_grammar or not request.constrained)
+    ]
 
-    template = {key: request.fields[key] for key in TEMPLATE_FIELDS if key in request.fields}
-    prompt = await model.routes.render_as_given({"messages": request.messages} | template)
-    opened = bool(await model.prompt_opens(replace(request, continuation=None)))
-    text = _block(request.thought, model.format, opened=opened)
-    rest = await model.routes.tokenize(text) if isinstance(prompt, list) else text
-    if prompt is None or rest is None:
-        raise ApiError(400, "The engine did not render the prompt.")
-    fields = {key: value for key, value in request.fields.items() if key not in _CHAT_ONLY}
-    # Left out, vLLM's limit on this route is 16 tokens.
+
+async def can_continue(request: Request, model: Model) -> bool:
+    """Whether a way is seen to work on a sample. R1's template deletes the thinking."""
+    sample, block = Request(model=request.model, messages=QUESTION), _block(model.format, _SAMPLE)
+    for way in suitable(request, model):
+        if way.form == "raw" or await _as_message(sample, model, way, block, model.prompt, whole=False):
+            return True
+    return False
+
+
+async def continued(
+    request: Request, model: Model, way: Continuation, thinking: str | None
+) -> Request | None:
+    """The request with `thinking` in a closed block, or without it an open one. None if the way spoils it."""
+    block = _block(model.format, thinking)
+    if way.form == "raw":
+        return await _as_prompt(request, model, way, block)
+    whole = any(other.form == "raw" for other in suitable(request, model))
+    return await _as_message(request, model, way, block, model.routes.render, whole=whole)
+
+
+def _block(format: Format, thinking: str | None) -> Block:
+    opening = format.block("", closed=False)
+    if thinking is None:
+        return Block(opening, "", "")
+    return Block(opening, thinking.removeprefix(format.after_opener).rstrip(), format.closing)
+
+
+async def _as_message(
+    request: Request, model: Model, way: Continuation, block: Block, render: Render, *, whole: bool
+) -> Request | None:
+    """Unless `whole`, the last whitespace may be missing. Some templates trim it, and the model writes it."""
+    prompt = await render(template_input(request))
+    before, block = ("", block) if prompt is None else _after(prompt, model.format, block)
+    if way.form != "inline":
+        block, message = await _in_field(model, way, block, seen=prompt is not None)
+    else:
+        opened = way.after_prompt and await model.prompt_opens(replace(request, continuation=None))
+        message = {"content": ("" if opened else block.opening) + block.thinking + block.closing}
+    written = _with_message(request, way, message, closed=bool(block.closing))
+    if prompt is None:
+        return written
+    wanted = before[-_CONTEXT_CHARS:] + block.opening + block.thinking + block.closing
+    rendered = await render(template_input(written)) or ""
+    return written if rendered.endswith(wanted if whole else (wanted, wanted.rstrip())) else None
+
+
+def _after(prompt: str, format: Format, block: Block) -> tuple[str, Block]:
+    """The prompt without any block that it starts, and the block with the prompt's own opening."""
+    before, opener, rest = prompt.rpartition(format.openers[0].rstrip())
+    if opener and not rest.strip() and format.opened_by(prompt):
+        return before, replace(block, opening=opener + rest)
+    return before if opener and rest.split() == format.closing.split() else prompt, block
+
+
+async def _in_field(model: Model, way: Continuation, block: Block, *, seen: bool) -> tuple[Block, Json]:
+    """The engine writes the markers around the field. What it leaves out goes in the field and after it."""
+    closed, format = bool(block.closing), model.format
+    sample = _with_message(Request(model="", messages=QUESTION), way, {way.form: _SAMPLE}, closed=closed)
+    rendered = await model.prompt(template_input(sample)) if seen else None
+    if rendered is None:
+        lead, trail, content = "", format.before_closer if closed else "", ""
+    else:
+        head, _, tail = rendered.rpartition(_SAMPLE)
+        lead = block.opening[len(block.opening.rstrip()) + len(head) - len(head.rstrip()) :]
+        trail, _, content = block.closing.partition(tail) if tail else ("", "", "")
+    # llama.cpp leaves out a turn that is all empty. It reads no content while the block is open.
+    if not (lead or block.thinking or trail or content):
+        block, content = (replace(block, thinking=" "), "") if closed else (block, " ")
+    return block, {"content": content, way.form: lead + block.thinking + trail}
+
+
+def _with_message(request: Request, way: Continuation, message: Json, *, closed: bool) -> Request:
     return replace(
-        request, fields=fields | way.body | {"prompt": prompt + rest, "max_tokens": request.max_tokens}
+        request,
+        messages=[*request.messages, {"role": "assistant", "content": ""} | message | way.message],
+        fields=request.fields | way.body | ({} if closed else way.body_if_open),
     )
 
 
-def _message(way: Continuation, thinking: str, format: Format, *, opened: bool = False) -> Json:
-    if way.form == "inline":
-        return {"role": "assistant", "content": _block(thinking, format, opened=opened)} | way.message
-    # llama.cpp leaves out a turn that is all empty.
-    return {"role": "assistant", "content": "", way.form: thinking or " "} | way.message
-
-
-def _block(thinking: str, format: Format, *, opened: bool) -> str:
-    block = format.block(thinking)
-    return block.removeprefix(format.block("", closed=False)) if opened else block
-
-
-async def _sample_prompt(way: Continuation, model: Model) -> str | None:
-    messages = [{"role": "user", "content": "Hi"}, _message(way, _SAMPLE, model.format)]
-    return await model.prompt({"messages": messages} | way.body)
-
-
-def _goes_on(prompt: str | None, format: Format) -> bool:
-    """Whether only its closing follows the thinking. R1's template deletes it, and others end the turn."""
-    _, found, rest = (prompt or "").rpartition(_SAMPLE)
-    return bool(found) and "".join(rest.split()) in ("".join(format.closing.split()), *format.closers)
+async def _as_prompt(request: Request, model: Model, way: Continuation, block: Block) -> Request | None:
+    given = await model.routes.render_as_given(template_input(request))
+    prompt = await model.routes.detokenize(given) if isinstance(given, list) else given
+    if not isinstance(prompt, str):
+        return None
+    before, block = _after(prompt, model.format, block)
+    text = before + block.opening + block.thinking + block.closing
+    if isinstance(given, list):
+        # The engine's own ids are kept, since their text may be tokenized otherwise.
+        ids = await model.routes.tokenize(text[len(prompt) :]) if text.startswith(prompt) else None
+        if ids is None:
+            return None
+        given += ids
+    fields = {key: value for key, value in request.fields.items() if key not in _CHAT_ONLY} | way.body
+    # Left out, vLLM's limit on this route is 16 tokens.
+    fields |= {"prompt": given if isinstance(given, list) else text, "max_tokens": request.max_tokens}
+    return replace(request, fields=fields)

@@ -27,7 +27,10 @@ async def dial(request: Request, model: Model, *, stream: bool, optional: set[st
         led = lead(request)
         return StandInCall(await _dial(led.request, model, stream=True, optional=optional), led)
     if request.continuation:
-        request = await continued(request, model)
+        written = await continued(request, model, request.continuation, request.thought)
+        if written is None:
+            raise ApiError(400, "The chat template does not keep the model's own bytes around its thinking.")
+        request = written
     elif request.thought is not None:
         request = replace(request, messages=with_notes(request.messages, request.thought))
     return await _dial(request, model, stream=stream, optional=optional)

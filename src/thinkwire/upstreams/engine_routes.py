@@ -20,6 +20,10 @@ class EngineRoutes:
         self._model = model
         self.available = dialect.identify is not None
 
+    @property
+    def renders(self) -> bool:
+        return self._dialect.render is not None
+
     async def template(self) -> str | None:
         return await self._ask(self._dialect.template, str)
 

@@ -16,6 +16,7 @@ from thinkwire.core.translate import Abilities
 from thinkwire.core.vocabulary import Vocabulary
 from thinkwire.profiles.detect import detect_format
 from thinkwire.profiles.formats import FORMATS
+from thinkwire.profiles.template import read_template
 from thinkwire.upstreams.client import Client
 from thinkwire.upstreams.engine_routes import EngineRoutes
 from thinkwire.upstreams.memo import Memo
@@ -24,8 +25,16 @@ from thinkwire.upstreams.upstream import KNOWLEDGE_SECONDS
 # For a model that is not known to think: only an output that starts with the tag has a block.
 UNKNOWN_FORMAT = replace(FORMATS["think"], plain_markers=False)
 NO_PARSER = "none"
-_QUESTION = [{"role": "user", "content": "Hi"}]
+QUESTION = [{"role": "user", "content": "Hi"}]
 TEMPLATE_FIELDS = ("chat_template_kwargs", "reasoning_effort", "add_generation_prompt")
+
+
+def template_input(request: Request) -> Json:
+    """What of a request its prompt is rendered from."""
+    keys = (*TEMPLATE_FIELDS, "tools", "continue_final_message")
+    return {"messages": request.messages} | {
+        key: request.fields[key] for key in keys if key in request.fields
+    }
 
 
 @dataclass(kw_only=True)
@@ -63,7 +72,7 @@ class Model:
             template = await self.prompt({})
         self.format_name = parser or self.dialect.format or detect_format(self.name, template)
         if self.format_name:
-            self.format = find_format(self.format_name)
+            self.format = read_template(find_format(self.format_name), template)
         markers = self.format.openers + self.format.closers + self.format.tool_markers
         found = await asyncio.gather(*map(self.tokenize, markers))
         self.marker_ids = {marker: ids for marker, ids in zip(markers, found, strict=True) if ids}
@@ -71,12 +80,13 @@ class Model:
         self.closer_ids = {ids[0] for ids in closers if len(ids) == 1}
         if self.dialect.thinking != "unknown":
             self.thinks = self.dialect.thinking != "never"
-        elif thinks is not None and not parser:
-            self.thinks = thinks
-        elif self.format_name:
+        elif thinks or self.format_name:
             self.thinks = True
-        elif template is not None and not self.closer_ids:
+        elif thinks is False or (template is not None and not self.closer_ids):
             self.thinks = False
+        if thinks is False:
+            # The engine then neither splits the thinking nor takes a switch, whatever the model can do.
+            self.dialect = replace(self.dialect, splits=False, on=False, off=False, effort_field="")
 
     @property
     def full_name(self) -> str:
@@ -101,8 +111,8 @@ class Model:
 
     async def prompt_opens(self, request: Request) -> bool | None:
         """Whether this request's prompt ends inside a block, if that can be known."""
-        if request.continuation:
-            return False
+        if request.continuation or request.opener:
+            return request.continuation is None
         if (last := self.prefill(request)) and isinstance(last.get("content"), str):
             return self.format.opened_by(last["content"])
         if self.options.opened is not None:
@@ -117,13 +127,12 @@ class Model:
         return None if prompt is None else self.format.opened_by(prompt)
 
     async def prompt_size(self, request: Request) -> int | None:
-        fields = {key: request.fields[key] for key in (*TEMPLATE_FIELDS, "tools") if key in request.fields}
-        return await self.routes.prompt_size({"messages": request.messages} | fields)
+        return await self.routes.prompt_size(template_input(request))
 
     async def prompt(self, fields: Json) -> str | None:
         """A short question as the template renders it with these request fields."""
         if self.dialect.render is None:
             return None
         return await self._prompts.get(
-            encode(fields), lambda: self.routes.render({"messages": _QUESTION} | fields)
+            encode(fields), lambda: self.routes.render({"messages": QUESTION} | fields)
         )

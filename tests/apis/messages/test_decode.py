@@ -18,6 +18,8 @@ THEIRS = [
     {"type": "thinking", "thinking": "Hmm.", "signature": "EqQB"},
     {"type": "redacted_thinking", "data": "EmwK"},
 ]
+# With these the engine is given the budget, and so shows it.
+OWN_BUDGET = {"model": "GLM-4.7", "closing_phrase": ""}
 
 
 def text(words):
@@ -137,7 +139,7 @@ def test_a_last_assistant_message_is_continued(caller, upstream):
     ],
 )
 def test_what_switches_the_thinking(caller, upstream, fields, switch, budget):
-    caller()(**fields)
+    caller(**OWN_BUDGET)(**fields)
     sent = upstream.sent[0]
     assert sent.get("chat_template_kwargs", {}).get("enable_thinking") is switch
     assert (sent.get("thinking_token_budget"), sent.get("thinking")) == (budget, None)
@@ -145,7 +147,7 @@ def test_what_switches_the_thinking(caller, upstream, fields, switch, budget):
 
 def test_a_system_message_changes_the_effort(caller, upstream):
     change = {"role": "system", "content": [], "output_config": {"effort": "low"}}
-    caller()([*HELLO, change], output_config={"effort": "high"})
+    caller(**OWN_BUDGET)([*HELLO, change], output_config={"effort": "high"})
     assert (upstream.sent[0]["thinking_token_budget"], upstream.sent[0]["messages"]) == (1024, HELLO)
 
 

@@ -265,7 +265,7 @@ def test_a_deadline_cuts_the_thinking_and_asks_again_without_it(client, upstream
         return events(message([TEXT])) if off else [*events(message([THOUGHT]))[:6], HANG]
 
     upstream.routes[Messages.path] = slow
-    reply = client.chat(OPUS, stream=stream, reasoning={"max_seconds": 0.2})
+    reply = client.chat(OPUS, stream=stream, reasoning={"max_seconds": 0.2, "closing_phrase": ""})
     assert (reply.thinking, reply.answer, reply.ended) == (THOUGHT["thinking"], TEXT["text"], "time")
     assert (reply.count[1], reply.usage["prompt_tokens"]) == ("estimate", 40)
     assert THOUGHT["thinking"] in upstream.sent[1]["messages"][-1]["content"][-1]["text"]

@@ -249,7 +249,7 @@ def test_a_budget_is_watched_on_a_server_that_shows_its_thinking(client, upstrea
     upstream.routes[Responses.path] = slow(
         reasoning([], None) | {"content": [{"type": "reasoning_text", "text": text}]}
     )
-    reply = client.chat("responses/m", stream=stream, thinking_token_budget=18)
+    reply = client.chat("responses/m", stream=stream, reasoning={"max_tokens": 18, "closing_phrase": ""})
     assert (reply.thinking, reply.answer, reply.ended) == (text[:72], "There are 14.", "budget")
 
 

@@ -7,9 +7,9 @@ from thinkwire.core.errors import ApiError
 from thinkwire.core.vocabulary import Vocabulary
 from thinkwire.gateway.doctor.fixes import upstream_lines
 from thinkwire.gateway.doctor.pick import pick_model
-from thinkwire.gateway.doctor.probes import Probes
+from thinkwire.gateway.doctor.probes import Probes, first_reply
 from thinkwire.gateway.doctor.report import CHECKS, Finding, Report
-from thinkwire.gateway.doctor.requests import WHOLE, ask_once, question, with_options
+from thinkwire.gateway.doctor.requests import TIMEOUT_SECONDS, Asker, TooSlow, with_options
 from thinkwire.gateway.plan import EMBEDDED, UpstreamPlan, embedded_engine, plan_upstreams
 from thinkwire.gateway.router import Router
 from thinkwire.gateway.settings import Settings
@@ -19,16 +19,27 @@ from thinkwire.upstreams.embedded.engine import Engine
 from thinkwire.upstreams.upstream import Upstream
 
 _MAX_DETAIL = 400
+_MORE_TIME = "If the engine is only slow, raise --timeout."
 
 
-def examine(settings: Settings, names: Sequence[str], show: Callable[[Report], None]) -> None:
-    """Report on the named models, or else on one of each upstream, as soon as each is done."""
+def examine(
+    settings: Settings,
+    names: Sequence[str],
+    show: Callable[[Report], None],
+    *,
+    timeout: float = TIMEOUT_SECONDS,
+    begins: Callable[[str], None] = lambda step: None,
+) -> None:
+    """Report on the named models, or else on one of each upstream, as soon as each is done.
+
+    Each request has `timeout` seconds. `begins` is told of each step.
+    """
     dialects = DialectTable(settings.dialects)
     plans = plan_upstreams(settings, dialects)
     vocabularies = load_vocabularies(settings)
 
     async def run(engine: Engine | None) -> None:
-        doctor = _Doctor(settings, dialects, plans, engine, vocabularies)
+        doctor = _Doctor(settings, dialects, plans, engine, vocabularies, Asker(timeout), begins)
         try:
             for target in dict.fromkeys(names) or doctor.router.upstreams.values():
                 show(await doctor.report(target))
@@ -47,7 +58,11 @@ class _Doctor:
         plans: Mapping[str, UpstreamPlan],
         engine: Engine | None,
         vocabularies: Mapping[str, Vocabulary],
+        asker: Asker,
+        begins: Callable[[str], None],
     ) -> None:
+        self._asker = asker
+        self._begins = begins
         self.router = Router(settings, engine, vocabularies)
         self._settings = settings
         self._dialects = dialects
@@ -72,18 +87,33 @@ class _Doctor:
         report.model = name or await self._pick(upstream)
         # A strict gateway would refuse the very requests that show what is not obeyed.
         model = with_options(await self.router.model(f"{upstream.name}/{report.model}"), {"strict": False})
-        first = await ask_once(question(model, WHOLE), model)
+        self._begins(f"{model.full_name}: thinking")
+        try:
+            first = await first_reply(model, self._asker)
+        except TooSlow as error:
+            if not (await upstream.identity()).confirmed and name:
+                raise  # Nothing at all has come from it.
+            report.checks |= {"reachable": Finding("ok", "yes"), "thinking": _failed(error)}
+            return
         report.checks["reachable"] = Finding("ok", "yes")
 
-        probes = Probes(model, first)
+        probes = Probes(model, first, self._asker)
         report.checks |= {"format": await probes.format(), "thinking": await probes.thinking()}
         if not first.thought or report.checks["format"].status == "miss":
             return
-        for probe in (probes.count, probes.switch, probes.history, probes.continuation):
+        for probe in (
+            probes.count,
+            probes.switch,
+            probes.system,
+            probes.history,
+            probes.continuation,
+            probes.cut,
+        ):
+            self._begins(f"{model.full_name}: {probe.__name__}")
             try:
                 report.checks[probe.__name__] = await probe()
             except ApiError as error:
-                report.checks[probe.__name__] = Finding("miss", "error", f"{error.status}: {error}")
+                report.checks[probe.__name__] = _failed(error)
 
     async def _dialect(self, upstream: Upstream) -> Finding:
         name, confirmed = await upstream.identity()
@@ -116,6 +146,8 @@ class _Doctor:
             return Finding("miss", "key refused", detail, "Put a valid key in this variable.", config)
         if error.code == "upstream_unreachable":
             fix = f"Start the server, or correct its address with --upstream {name}=URL."
+        elif isinstance(error, TooSlow):
+            fix = _MORE_TIME
         elif error.status == 429 or (error.status >= 500 and error.code != "upstream_invalid_reply"):
             fix = "The upstream is busy or failing. Try again later."
         else:
@@ -123,6 +155,12 @@ class _Doctor:
                 f"Check the address in --upstream {name}=URL, or name a model: thinkwire doctor {name}/MODEL"
             )
         return Finding("miss", "no", detail, fix)
+
+
+def _failed(error: ApiError) -> Finding:
+    if isinstance(error, TooSlow):
+        return Finding("miss", "too slow", str(error), _MORE_TIME)
+    return Finding("miss", "error", f"{error.status}: {error}")
 
 
 def _shortened(text: str) -> str:

@@ -5,17 +5,18 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from thinkwire.core.answer_filter import AnswerFilter
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
 from thinkwire.gateway.doctor.fixes import dialect_lines, engine_fix, option_lines
 from thinkwire.gateway.doctor.report import Finding
 from thinkwire.gateway.doctor.requests import (
+    SHORT,
     START,
     THINKING,
     WHOLE,
+    Asker,
     Reply,
-    ask,
-    ask_once,
     hosted,
     question,
     refused,
@@ -25,7 +26,7 @@ from thinkwire.gateway.doctor.requests import (
 )
 from thinkwire.profiles.detect import detect_format
 from thinkwire.profiles.formats import FORMATS
-from thinkwire.upstreams.continuation import usable
+from thinkwire.upstreams.continuation import suitable
 from thinkwire.upstreams.model import Model
 
 # A word is at least a token. Half of that allows for what a template adds to, or trims from, either prompt.
@@ -41,12 +42,24 @@ _SWITCHES: tuple[tuple[Json, Json], ...] = (
 )
 _OWN_SWITCH: Json = {"controls_as_sent": False, "template_switch": False}
 _HISTORY_FORMS = ("reasoning_content", "reasoning", "inline")
+_CUT_AT = 8
+_ALOUD = re.compile(r"\b(Okay|Wait|Hmm|Let me (think|check|verify))\b")
+
+
+async def first_reply(model: Model, asker: Asker) -> Reply:
+    """The reply to the question, with thinking on. It runs to its end only if its start shows too little."""
+    reply = await asker.ask_once(question(model, SHORT), model)
+    separated = reply.thinking and (model.engine_splits or model.stand_in or await model.prompt({}))
+    if reply.finish == "length" and not (separated or model.thinks is False or hosted(model)):
+        return await asker.ask_once(question(model, WHOLE), model)
+    return reply
 
 
 class Probes:
     """`first` is the model's reply to the question, with thinking on. Each check is a method."""
 
-    def __init__(self, model: Model, first: Reply) -> None:
+    def __init__(self, model: Model, first: Reply, asker: Asker) -> None:
+        self._asker = asker
         self._model = model
         self._first = first
         self._inline = bool(first.thinking) and not (model.engine_splits or model.stand_in)
@@ -163,7 +176,9 @@ class Probes:
         return self._inline and self._model.dialect.render is None
 
     async def _switched_off(self, model: Model) -> Reply:
-        return await ask(question(model, WHOLE if self._sees_only_closer else START, think=False), model)
+        return await self._asker.ask(
+            question(model, WHOLE if self._sees_only_closer else START, think=False), model
+        )
 
     def _shows_thinking(self, reply: Reply) -> bool:
         closed = any(closer in reply.answer for closer in self._model.format.closers)
@@ -176,6 +191,27 @@ class Probes:
             if not refused(error):
                 raise
             return False
+
+    async def system(self) -> Finding:
+        """Some templates ask for thinking in their default system prompt, which a request's own replaces."""
+        model = self._model
+        if hosted(model) or model.dialect.controls_as_sent or model.stand_in:
+            return Finding("skipped", "not needed")
+        reply = await self._beside_system(model)
+        if self._shows_thinking(reply):
+            return Finding("ok", "thinks")
+        detail = "Asked to think, the model did not, because the request had a system prompt."
+        if reply.ignored:
+            return Finding("note", "no thinking", f"{detail} A header tells clients so.")
+        keys = {"open_block": True}
+        if (await self._beside_system(with_options(model, keys))).thought:
+            return Finding("miss", "no thinking", detail, config=option_lines(model, keys))
+        return Finding("miss", "no thinking", detail, "Ask for thinking in the system prompt itself.")
+
+    async def _beside_system(self, model: Model) -> Reply:
+        request = question(model, START)
+        request.messages.insert(0, {"role": "system", "content": "Be brief."})
+        return await self._asker.ask(request, model)
 
     async def history(self) -> Finding:
         model, dialect = self._model, self._model.dialect
@@ -203,14 +239,14 @@ class Probes:
         """Raises the upstream's refusal if the turn is refused in every form."""
         model, refusal = self._model, None
         try:
-            growth = await _growth(model, tools)
+            growth = await self._growth(model, tools)
         except ApiError as error:
             if not refused(error):
                 raise
             refusal = error
             # If it is also refused with no thinking at all, the form is not at fault.
             bare = with_dialect(model, {"history": ()})
-            await ask(tool_turn(bare, "", tools=tools), bare)
+            await self._asker.ask(tool_turn(bare, "", tools=tools), bare)
         else:
             if growth is None:
                 return Finding("note", "unknown", "The upstream does not count the prompt.")
@@ -223,7 +259,7 @@ class Probes:
         detail = f"Earlier thinking is refused: {refusal}" if refusal else "The prompt did not grow by it."
         for other, config in _other_ways_to_carry(model):
             with suppress(ApiError):
-                if (await _growth(other, tools) or 0) >= _LEAST_GROWTH:
+                if (await self._growth(other, tools) or 0) >= _LEAST_GROWTH:
                     return Finding("miss", value, detail, config=config)
         if refusal:
             return Finding("miss", value, detail, config=dialect_lines(model, {"history": ()}))
@@ -238,9 +274,9 @@ class Probes:
             )
         request = replace(question(model, START), thought=THINKING)
         problem = "The chat template deletes a last turn's thinking."
-        for way in [None] if model.stand_in else await usable(request, model):
+        for way in [None] if model.stand_in else suitable(request, model):
             try:
-                reply = await ask_once(replace(request, continuation=way), model)
+                reply = await self._asker.ask_once(replace(request, continuation=way), model)
             except ApiError as error:
                 # A raw route may be missing, and llama.cpp gives a template's failure as 500.
                 if not (refused(error) or error.status in (404, 500)):
@@ -250,6 +286,8 @@ class Probes:
             growth = reply.prompt_tokens - self._first.prompt_tokens
             if reply.thinking or not reply.answer:
                 problem = "The model thought again." if reply.thinking else "No answer came."
+            elif AnswerFilter(model.format, continued=True).feed(reply.answer, last=True) != reply.answer:
+                problem = f"The answer has a marker or a role header: {reply.answer!r}"
             elif not reply.prompt_tokens:
                 return Finding(
                     "note", "unknown", "An answer came, but the upstream does not count the prompt."
@@ -263,11 +301,31 @@ class Probes:
         fix = "Have the gateway ask again instead."
         return Finding("miss", "fails", problem, fix, dialect_lines(model, {"continuations": ()}))
 
+    async def cut(self) -> Finding:
+        model = self._model
+        if hosted(model) or not self._first.thinking:
+            return Finding("skipped", "not needed")
+        reply = await self._asker.ask(
+            question(model, _CUT_AT + SHORT // 2), with_options(model, {"budget": _CUT_AT})
+        )
+        thought = reply.summary.thought
+        if thought and thought.tokens > _CUT_AT and thought.ended != "budget":
+            return Finding("note", "no limit", "The thinking cannot be cut. A header tells clients so.")
+        if thought is None or thought.ended == "model":
+            return Finding("note", "not reached", "The thinking ended before its budget.")
+        if not reply.answer:
+            return Finding("miss", "no answer", fix=engine_fix(model, "continuation"))
+        if _ALOUD.search(reply.answer):
+            detail = f"The answer goes on thinking: {reply.answer!r}"
+            return Finding("note", "thinks aloud", detail, "Try another `closing_phrase`.")
+        return Finding("ok", "clean", f"After {thought.tokens} tokens it answered {reply.answer!r}")
 
-async def _growth(model: Model, tools: bool) -> int | None:
-    """The tokens that long thinking adds over one word. With none at all, some providers refuse the turn."""
-    short, long = [await ask(tool_turn(model, text, tools=tools), model) for text in ("Count.", THINKING)]
-    return long.prompt_tokens - short.prompt_tokens if short.prompt_tokens else None
+    async def _growth(self, model: Model, tools: bool) -> int | None:
+        """The tokens that long thinking adds over one word. With none, some providers refuse the turn."""
+        short, long = [
+            await self._asker.ask(tool_turn(model, text, tools=tools), model) for text in ("Count.", THINKING)
+        ]
+        return long.prompt_tokens - short.prompt_tokens if short.prompt_tokens else None
 
 
 def _other_ways_to_carry(model: Model) -> list[tuple[Model, str]]:

@@ -4,7 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-CHECKS = ("reachable", "dialect", "format", "thinking", "count", "switch", "history", "continuation")
+CHECKS = (
+    *("reachable", "dialect", "format", "thinking", "count"),
+    *("switch", "system", "history", "continuation", "cut"),
+)
 
 
 class Finding(Struct, omit_defaults=True):

@@ -2,8 +2,7 @@
 
 import asyncio
 import dataclasses
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,11 +17,11 @@ from thinkwire.gateway.leg import Leg
 from thinkwire.gateway.summary import summarize
 from thinkwire.upstreams.model import Model
 
-# Limits on a reply: one that is to reach its answer, and one of which only the start matters.
-WHOLE, START = 512, 16
+# Limits on a reply: one that is to reach its answer, one that is to show how it thinks, and a mere start.
+WHOLE, SHORT, START = 512, 48, 16
 # Providers refuse a limit below their least budget for thinking, which is up to 1,024.
 _HOSTED_LIMIT = 2048
-_SECONDS = 180
+TIMEOUT_SECONDS = 180
 
 _QUESTION = "I have 17 pens and give away 8. How many are left?"
 THINKING = (
@@ -109,30 +108,49 @@ def tool_turn(model: Model, thinking: str, *, tools: bool) -> Request:
     return request
 
 
-async def ask(request: Request, model: Model) -> Reply:
-    """Through the whole pipeline, with no store."""
-    deltas: list[Delta] = []
-
-    async def send(batch: list[Delta]) -> None:
-        deltas.extend(batch)
-
-    async with _deadline(model):
-        request.messages = await Carrier(request, model, None, b"").repaired_history()
-        summary = await pipeline.run(request, model, send)
-    return _reply(request, deltas, summary)
+class TooSlow(ApiError):
+    """The upstream gave no text in the time that a probe has."""
 
 
-async def ask_once(request: Request, model: Model) -> Reply:
-    """In one call, so that no second try hides what the upstream did."""
-    leg, deltas = Leg(request, model), []
-    try:
-        async with _deadline(model):
-            await leg.start(stream=True)
-            while (batch := await leg.read()) is not None:
-                deltas += batch
-    finally:
-        leg.close()
-    return _reply(request, deltas, await summarize(leg))
+class Asker:
+    """Sends requests that each have `seconds`."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+
+    async def ask(self, request: Request, model: Model) -> Reply:
+        """Through the whole pipeline, with no store."""
+        deltas: list[Delta] = []
+
+        async def send(batch: list[Delta]) -> None:
+            deltas.extend(batch)
+
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._seconds):
+                request.messages = await Carrier(request, model, None, b"").repaired_history()
+                summary = await pipeline.run(request, model, send)
+                return _reply(request, deltas, summary)
+        raise self._too_slow(model)
+
+    async def ask_once(self, request: Request, model: Model) -> Reply:
+        """In one call, so that no second try hides what the upstream did. A slow reply is taken as it is."""
+        leg, deltas = Leg(request, model), []
+        try:
+            async with asyncio.timeout(self._seconds):
+                await leg.start(stream=True)
+                while (batch := await leg.read()) is not None:
+                    deltas += batch
+        except TimeoutError:
+            if not any(delta.thinking or delta.answer for delta in deltas):
+                raise self._too_slow(model) from None
+            deltas.append(Delta(finish="length"))
+        finally:
+            leg.close()
+        return _reply(request, deltas, await summarize(leg))
+
+    def _too_slow(self, model: Model) -> TooSlow:
+        problem = f"did not finish a short reply in {self._seconds:g} seconds"
+        return TooSlow(504, f"The upstream {model.client.name!r} {problem}.", code="upstream_timeout")
 
 
 def _reply(request: Request, deltas: list[Delta], summary: Summary) -> Reply:
@@ -143,13 +161,3 @@ def _reply(request: Request, deltas: list[Delta], summary: Summary) -> Reply:
         summary,
         bool(request.notes.ignored),
     )
-
-
-@asynccontextmanager
-async def _deadline(model: Model) -> AsyncIterator[None]:
-    try:
-        async with asyncio.timeout(_SECONDS):
-            yield
-    except TimeoutError:
-        message = f"The upstream {model.client.name!r} did not finish a short reply in {_SECONDS} seconds."
-        raise ApiError(504, message, code="upstream_timeout") from None

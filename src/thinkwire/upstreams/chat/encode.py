@@ -11,7 +11,7 @@ def encode_request(request: Request, model: Model, *, stream: bool, optional: se
     """`optional` names fields of the request that are ours too."""
     dialect, fields = model.dialect, request.fields
     body = {"model": model.name, "messages": request.messages} | fields
-    path, way = "chat/completions", request.continuation
+    path, way = "chat/completions", request.continuation or request.opener
     if way and way.form == "raw":
         path = "completions"
         del body["messages"]

@@ -19,7 +19,7 @@ _ANSWER_LEAD = "In short,"
 # What the second request adds to the prompt, beside the thinking.
 CLOSING = f"\n</think>\n\n{_ANSWER_LEAD}"
 # Left alone, it rambles or repeats itself.
-OPTIONS = {"budget": 96, "max_budget": 512}
+OPTIONS = {"budget": 96, "max_budget": 512, "closing_phrase": ""}
 # It makes up closing tags.
 _STOPS = ["</", "<think"]
 _FOR_THE_ANSWER = ("stop", "response_format", "tools", "tool_choice", "grammar", "json_schema")

@@ -1,0 +1,100 @@
+"""The bytes that an engine gets when thinkwire opens or closes the block."""
+
+import pytest
+
+from tests.support.scripted import DONE, HANG, chunk, event
+
+TURN = "<|im_start|>assistant\n"
+SYSTEM = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]
+TOOLS = [{"type": "function", "function": {"name": "f"}}]
+CUT = {"max_tokens": 2, "closing_phrase": "So:"}
+ANSWERS = [chunk({"content": "Tokyo"}, "stop"), DONE]
+THINKS = [chunk({"reasoning_content": "Okay"}), chunk({"reasoning_content": " then"}), HANG]
+
+
+@pytest.fixture
+def llamacpp(upstream, through):
+    """Starts a gateway before a llama.cpp that writes `markers` around a last turn's thinking."""
+
+    def start(markers=("<think>", "</think>"), trims=False, **settings):
+        def render(body):
+            *_, last = messages = body["messages"]
+            said = "".join(one["content"] for one in messages if one["role"] != "assistant")
+            off = (
+                body.get("chat_template_kwargs", {}).get("enable_thinking") is False and "/think" not in said
+            )
+            if last["role"] != "assistant":
+                return said + TURN + ("<think>\n\n</think>\n" if off else "")
+            opener, closer = markers or ("", "")
+            thinking = last.get("reasoning_content", "") if markers else ""
+            rest = closer + last["content"] if body["continue_final_message"] == "content" else ""
+            return said + TURN + opener + (thinking.strip() if trims else thinking) + rest
+
+        def generate(body):
+            prompts.append(prompt := body.get("prompt") or render(body))
+            if "prompt" in body and "</think>" in prompt:
+                return [event({"choices": [{"index": 0, "text": "Tokyo", "finish_reason": "stop"}]}), DONE]
+            return THINKS if prompt.rstrip().endswith("<think>") else ANSWERS
+
+        prompts = []
+        upstream.routes["/props"] = {"default_generation_settings": {}}
+        upstream.routes["/apply-template"] = lambda body: {"prompt": render(body)}
+        upstream.routes["/v1/completions"] = upstream.routes["/v1/chat/completions"] = generate
+        return through("llamacpp", **settings), prompts
+
+    return start
+
+
+@pytest.mark.parametrize(
+    ("engine", "raw"),
+    [
+        ({}, False),
+        ({"markers": ("<think>\n", "\n</think>\n")}, False),
+        ({"markers": None}, False),
+        ({"trims": True}, True),
+        ({"markers": ("<think>\n", "\n</think>\n\n")}, True),
+    ],
+)
+def test_the_block_is_opened_and_closed_in_the_models_own_bytes(upstream, llamacpp, engine, raw):
+    gateway, prompts = llamacpp(**engine)
+    reply = gateway.chat("llamacpp/SmolLM3-3B", SYSTEM, reasoning=CUT)
+    assert [prompt.rpartition(TURN)[2] for prompt in prompts] == [
+        "<think>\n",
+        "<think>\nOkay then\n\nSo:\n</think>\n",
+    ]
+    assert (reply.answer, reply.headers["thinkwire-ignored"], "prompt" in upstream.sent[1]) == (
+        "Tokyo",
+        None,
+        raw,
+    )
+
+
+def test_a_wrapper_is_opened_too_and_the_switch_has_the_templates_name(upstream, llamacpp):
+    gateway, prompts = llamacpp()
+    gateway.chat("llamacpp/granite-3.3-2b-instruct", SYSTEM, reasoning=CUT)
+    assert [prompt.rpartition(TURN)[2] for prompt in prompts] == [
+        "<think>",
+        "<think>Okay then\n\nSo:</think><response>",
+    ]
+
+
+def test_a_block_that_cannot_be_opened_is_reported_or_refused(llamacpp):
+    gateway, _ = llamacpp(markers=("<think></think>", ""))
+    reply = gateway.chat("llamacpp/SmolLM3-3B", SYSTEM, tools=TOOLS, reasoning={"enabled": True})
+    assert (reply.answer, reply.headers["thinkwire-ignored"]) == ("Tokyo", "reasoning.enabled")
+    gateway, _ = llamacpp(markers=("<think></think>", ""), strict=True)
+    assert gateway.chat("llamacpp/SmolLM3-3B", SYSTEM, tools=TOOLS, reasoning=CUT).status == 400
+
+
+def test_a_request_that_does_not_ask_is_left_to_the_template(llamacpp):
+    gateway, prompts = llamacpp()
+    assert gateway.chat("llamacpp/SmolLM3-3B", SYSTEM).thinking == ""
+    assert prompts == [f"Be brief.Hi{TURN}"]
+
+
+@pytest.mark.parametrize("system", ["Be brief.", "/think"])
+def test_off_is_off_whatever_the_messages_say(llamacpp, system):
+    gateway, prompts = llamacpp()
+    messages = [{"role": "system", "content": system}, SYSTEM[1]]
+    assert gateway.chat("llamacpp/SmolLM3-3B", messages, reasoning_effort="none").answer == "Tokyo"
+    assert prompts == [f"{system}Hi{TURN}<think>\n\n</think>\n"]
