@@ -113,7 +113,7 @@ def test_a_model_that_does_not_think_is_no_failure_and_takes_one_request(doctor,
 
 
 MENDED = {
-    "unknown-markers": ("sglang", Server(tags=("<seed:think>", "</seed:think>")), "format", "seed_oss"),
+    "unknown-markers": ("sglang", Server(tags=("<ernie:think>", "</ernie:think>")), "format", "ernie55"),
     "opened-by-the-prompt": ("sglang", Server(tags=("", "</think>")), "format", "qwen3"),
     "unknown-servers-switch": ("box", Server(off=("thinking.type", "disabled")), "switch", "works"),
     "another-switch": ("sglang", Server(off=("reasoning_effort", "none")), "switch", "works"),

@@ -107,6 +107,8 @@ RENDERS = [
            HY_OPEN + HY_CLOSE, False, "tencent-Hy3"),
     Render("Hy4-preview", "hy_v4", "<｜hy_start:opensource｜>assistant<｜hy_middle:opensource｜>", HY_OPEN,
            f"{HY_OPEN}T{HY_CLOSE}A", HY_EFFORT, HY_OPEN + HY_CLOSE),
+    Render("Seed-OSS-36B-Instruct", "seed_oss", "<seed:bos>assistant\n", "", "<seed:think>T</seed:think>\nA",
+           ("thinking_budget", -1, 0), "<seed:think>…</seed:think>", file="ByteDance-Seed-OSS"),
     Render("North-Mini-Code", "cohere_command4", "<|END_TEXT|><|END_OF_TURN_TOKEN|><|START_OF_TURN_TOKEN|>"
            "<|CHATBOT_TOKEN|>", "<|START_THINKING|>", "<|START_THINKING|>T<|END_THINKING|><|START_TEXT|>A",
            REASONING, "<|START_THINKING|><|END_THINKING|>", file="Cohere2MoE"),
