@@ -52,7 +52,7 @@ def llamacpp(upstream, through):
         ({"markers": ("<think>\n", "\n</think>\n")}, False),
         ({"markers": None}, False),
         ({"trims": True}, True),
-        ({"markers": ("<think>\n", "\n</think>\n\n")}, True),
+        ({"markers": ("<think>\n", "\n</think>\n\n")}, False),
     ],
 )
 def test_the_block_is_opened_and_closed_in_the_models_own_bytes(upstream, llamacpp, engine, raw):
@@ -69,13 +69,29 @@ def test_the_block_is_opened_and_closed_in_the_models_own_bytes(upstream, llamac
     )
 
 
-def test_a_wrapper_is_opened_too_and_the_switch_has_the_templates_name(upstream, llamacpp):
+def test_the_raw_route_gets_the_schema_in_the_field_that_it_reads(upstream, llamacpp):
+    gateway, _ = llamacpp(trims=True)
+    wanted = {"type": "json_schema", "json_schema": {"name": "city", "schema": {"type": "string"}}}
+    gateway.chat("llamacpp/SmolLM3-3B", SYSTEM, reasoning=CUT, response_format=wanted)
+    assert [body.get("json_schema") for body in upstream.sent] == [None, {"type": "string"}]
+
+
+def test_a_wrapper_is_opened_too_and_markers_of_several_tokens_are_left_in_the_text(upstream, llamacpp):
     gateway, prompts = llamacpp()
     gateway.chat("llamacpp/granite-3.3-2b-instruct", SYSTEM, reasoning=CUT)
     assert [prompt.rpartition(TURN)[2] for prompt in prompts] == [
         "<think>",
         "<think>Okay then\n\nSo:</think><response>",
     ]
+    assert upstream.sent[0]["reasoning_format"] == "none"
+
+
+def test_the_switch_has_the_name_that_the_template_reads(upstream, through):
+    template = "{% if add_generation_prompt %}{% if reasoning %}<think>{% endif %}{% endif %}"
+    upstream.routes["/props"] = {"default_generation_settings": {}, "chat_template": template}
+    upstream.chat(ANSWERS)
+    through("llamacpp").chat("llamacpp/Qwen3-8B", reasoning={"enabled": True})
+    assert upstream.sent[0]["chat_template_kwargs"] == {"reasoning": True}
 
 
 def test_a_block_that_cannot_be_opened_is_reported_or_refused(llamacpp):

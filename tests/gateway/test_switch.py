@@ -87,6 +87,17 @@ def test_other_template_arguments_and_a_providers_own_effort_pass(upstream, thro
     }
 
 
+def test_a_switch_that_takes_a_level_keeps_the_callers_own(upstream, through):
+    own = {"thinking_budget": 512}
+    through().chat("vllm/Seed-OSS-36B", chat_template_kwargs=own, reasoning={"enabled": True})
+    assert controls(upstream)["chat_template_kwargs"] == own
+    through().chat("vllm/Inkling", reasoning_effort="low")
+    assert (controls(upstream)["reasoning_effort"], "chat_template_kwargs" in controls(upstream)) == (
+        "low",
+        False,
+    )
+
+
 def test_a_user_adds_a_dialect_with_overrides_by_model(upstream, through):
     mine = {"base": "deepseek", "models": {"a-*|b-*": {"off": {"mode": "fast"}}}}
     gateway = through("x", {"dialect": "mine"}, dialects={"mine": mine})

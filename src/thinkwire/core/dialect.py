@@ -49,6 +49,8 @@ class Continuation(Row, frozen=True, kw_only=True):
     after_prompt: bool = False
     # False where a response format or a forced tool is lost on a continued turn.
     with_grammar: bool = True
+    # The field that takes the bare schema, on a raw route that reads no `response_format`.
+    schema_field: str = ""
     # Added to the request, and to that message.
     body: Json = {}
     message: Json = {}
@@ -145,6 +147,8 @@ class Dialect(Row, frozen=True, kw_only=True):
     thinking_twice: bool = False
     # Added to the request for a format whose markers an engine would drop from the text.
     keep_special_tokens: Json = {}
+    # Added for markers of several tokens. Only where they stay in the text can the count be exact.
+    keep_markers: Json = {}
 
     # `stream_options.include_usage` is understood.
     stream_usage: bool = False

@@ -95,7 +95,7 @@ def _switched(fields: Json, control: Control, dialect: Dialect, can: Abilities, 
             if dialect.effort_field and dialect.efforts and can.has_effort:
                 patch = nested(dialect.effort_field, nearest_effort("minimal", dialect.efforts))
     elif wants_thinking(control):
-        patch, thinking = can.on or {}, True
+        patch, thinking = _not_set(can.on or {}, fields), True
         if can.on is None and not can.by_default and not (control.effort and can.has_effort):
             if "enabled" in control.names and not can.needs_opener:
                 notes.ignored.add(control.names["enabled"])
@@ -112,6 +112,8 @@ def _switched(fields: Json, control: Control, dialect: Dialect, can: Abilities, 
         blocked = budget is not None and not dialect.effort_with_budget
         if dialect.effort_field and dialect.efforts and not blocked:
             level = nearest_effort(control.effort, dialect.efforts)
+            if can.has_effort:  # The template reads the effort, so a switch of that name has to agree.
+                patch = without(patch, "chat_template_kwargs.reasoning_effort")
             patch = merged(patch, nested(dialect.effort_field, level))
             if level != control.effort and can.has_effort and "effort" in control.names:
                 notes.adapted.add(f"{control.name('effort')}={level}")
@@ -124,6 +126,15 @@ def _switched(fields: Json, control: Control, dialect: Dialect, can: Abilities, 
     return Translation(
         fields=merged(merged(fields, own_objects), patch), thinking=thinking, optional=optional
     )
+
+
+def _not_set(switch: Json, fields: Json) -> Json:
+    """A template's switch may take a level, such as a budget. The caller's own then stands."""
+    theirs = fields.get("chat_template_kwargs") or {}
+    for key, value in switch.get("chat_template_kwargs", {}).items():
+        if type(value) is not bool and theirs.get(key):
+            switch = without(switch, f"chat_template_kwargs.{key}")
+    return switch
 
 
 def _writes_into(dialect: Dialect, key: str) -> bool:

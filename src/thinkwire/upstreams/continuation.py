@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from thinkwire.core.dialect import Continuation
 from thinkwire.core.events import Json
 from thinkwire.core.format import Format
+from thinkwire.core.jsontext import dig
 from thinkwire.core.request import Request
 from thinkwire.upstreams.model import QUESTION, TEMPLATE_FIELDS, Model, template_input
 
@@ -101,7 +102,9 @@ def _after(prompt: str, format: Format, block: Block) -> tuple[str, Block]:
     before, opener, rest = prompt.rpartition(format.openers[0].rstrip())
     if opener and not rest.strip() and format.opened_by(prompt):
         return before, replace(block, opening=opener + rest)
-    return before if opener and rest.split() == format.closing.split() else prompt, block
+    if opener and rest.split() == format.closing.split():
+        return before.removesuffix(format.before_opener), block
+    return prompt, block
 
 
 async def _in_field(model: Model, way: Continuation, block: Block, *, seen: bool) -> tuple[Block, Json]:
@@ -114,7 +117,7 @@ async def _in_field(model: Model, way: Continuation, block: Block, *, seen: bool
     else:
         head, _, tail = rendered.rpartition(_SAMPLE)
         lead = block.opening[len(block.opening.rstrip()) + len(head) - len(head.rstrip()) :]
-        trail, _, content = block.closing.partition(tail) if tail else ("", "", "")
+        trail, _, content = block.closing.partition(tail) if tail else (block.closing, "", "")
     # llama.cpp leaves out a turn that is all empty. It reads no content while the block is open.
     if not (lead or block.thinking or trail or content):
         block, content = (replace(block, thinking=" "), "") if closed else (block, " ")
@@ -143,6 +146,8 @@ async def _as_prompt(request: Request, model: Model, way: Continuation, block: B
             return None
         given += ids
     fields = {key: value for key, value in request.fields.items() if key not in _CHAT_ONLY} | way.body
+    if way.schema_field and request.wants_json:
+        fields[way.schema_field] = dig(fields, "response_format.json_schema.schema") or {"type": "object"}
     # Left out, vLLM's limit on this route is 16 tokens.
     fields |= {"prompt": given if isinstance(given, list) else text, "max_tokens": request.max_tokens}
     return replace(request, fields=fields)

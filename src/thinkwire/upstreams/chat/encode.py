@@ -33,6 +33,8 @@ def encode_request(request: Request, model: Model, *, stream: bool, optional: se
         tokens = TokenReader(accounting, hide=hide)
     if model.format.special_tokens and model.split and not model.engine_splits:
         added |= {key: value for key, value in dialect.keep_special_tokens.items() if key not in fields}
+    if model.format.plain_markers and model.split and request.thought is None and not request.constrained:
+        added |= {key: value for key, value in dialect.keep_markers.items() if key not in fields}
     options = fields.get("stream_options") or {}
     if stream:
         body["stream"] = True
