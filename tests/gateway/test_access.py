@@ -13,7 +13,8 @@ from tests.support.thinker import thinker
 from tests.support.waiting import eventually
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.gateway import app, keyring, server
-from thinkwire.upstreams.embedded.engine import Engine
+from thinkwire.upstreams.embedded.progress import Progress
+from thinkwire.upstreams.embedded.state import EngineHandle, State
 
 M = "vllm/DeepSeek-R1"
 ANYTHING = {"model": M, "messages": HELLO, "input": "Hello", "prompt": "Hello", "max_tokens": 100}
@@ -299,12 +300,13 @@ def test_no_request_chooses_where_the_gateway_connects(upstream, through, tmp_pa
 @pytest.mark.parametrize(
     ("kind", "field"), [("image_url", "url"), ("input_audio", "data"), ("input_video", "url")]
 )
-def test_the_embedded_engine_is_given_data_but_no_link(upstream, monkeypatch, kind, field):
+def test_the_embedded_engine_is_given_data_but_no_link(upstream, monkeypatch, tmp_path, kind, field):
     def status(source):
         content = [{"type": kind, kind: {field: source}}]
         return client.chat("default", [{"role": "user", "content": content}]).status
 
-    engine = Engine(upstream.url, "its-own-key", "other", two_phase=False, pid=0, log=None)
+    engine = EngineHandle(str(tmp_path / "state.json"), ("other",))
+    engine.write(State(Progress("ready"), "its-own-key", "other", url=upstream.url))
     monkeypatch.setattr(server, "embedded_engine", lambda settings: nullcontext(engine))
     with gateway() as client:
         assert [status(link) for link in (f"{upstream.url}/a", "file://a", "httpd.example/a")] == [400] * 3

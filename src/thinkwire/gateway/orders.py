@@ -20,7 +20,8 @@ from thinkwire.gateway.telemetry.logs import logging_to_stderr
 from thinkwire.gateway.telemetry.metrics import shared_through
 from thinkwire.gateway.worker import load_vocabularies, tune_memory, work
 from thinkwire.profiles.dialect_table import DialectTable
-from thinkwire.upstreams.embedded.engine import Engine
+from thinkwire.upstreams.embedded.engine import Supervisor
+from thinkwire.upstreams.embedded.state import EngineHandle
 
 Reread = Callable[[], Settings]
 
@@ -49,7 +50,7 @@ def _checked(reread: Reread) -> Settings | None:
     return settings
 
 
-async def by_signals(reread: Reread | None) -> AsyncIterator[Settings]:
+async def by_signals(reread: Reread | None, supervisor: Supervisor | None) -> AsyncIterator[Settings]:
     """With `reread`, SIGHUP reloads. The first stop signal drains, and a second ends the process at once."""
     loop, numbers, stops = asyncio.get_running_loop(), asyncio.Queue[int](), _stop_signals()
 
@@ -60,13 +61,17 @@ async def by_signals(reread: Reread | None) -> AsyncIterator[Settings]:
 
     for number in (*stops, *(_HANGUP if reread else ())):
         signal.signal(number, handle)
+    if supervisor:
+        supervisor.on_failure(partial(loop.call_soon_threadsafe, numbers.put_nowait, signal.SIGTERM))
     while await numbers.get() not in stops:
         if reread and (settings := _checked(reread)):
             yield settings
+    if supervisor:
+        supervisor.drain()
 
 
 def supervise(
-    settings: Settings, engine: Engine | None, listener: socket.socket, reread: Reread | None
+    settings: Settings, supervisor: Supervisor | None, listener: socket.socket, reread: Reread | None
 ) -> None:
     context = multiprocessing.get_context("spawn")
     # A worker stops when its pipe closes, which it also does if this process is killed.
@@ -80,7 +85,7 @@ def supervise(
             target=_worker,
             args=(
                 settings,
-                engine,
+                supervisor.handle if supervisor else None,
                 [listener, one],
                 pipe,
                 [ports[other] for other in own if other is not one],
@@ -89,6 +94,10 @@ def supervise(
         )
         for one, (pipe, _) in zip(own, pipes, strict=True)
     ]
+
+    failed, failure = context.Pipe(duplex=False)
+    if supervisor:
+        supervisor.on_failure(failure.close)
 
     def reload(number: int, frame: object) -> None:
         if reread and (new := _checked(reread)):
@@ -105,9 +114,11 @@ def supervise(
                 worker.start()
             for one in (listener, *own):
                 one.close()
-            wait([worker.sentinel for worker in workers])
-            raise ThinkwireError("A worker process ended unexpectedly, so the gateway stops.")
+            if failed not in wait([failed, *(worker.sentinel for worker in workers)]):
+                raise ThinkwireError("A worker process ended unexpectedly, so the gateway stops.")
         finally:
+            if supervisor:
+                supervisor.drain()
             for _, held in pipes:
                 held.close()
             try:
@@ -120,7 +131,7 @@ def supervise(
 
 def _worker(
     settings: Settings,
-    engine: Engine | None,
+    engine: EngineHandle | None,
     listeners: list[socket.socket],
     pipe: Connection,
     sibling_ports: list[int],

@@ -2,7 +2,8 @@
 
 import os
 import re
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 from yarl import URL
@@ -11,7 +12,8 @@ from thinkwire.core.errors import ConfigError
 from thinkwire.gateway.settings import EmbeddedSettings, Settings, UpstreamSettings
 from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.profiles.formats import find_format
-from thinkwire.upstreams.embedded.engine import Engine, run_engine
+from thinkwire.upstreams.embedded.engine import Supervisor
+from thinkwire.upstreams.embedded.state import EngineHandle
 from thinkwire.upstreams.model import NO_PARSER
 
 EMBEDDED = "embedded"
@@ -40,14 +42,23 @@ def plan_upstreams(settings: Settings, dialects: DialectTable) -> dict[str, Upst
     return plans
 
 
-def embedded_engine(settings: Settings) -> AbstractContextManager[Engine | None]:
-    """Runs the embedded engine, if the settings call for it."""
+@contextmanager
+def embedded_engine(settings: Settings) -> Iterator[EngineHandle | None]:
+    """Runs the embedded engine, if the settings call for it, and waits until it is ready."""
+    with engine_supervisor(settings) as supervisor:
+        if supervisor:
+            supervisor.start()
+            supervisor.wait()
+        yield supervisor.handle if supervisor else None
+
+
+def engine_supervisor(settings: Settings) -> AbstractContextManager[Supervisor | None]:
     embedded = settings.embedded or (None if settings.upstreams else EmbeddedSettings())
     if embedded is None:
         return nullcontext()
     if EMBEDDED in settings.upstreams:
         raise ConfigError(f"The name {EMBEDDED!r} is taken by the embedded engine. Rename that upstream.")
-    return run_engine(embedded.model, context=embedded.context, threads=embedded.threads)
+    return Supervisor(embedded.model, context=embedded.context, threads=embedded.threads)
 
 
 def _plan(name: str, settings: UpstreamSettings, dialects: DialectTable) -> UpstreamPlan:

@@ -21,7 +21,9 @@ from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.profiles.formats import find_format
 from thinkwire.upstreams.client import Bounds, Client
 from thinkwire.upstreams.embedded import stand_in
-from thinkwire.upstreams.embedded.engine import Engine
+from thinkwire.upstreams.embedded.client import EmbeddedClient
+from thinkwire.upstreams.embedded.state import EngineHandle
+from thinkwire.upstreams.embedded.weights import default_budget
 from thinkwire.upstreams.engine_routes import EngineRoutes
 from thinkwire.upstreams.faults import is_passing
 from thinkwire.upstreams.memo import Memo
@@ -36,10 +38,9 @@ _NAMES_IN_ERROR = 10
 
 class Router:
     def __init__(
-        self, settings: Settings, engine: Engine | None, vocabularies: Mapping[str, Vocabulary]
+        self, settings: Settings, engine: EngineHandle | None, vocabularies: Mapping[str, Vocabulary]
     ) -> None:
         self._settings = settings
-        self._engine = engine
         self._dialects = DialectTable(settings.dialects)
         self._vocabularies = vocabularies
         self._models: Memo[Model] = Memo(KNOWLEDGE_SECONDS)
@@ -49,9 +50,9 @@ class Router:
             name: Upstream(Client(name, plan.urls, plan.headers, bounds), plan.dialect, self._dialects)
             for name, plan in plan_upstreams(settings, self._dialects).items()
         }
-        if engine:
-            client = Client(EMBEDDED, [engine.url], {"Authorization": f"Bearer {engine.api_key}"}, bounds)
-            self.upstreams[EMBEDDED] = Upstream(client, "llamacpp", self._dialects)
+        self.embedded = EmbeddedClient(EMBEDDED, engine, bounds) if engine else None
+        if self.embedded:
+            self.upstreams[EMBEDDED] = Upstream(self.embedded, "llamacpp", self._dialects)
 
     async def close(self) -> None:
         await asyncio.gather(*(upstream.client.close() for upstream in self.upstreams.values()))
@@ -69,7 +70,7 @@ class Router:
         """The model, by the protocol that can serve this request."""
         name, control = request.model, request.control
         model = await self.model(name)
-        if self._engine and model.client.name == EMBEDDED:
+        if model.client is self.embedded:
             refuse_links(request.messages)
         dialect = model.dialect
         if dialect.detour_when == "tools" and request.fields.get("tools"):
@@ -84,8 +85,10 @@ class Router:
         if len(name) > _MAX_NAME:
             raise _not_found(f"A model's name has at most {_MAX_NAME} characters.")
         name = self._unaliased(name)
-        if self._engine and name in (DEFAULT_MODEL, self._engine.name, f"{EMBEDDED}/{self._engine.name}"):
-            return self.upstreams[EMBEDDED], self._engine.name
+        if self.embedded and any(_means_embedded(name, one) for one in self.embedded.handle.names):
+            own_name = (await self.embedded.started()).name
+            if _means_embedded(name, own_name):
+                return self.upstreams[EMBEDDED], own_name
         prefix, _, rest = name.partition("/")
         if rest and prefix in self._settings.upstreams:
             return self.upstreams[prefix], rest
@@ -113,6 +116,8 @@ class Router:
 
     async def _lists(self) -> tuple[dict[Upstream, list[Json]], list[BaseException]]:
         upstreams = list(self.upstreams.values())
+        if self.embedded and not self.embedded.state.ready and len(upstreams) > 1:
+            upstreams.remove(self.upstreams[EMBEDDED])  # The others do not wait for it.
         found = await asyncio.gather(*(upstream.models() for upstream in upstreams), return_exceptions=True)
         lists = {
             upstream: one for upstream, one in zip(upstreams, found, strict=True) if isinstance(one, list)
@@ -144,8 +149,8 @@ class Router:
         upstream, own_name = await self.locate(name)
         identity = await upstream.identity() if ask else upstream.as_named
         dialect = self._dialects.get(detour or identity.dialect, own_name)
-        embedded = self._engine if upstream.name == EMBEDDED else None
-        defaults = _EMBEDDED_OPTIONS if embedded else {}
+        embedded = await self.embedded.started() if upstream.client is self.embedded else None
+        defaults: Json = _EMBEDDED_OPTIONS | {"budget": default_budget(own_name)} if embedded else {}
         if embedded and embedded.two_phase:
             # Its tags are ordinary text to the engine, whose own budget therefore cannot work.
             dialect, defaults = replace(dialect, budget_field="", thinking="on"), defaults | stand_in.OPTIONS
@@ -162,6 +167,10 @@ class Router:
         )
         await model.inspect(partial(find_format, sglang=dialect.sglang_names, extra=self._settings.formats))
         return model
+
+
+def _means_embedded(name: str, model: str) -> bool:
+    return name in (DEFAULT_MODEL, model, f"{EMBEDDED}/{model}")
 
 
 def _listed(entry: Json, name: str, upstream: str) -> Json:

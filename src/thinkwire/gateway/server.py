@@ -10,15 +10,15 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from thinkwire.core.errors import ConfigError
+from thinkwire.gateway.http import log
 from thinkwire.gateway.keyless import check_address
 from thinkwire.gateway.orders import Reread, by_signals, hold_hangup, supervise
-from thinkwire.gateway.plan import embedded_engine, plan_upstreams
+from thinkwire.gateway.plan import embedded_engine, engine_supervisor, plan_upstreams
 from thinkwire.gateway.settings import Settings
 from thinkwire.gateway.telemetry.logs import logging_to_stderr
 from thinkwire.gateway.telemetry.metrics import FOLDER_VARIABLE
 from thinkwire.gateway.worker import BACKLOG, load_vocabularies, tune_memory, work
 from thinkwire.profiles.dialect_table import DialectTable
-from thinkwire.upstreams.embedded.engine import Engine
 
 
 def serve(settings: Settings, reread: Reread | None = None) -> None:
@@ -28,19 +28,27 @@ def serve(settings: Settings, reread: Reread | None = None) -> None:
     _raise_file_limit()
     os.environ.pop(FOLDER_VARIABLE, None)  # It would bring in another run's metrics.
     vocabularies = load_vocabularies(settings)
-    with _prepared(settings) as (listener, engine), logging_to_stderr(settings.log):
+    with (
+        _bound(settings) as listener,
+        logging_to_stderr(settings.log),
+        engine_supervisor(settings) as supervisor,
+    ):
+        listener.listen(BACKLOG)
         print(f"thinkwire is listening on {_address(listener)}", file=sys.stderr, flush=True)
+        if supervisor:
+            supervisor.start(log.info)
         if settings.workers == 1:
             tune_memory()
-            work(settings, engine, vocabularies, [listener], partial(by_signals, reread))
+            engine = supervisor.handle if supervisor else None
+            work(settings, engine, vocabularies, [listener], partial(by_signals, reread, supervisor))
         else:
             del vocabularies  # Loaded only to be checked. Each worker has its own.
-            supervise(settings, engine, listener, reread)
+            supervise(settings, supervisor, listener, reread)
 
 
 @contextmanager
 def background(settings: Settings) -> Iterator[str]:
-    """Serve from a thread of this process, and yield the gateway's address."""
+    """Serve from a thread of this process, and yield the gateway's address once its engine is ready."""
     vocabularies = load_vocabularies(settings)
     ready: Future[None] = Future()
     stop: Future[tuple[Settings, ...]] = Future()
@@ -50,7 +58,8 @@ def background(settings: Settings) -> Iterator[str]:
         for new in await asyncio.wrap_future(stop):
             yield new
 
-    with _prepared(settings) as (listener, engine), ThreadPoolExecutor(1) as thread:
+    with _bound(settings) as listener, embedded_engine(settings) as engine, ThreadPoolExecutor(1) as thread:
+        listener.listen(BACKLOG)
         address = _address(listener)
         working = thread.submit(work, settings, engine, vocabularies, [listener], until)
         try:
@@ -61,23 +70,11 @@ def background(settings: Settings) -> Iterator[str]:
             stop.set_result(())
 
 
-@contextmanager
-def _prepared(settings: Settings) -> Iterator[tuple[socket.socket, Engine | None]]:
-    """Everything that can be wrong is found before the slow step, the engine."""
+def _bound(settings: Settings) -> socket.socket:
+    """It does not listen yet, so that no client reaches a gateway whose engine is wrongly set."""
     plan_upstreams(settings, DialectTable(settings.dialects))
     check_address(settings)
-    with _bind(settings.host, settings.port) as listener, embedded_engine(settings) as running:
-        if sys.platform == "linux":
-            # The kernel drops a client that takes no data for this long. Its sockets inherit the option.
-            listener.setsockopt(
-                socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(settings.limits.stall_seconds * 1000)
-            )
-        listener.listen(BACKLOG)
-        yield listener, running
-
-
-def _bind(host: str, port: int) -> socket.socket:
-    """It does not listen yet, so that a client is refused, not kept waiting, while a model loads."""
+    host, port = settings.host, settings.port
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     try:
         if sys.platform != "win32":
@@ -88,6 +85,11 @@ def _bind(host: str, port: int) -> socket.socket:
         raise ConfigError(
             f"Cannot listen on {host}:{port}: {error.strerror}. Change --host or --port."
         ) from None
+    if sys.platform == "linux":
+        # The kernel drops a client that takes no data for this long. Its sockets inherit the option.
+        listener.setsockopt(
+            socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(settings.limits.stall_seconds * 1000)
+        )
     return listener
 
 

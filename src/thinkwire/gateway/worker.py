@@ -17,7 +17,7 @@ from thinkwire.gateway.http import log
 from thinkwire.gateway.router import Router
 from thinkwire.gateway.services import Services
 from thinkwire.gateway.settings import Settings
-from thinkwire.upstreams.embedded.engine import Engine
+from thinkwire.upstreams.embedded.state import EngineHandle
 from thinkwire.upstreams.tokenizer_files import load_vocabulary
 
 BACKLOG = 4096
@@ -30,7 +30,7 @@ def load_vocabularies(settings: Settings) -> dict[str, Vocabulary]:
 
 def work(
     settings: Settings,
-    engine: Engine | None,
+    engine: EngineHandle | None,
     vocabularies: Mapping[str, Vocabulary],
     listeners: Sequence[socket.socket],
     orders: Callable[[], AsyncIterator[Settings]],
@@ -71,7 +71,7 @@ def tune_memory() -> None:
 
 
 async def _reload(
-    services: Services, settings: Settings, engine: Engine | None, switches: asyncio.TaskGroup
+    services: Services, settings: Settings, engine: EngineHandle | None, switches: asyncio.TaskGroup
 ) -> None:
     try:
         router = Router(settings, engine, await asyncio.to_thread(load_vocabularies, settings))

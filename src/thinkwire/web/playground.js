@@ -1,6 +1,7 @@
 // The playground: sends each question down one lane or two, and lays out the turns.
 
 import { byId, html, say } from "./dom.js";
+import { watchEngine } from "./engine.js";
 import { read } from "./gateway.js";
 import { Lane } from "./lane.js";
 import { Reply } from "./reply.js";
@@ -15,7 +16,12 @@ let scrolled = 0;
 
 const lanes = () => (byId("compare").checked ? [first, second] : [first]);
 
-export async function showPlayground() {
+export function showPlayground() {
+  watchEngine(listModels);
+  listModels();
+}
+
+async function listModels() {
   try {
     const models = (await read("v1/models")).data.map((model) => model.id);
     for (const lane of [first, second]) lane.offer(models);
@@ -38,6 +44,7 @@ async function ask(question) {
   const asked = lanes();
   const replies = asked.map((lane) => new Reply(lane.request(question)));
   setRunning(turn);
+  watchEngine(listModels);
   prompt.value = "";
   byId("turns").append(
     html("p", { class: "question" }, question),

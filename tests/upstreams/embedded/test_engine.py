@@ -87,12 +87,12 @@ def test_four_choices_run_at_once_each_with_the_whole_context(embedded):
     assert [slot["n_ctx"] for slot in call(embedded, "/slots")] == [4096] * 4
 
 
-def test_it_is_silent_and_leaves_nothing_behind(home, capfd):
+def test_it_says_only_how_far_it_is_and_leaves_nothing_behind(home, capfd):
     with run_engine(str(think_model().gguf), context=256, threads=None) as engine:
         assert engine.log.is_relative_to(home)
     assert not psutil.pid_exists(engine.pid)
-    assert not engine.log.exists()
-    assert capfd.readouterr() == ("", "")
+    assert [path for path in home.rglob("*") if path.is_file()] == []
+    assert capfd.readouterr() == ("", "Loading think\nthink is ready\n")
 
 
 @pytest.mark.parametrize("arguments", [(), ("worker",)], ids=["alone", "with a forked worker"])

@@ -15,7 +15,7 @@ from thinkwire.gateway.router import Router
 from thinkwire.gateway.settings import Settings
 from thinkwire.gateway.worker import load_vocabularies
 from thinkwire.profiles.dialect_table import DialectTable
-from thinkwire.upstreams.embedded.engine import Engine
+from thinkwire.upstreams.embedded.state import EngineHandle
 from thinkwire.upstreams.upstream import Upstream
 
 _MAX_DETAIL = 400
@@ -38,7 +38,7 @@ def examine(
     plans = plan_upstreams(settings, dialects)
     vocabularies = load_vocabularies(settings)
 
-    async def run(engine: Engine | None) -> None:
+    async def run(engine: EngineHandle | None) -> None:
         doctor = _Doctor(settings, dialects, plans, engine, vocabularies, Asker(timeout), begins)
         try:
             for target in dict.fromkeys(names) or doctor.router.upstreams.values():
@@ -56,7 +56,7 @@ class _Doctor:
         settings: Settings,
         dialects: DialectTable,
         plans: Mapping[str, UpstreamPlan],
-        engine: Engine | None,
+        engine: EngineHandle | None,
         vocabularies: Mapping[str, Vocabulary],
         asker: Asker,
         begins: Callable[[str], None],
@@ -132,7 +132,7 @@ class _Doctor:
 
     async def _pick(self, upstream: Upstream) -> str:
         if self._engine and upstream.name == EMBEDDED:
-            return self._engine.name
+            return self._engine.read().name
         return await pick_model(upstream, self._dialects, self._settings.aliases.get("default", ""))
 
     def _unreachable(self, report: Report, error: ApiError) -> Finding:

@@ -11,6 +11,11 @@ from thinkwire.gateway.visit import VISIT
 
 def routes(services: Services) -> list[Route]:
     async def health(http: web.Request) -> web.Response:
+        embedded = services.router.embedded
+        if embedded and not (state := embedded.handle.read()).ready:
+            now = state.progress
+            body = {"status": now.phase, "message": now.sentence, "done": now.done, "total": now.total}
+            return json_response(body, 503)
         return json_response({"status": "OK"})
 
     async def allowed(http: web.Request, listed: str) -> bool:

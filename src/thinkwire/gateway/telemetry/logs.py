@@ -107,7 +107,7 @@ class Log(logging.Handler):
     def _other_request(self, http: web.Request, route: Route) -> None:
         visit = http[VISIT]
         record = visit.record
-        # Health checks and scrapes come every few seconds.
+        # Health checks and scrapes come every few seconds, and health is 503 while a model loads.
         polled = route.access != "key" and record.outcome == "ok"
         if level := self._level_of(record, "debug" if polled else "info"):
             fields = {"request_id": record.id, "method": http.method, "path": http.path[:_MAX_TEXT]}
@@ -115,7 +115,7 @@ class Log(logging.Handler):
             self._request_line(level, fields | result | {"duration": _rounded(visit.elapsed())})
 
     def _level_of(self, record: Record, usual: str) -> str | None:
-        level = "warning" if record.status >= 500 else usual
+        level = "warning" if record.status >= 500 and usual != "debug" else usual
         return level if _LEVELS[level] >= self.level else None
 
     def _request_line(self, level: str, fields: Json) -> None:

@@ -24,6 +24,7 @@ class Children:
             self.check()
             self._current = subprocess.Popen(
                 [sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments],
+                bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=stderr,

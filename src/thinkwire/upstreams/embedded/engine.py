@@ -1,29 +1,41 @@
-"""Runs the embedded engine in a child process for as long as the gateway needs it."""
+"""Keeps the embedded engine running, from a thread: gets its model, starts it, and starts it again."""
 
+import logging
 import os
-import re
 import secrets
-import subprocess
-import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, Self
 
 import msgspec
+from msgspec.structs import replace
 
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.core.home import home
-from thinkwire.upstreams.embedded import child
-from thinkwire.upstreams.embedded.children import Children
-from thinkwire.upstreams.embedded.progress import Display
-from thinkwire.upstreams.embedded.weights import find_sources, find_weights
+from thinkwire.upstreams.embedded.child import Launch
+from thinkwire.upstreams.embedded.children import Children, Stopped
+from thinkwire.upstreams.embedded.process import ending, loaded
+from thinkwire.upstreams.embedded.progress import Display, Progress, to_stderr
+from thinkwire.upstreams.embedded.state import EngineHandle, State
+from thinkwire.upstreams.embedded.weights import Weights, find_sources, find_weights
 
-# llama.cpp starts a line with the time and a letter for its level, then names the function that wrote it.
-_ERROR_LINE = re.compile(r"^(?:[\d.]+ )?E (?:\w+ +)?(?:\w+: )?(.+)", re.MULTILINE)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
+# A run as long as this sets the pause back.
+_STEADY_SECONDS = 60
+# For a download or a conversion to remove its half-written file.
+_TIDY_SECONDS = 5
+
+log = logging.getLogger("thinkwire")
 
 
 class Engine(msgspec.Struct, frozen=True):
+    """The engine's first process, for a program that calls it without a gateway."""
+
     url: str
     api_key: str
     name: str
@@ -32,73 +44,139 @@ class Engine(msgspec.Struct, frozen=True):
     log: Path
 
 
+class Supervisor:
+    """The engine's owner, in the gateway's first process. Workers follow it through `handle`.
+
+    What is wrong at once is raised before `start`. If the model cannot be had or loaded the first time, the
+    `with` block ends by raising why. The log outlives the block only if the engine failed.
+    """
+
+    def __init__(self, model: str | None, *, context: int, threads: int | None) -> None:
+        self._sources = find_sources(model)
+        self._context = context
+        self._threads = threads or _default_threads()
+        self._children = Children()
+        self._thread: threading.Thread | None = None
+        self._first: Future[Engine] = Future()
+        self._fault: Future[Exception] = Future()
+        self._keep_log = False
+        self._state = State(Progress("starting"), api_key=secrets.token_urlsafe(32))
+
+    def __enter__(self) -> Self:
+        self._log = _private_file("logs", ".log")
+        names = tuple(source.name for source in self._sources)
+        self.handle = EngineHandle(str(_private_file("run", ".json")), names)
+        self._publish()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._children.stop()
+        if self._thread:
+            self._thread.join(_TIDY_SECONDS)
+            self._children.stop(force=True)
+            self._thread.join()
+        Path(self.handle.file).unlink(missing_ok=True)
+        if not self._keep_log:
+            self._log.unlink(missing_ok=True)
+        if self._fault.done():
+            raise self._fault.result()
+
+    def start(self, say: Callable[[str], None] = to_stderr) -> None:
+        """It returns at once. `say` gets the lines of progress."""
+        self._display = Display(say)
+        self._thread = threading.Thread(target=self._run, name="thinkwire-engine", daemon=True)
+        self._thread.start()
+
+    def wait(self) -> Engine:
+        return self._first.result()
+
+    def on_failure(self, stop: Callable[[], object]) -> None:
+        """`stop` is called from any thread when the gateway should end, or now if it already should."""
+        self._fault.add_done_callback(lambda _: stop())
+
+    def drain(self) -> None:
+        """Start nothing more, so that no request is left waiting. An engine that is ready serves on."""
+        self._children.stopping.set()
+        if not self._state.ready:
+            self._children.stop()
+
+    def _run(self) -> None:
+        try:
+            try:
+                self._keep_running(find_weights(self._sources, self._children, self._show))
+            finally:
+                self._publish(progress=Progress("stopped"))
+        except Exception as error:
+            if isinstance(error, OSError):
+                error = ThinkwireError(f"The embedded engine cannot run: {error}.")
+            if not isinstance(error, Stopped):
+                self._fault.set_result(error)
+            if not self._first.done():
+                self._first.set_exception(error)
+
+    def _keep_running(self, weights: Weights) -> None:
+        launch = Launch(str(weights.path), weights.name, self._state.api_key, self._context, self._threads)
+        self._show(weights.name, Progress("loading"))
+        pause = _FIRST_PAUSE
+        while True:
+            began = time.monotonic()
+            try:
+                cause = f"The embedded engine stopped: {self._serve(launch, weights)} (see {self._log})."
+            except ThinkwireError as error:
+                if not self._first.done():
+                    self._keep_log = True
+                    raise
+                cause = str(error)
+            self._keep_log = True
+            if time.monotonic() - began > _STEADY_SECONDS:
+                pause = _FIRST_PAUSE
+            log.error("%s It starts again in %g s.", cause, pause)
+            self._children.stopping.wait(pause)
+            self._children.check()
+            self._display.show(weights.name, Progress("restarting"))
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def _serve(self, launch: Launch, weights: Weights) -> str:
+        """Run one process, and say how it ended."""
+        with loaded(launch, self._log, self._children) as (process, url):
+            name, two_phase = weights.name, weights.two_phase
+            self._show(name, Progress("ready"), name=name, two_phase=two_phase, url=url)
+            if not self._first.done():
+                self._first.set_result(Engine(url, launch.api_key, name, two_phase, process.pid, self._log))
+            status = process.wait()
+        self._children.check()
+        self._publish(progress=Progress("restarting"), ended=time.time())
+        return ending(status)
+
+    def _show(self, model: str, progress: Progress, **changes: Any) -> None:
+        self._publish(progress=progress, **changes)
+        self._display.show(model, progress)
+
+    def _publish(self, **changes: Any) -> None:
+        self._state = replace(self._state, **changes)
+        self.handle.write(self._state)
+
+
 @contextmanager
 def run_engine(model: str | None, *, context: int, threads: int | None) -> Iterator[Engine]:
-    """Serve `model`, or the default one. The log outlives the block only if the engine failed."""
-    weights = find_weights(find_sources(model), Children(), Display().show)
-    launch = child.Launch(
-        path=str(weights.path),
-        name=weights.name,
-        api_key=secrets.token_urlsafe(32),
-        context=context,
-        threads=threads or _default_threads(),
-    )
-    process, log = _spawn()
-    with process:
-        try:
-            address = _start(process, launch)
-            if not address:
-                cause = _cause(log, process.wait())
-                raise ThinkwireError(f"The engine could not load {weights.path}: {cause} (see {log}).")
-            yield Engine(f"{address}/v1", launch.api_key, weights.name, weights.two_phase, process.pid, log)
-        finally:
-            healthy = process.poll() is None
-            process.kill()  # It has nothing to save.
-            process.wait()
-            if healthy:
-                log.unlink(missing_ok=True)
+    """Serve `model`, or the default one, from when it is ready."""
+    with Supervisor(model, context=context, threads=threads) as supervisor:
+        supervisor.start()
+        yield supervisor.wait()
 
 
 def _default_threads() -> int:
-    """Half of the cores: llama.cpp's threads wait for each other, so one that shares a core slows all."""
+    """Half of the cores, since a thread that shares a core slows all. But one thread alone is too slow."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(cores // 2, 8))
+    return min(max(cores // 2, 2), cores, 8)
 
 
-def _spawn() -> tuple[subprocess.Popen[bytes], Path]:
-    logs = home() / "logs"
+def _private_file(folder_name: str, suffix: str) -> Path:
+    folder = home() / folder_name
     try:
-        logs.mkdir(parents=True, exist_ok=True)
-        descriptor, log = tempfile.mkstemp(".log", "engine-", logs)
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor, path = tempfile.mkstemp(suffix, "engine-", folder)
     except OSError as error:
-        raise ThinkwireError(f"Cannot write to {logs}: {error.strerror}. Set THINKWIRE_HOME.") from error
-    with os.fdopen(descriptor, "wb") as stderr:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", child.__name__],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=stderr,
-            # Out of reach of Ctrl-C (on POSIX, on Windows), so that the gateway can finish its replies.
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
-    return process, Path(log)
-
-
-def _start(process: subprocess.Popen[bytes], launch: child.Launch) -> str:
-    """The engine's address once the model is loaded, or nothing if the process ended first."""
-    assert process.stdin and process.stdout
-    with suppress(BrokenPipeError):
-        process.stdin.write(msgspec.json.encode(launch) + b"\n")
-    return process.stdout.readline().decode().strip()
-
-
-def _cause(log: Path, status: int) -> str:
-    """llama.cpp's first error, since later ones only repeat that loading failed; else Python's last line."""
-    text = log.read_text("utf-8", "replace").strip()
-    if error := _ERROR_LINE.search(text):
-        return error[1].strip()
-    if status < 0:
-        return f"it was ended by signal {-status}"
-    return text.rpartition("\n")[2] or f"it ended with status {status}"
+        raise ThinkwireError(f"Cannot write to {folder}: {error.strerror}. Set THINKWIRE_HOME.") from error
+    os.close(descriptor)
+    return Path(path)

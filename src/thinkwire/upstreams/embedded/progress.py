@@ -8,6 +8,17 @@ from msgspec import Struct
 
 Phase = Literal["starting", "downloading", "converting", "loading", "ready", "restarting", "stopped"]
 
+# These name no model, since anyone may ask a gateway's health.
+_SENTENCES: dict[Phase, str] = {
+    "starting": "The embedded engine is starting",
+    "downloading": "The model is being downloaded",
+    "converting": "The model is being converted",
+    "loading": "The model is being loaded",
+    "ready": "The model is ready",
+    "restarting": "The embedded engine stopped, and is being started again",
+    "stopped": "The embedded engine has stopped",
+}
+
 
 class Progress(Struct, frozen=True):
     """A phase, and its bytes if it has any."""
@@ -18,7 +29,11 @@ class Progress(Struct, frozen=True):
 
     @property
     def amount(self) -> str:
-        return f"{100 * self.done // self.total}% of {size_text(self.total)}" if self.total else ""
+        return f": {100 * self.done // self.total}% of {size_text(self.total)}" if self.total else ""
+
+    @property
+    def sentence(self) -> str:
+        return f"{_SENTENCES[self.phase]}{self.amount}."
 
 
 def size_text(size: int) -> str:
@@ -37,7 +52,7 @@ class Display:
         self._said: object = None
 
     def show(self, name: str, progress: Progress) -> None:
-        line = f"{progress.phase.capitalize()} {name}{progress.amount and ': '}{progress.amount}"
+        line = f"{progress.phase.capitalize()} {name}{progress.amount}"
         step = name, progress.phase, progress.total and 10 * progress.done // progress.total
         if progress.done < progress.total and sys.stderr.isatty():
             # The cursor waits at the start, so that a line of the log takes this one's place.

@@ -23,6 +23,12 @@ STAND_IN = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # The first that can be had.
 DEFAULTS = ("Qwen/Qwen3-0.6B-GGUF/Qwen3-0.6B-Q8_0.gguf", "HuggingFaceTB/SmolLM3-3B", STAND_IN)
 _TWO_PHASE = {STAND_IN.lower(), "huggingfacetb/smollm2-360m-instruct"}
+# By repository. Each lets two cores answer a short question within 90 s of a start.
+_BUDGETS = {
+    "qwen/qwen3-0.6b-gguf": 768,
+    "huggingfacetb/smollm3-3b": 192,
+    "ibm-granite/granite-3.3-2b-instruct": 192,
+}
 
 HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*(?<!\.gguf))(?::(?P<quant>[\w.-]+)|/(?P<file>.+\.gguf))?")
 
@@ -43,6 +49,10 @@ class Weights(msgspec.Struct, frozen=True):
     path: Path
     name: str
     two_phase: bool = False
+
+
+def default_budget(name: str) -> int | None:
+    return _BUDGETS.get(name.lower())
 
 
 def find_sources(model: str | None) -> list[Source]:
