@@ -14,7 +14,7 @@ import pytest
 from tests.support.engines import call, xllamacpp
 from tests.support.think_model import think_model
 from thinkwire.core.errors import ThinkwireError
-from thinkwire.upstreams.embedded.engine import run_engine
+from thinkwire.upstreams.embedded.engine import _default_threads, run_engine
 
 HELLO = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 2}
 
@@ -124,3 +124,9 @@ def test_a_corrupt_file_fails_with_the_cause_from_the_log(tmp_path, home, start,
         pass
     [log] = (home / "logs").iterdir()
     assert str(log) in str(raised.value)
+
+
+@pytest.mark.parametrize(("cores", "threads"), [(1, 1), (2, 2), (3, 2), (8, 4), (64, 8)])
+def test_the_default_threads_leave_half_the_cores_unless_there_are_few(monkeypatch, cores, threads):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(cores), raising=False)
+    assert _default_threads() == threads

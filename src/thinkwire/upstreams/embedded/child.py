@@ -37,6 +37,8 @@ def main() -> None:
 
 
 def _serve(launch: Launch) -> Any:
+    # OpenMP's threads spin as they wait for each other, which is many times slower once a core is shared.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     import xllamacpp
 
     params = xllamacpp.CommonParams()

@@ -25,7 +25,7 @@ DEFAULTS = ("Qwen/Qwen3-0.6B-GGUF/Qwen3-0.6B-Q8_0.gguf", "HuggingFaceTB/SmolLM3-
 _TWO_PHASE = {STAND_IN.lower(), "huggingfacetb/smollm2-360m-instruct"}
 # By repository. Each lets two cores answer a short question within 90 s of a start.
 _BUDGETS = {
-    "qwen/qwen3-0.6b-gguf": 768,
+    "qwen/qwen3-0.6b-gguf": 512,
     "huggingfacetb/smollm3-3b": 192,
     "ibm-granite/granite-3.3-2b-instruct": 192,
 }
