@@ -17,7 +17,8 @@ from thinkwire.gateway.watch import Grammar
 from thinkwire.upstreams.model import Model
 
 _SLOT_TOKENS = 3
-_SLOT_SECONDS = 0.5
+# llama.cpp also looks for a closed connection every second, however slow its tokens are.
+_SLOT_SECONDS = 1.5
 
 
 def as_choice(index: int, send: Send) -> Send:
