@@ -17,7 +17,7 @@ from thinkwire.upstreams.embedded.state import EngineHandle, State
 @pytest.fixture
 def engine(tmp_path, monkeypatch):
     """Sets the state that a gateway finds."""
-    handle = EngineHandle(str(tmp_path / "state.json"), ("m", "HuggingFaceTB/SmolLM3-3B"))
+    handle = EngineHandle(str(tmp_path / "state.json"), ("m", "Qwen/Qwen3-0.6B-GGUF"))
     monkeypatch.setattr(server, "embedded_engine", lambda settings: nullcontext(handle))
 
     def set_state(phase, url, name="m", ended=0):
@@ -69,13 +69,13 @@ def test_a_default_that_gave_way_is_not_found(engine, upstream):
     upstream.lists("m")
     engine("ready", upstream.url)
     with gateway() as client:
-        assert client.chat("embedded/HuggingFaceTB/SmolLM3-3B").status == 404
+        assert client.chat("embedded/Qwen/Qwen3-0.6B-GGUF").status == 404
 
 
 def test_a_default_model_has_a_budget_that_can_be_raised(engine, upstream):
     upstream.chat(thinker())
-    engine("ready", upstream.url, "HuggingFaceTB/SmolLM3-3B")
-    with gateway() as client, gateway(budget=400) as configured:
-        plain, same, more = (client.chat("default", reasoning={"max_tokens": n}) for n in (None, 192, 400))
+    engine("ready", upstream.url, "Qwen/Qwen3-0.6B-GGUF")
+    with gateway() as client, gateway(budget=600) as configured:
+        plain, same, more = (client.chat("default", reasoning={"max_tokens": n}) for n in (None, 512, 600))
         assert (plain.ended, plain.thinking) == ("budget", same.thinking)
         assert len(plain.thinking) < len(more.thinking) == len(configured.chat("default").thinking)
