@@ -36,10 +36,11 @@ def test_the_state_is_private(engine, upstream, tmp_path):
     ("phase", "problem"),
     [("restarting", "has not come back"), ("stopped", "has stopped"), ("ready", "does not answer")],
 )
-def test_an_engine_that_stays_down_is_named_without_its_port(engine, stream, phase, problem):
+def test_an_engine_that_stays_down_is_named_without_its_port(engine, monkeypatch, stream, phase, problem):
+    monkeypatch.setattr("thinkwire.upstreams.embedded.client._NOTICE_SECONDS", 0.1)
     port = free_port()
     engine(phase, f"http://127.0.0.1:{port}/v1", ended=time.time() - 59.5)
-    with gateway(limits={"connect_seconds": 0.1}) as client:
+    with gateway() as client:
         reply = client.chat("default", stream=stream)
     assert (reply.status, reply.headers["Retry-After"]) == (503, "10")
     assert reply.error["message"].startswith("The embedded engine") and problem in reply.error["message"]

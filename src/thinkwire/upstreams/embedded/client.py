@@ -15,11 +15,13 @@ from thinkwire.upstreams.replicas import Replica, Replicas
 
 # The state is read again when it is this old, however many requests come.
 _FRESH_SECONDS = 0.2
+# For the supervisor to notice an end that a worker has met.
+_NOTICE_SECONDS = 2
 # Counted from the engine's end, so that one which stays down holds no more requests.
 _RESTART_SECONDS = 60
 # Longer than the gateway's own retries wait: the request may be what ends the engine.
 _RETRY_AFTER = {"Retry-After": "10"}
-_UNREACHABLE = "upstream_unreachable"
+_UNREACHABLE, _CUT = "upstream_unreachable", "upstream_cut"
 
 
 class EmbeddedClient(Client):
@@ -48,10 +50,10 @@ class EmbeddedClient(Client):
         try:
             return await super().send(*args, **options)
         except ApiError as error:
-            if error.code != _UNREACHABLE:
+            if error.code not in (_UNREACHABLE, _CUT):
                 raise
-        # It has ended, which its supervisor is about to say.
-        deadline = time.monotonic() + self.bounds.connect_seconds
+        # It ended before any reply. The request goes to its successor, once.
+        deadline = time.monotonic() + _NOTICE_SECONDS
         await self._wait(lambda state: state != used or time.monotonic() > deadline)
         await self._wait(lambda state: state.ready)
         return await super().send(*args, **options)
@@ -62,10 +64,8 @@ class EmbeddedClient(Client):
 
     def failure(self, error: BaseException, replica: Replica | None = None) -> ApiError:
         fault = super().failure(error, replica)
-        if fault.code == "upstream_cut":
-            return ApiError(
-                502, "The embedded engine stopped before the reply was complete.", code=fault.code
-            )
+        if fault.code == _CUT:
+            return ApiError(502, "The embedded engine stopped before the reply was complete.", code=_CUT)
         if fault.code in (_UNREACHABLE, "upstream_invalid_reply"):
             return _unavailable("does not answer")
         return fault
