@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import huggingface_hub as hub
 from huggingface_hub.errors import HfHubHTTPError
@@ -113,9 +112,9 @@ def _download_file(repo: str, name: str, report: Callable[[int], None]) -> Path:
     class Bar(tqdm):  # type: ignore[misc]
         """Reports instead of drawing. A file may have two: for the bytes received, and for those written."""
 
-        def __init__(self, **options: Any) -> None:
+        def __init__(self, total: int | None = None, initial: int = 0, **_: object) -> None:
             bars.append(self)
-            super().__init__(**options | {"disable": False, "leave": False, "file": io.StringIO()})
+            super().__init__(total=total, initial=initial, disable=False, file=io.StringIO())
 
         def display(self, msg: str | None = None, pos: int | None = None) -> None:
             report(int(max(bar.n for bar in bars)))
