@@ -5,7 +5,8 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.scripted import RESET, chunk, error, says, usage
-from tests.support.thinker import is_second_call, thinker
+from tests.support.thinker import thinker
+from thinkwire.core.caps import CLOSING_PHRASE
 
 pytestmark = [pytest.mark.engines, pytest.mark.asyncio(loop_scope="module")]
 FOUR = says([{"reasoning": "Two and two."}, {"content": "Four."}], counts=usage(5, 9, 7))
@@ -28,7 +29,7 @@ async def test_answer_now_ends_the_thinking_and_the_count_becomes_exact(visit, u
 
     await expect(page.locator(".status")).to_contain_text("Thinking ended by Answer now · count: token_ids")
     await expect(page.locator(".answer")).to_have_text("It is 4")
-    words = (await page.locator(".thoughts").inner_text()).split()
+    words = (await page.locator(".thoughts").inner_text()).removesuffix(CLOSING_PHRASE).split()
     await expect(page.locator(".meter")).to_have_text(re.compile(f"^{len(words)} tokens"))
     await page.locator(".thinking summary").press("Enter")
     await expect(page.locator(".thoughts")).to_be_hidden()
@@ -46,10 +47,7 @@ async def test_two_lanes_keep_their_own_model_and_budget(visit, upstream):
 
     await expect(page.locator(".status")).to_contain_text(["ended by the budget"] * 2)
     await expect(page.locator(".reply .model")).to_have_text(["vllm/small", "vllm/large"])
-    budgets = {
-        body["model"]: body["thinking_token_budget"] for body in upstream.sent if not is_second_call(body)
-    }
-    assert budgets == {"small": 16, "large": 32}
+    await expect(page.locator(".meter")).to_contain_text(["16 tokens", "32 tokens"])
     await page.set_viewport_size({"width": 340, "height": 700})
     assert await page.evaluate("() => document.documentElement.scrollWidth") == 340
 

@@ -12,7 +12,7 @@ from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
 from thinkwire.core.options import ModelOptions
 from thinkwire.core.request import Request
-from thinkwire.core.translate import wants_thinking
+from thinkwire.core.translate import template_switch, wants_thinking
 from thinkwire.core.vocabulary import Vocabulary
 from thinkwire.gateway.attachments import refuse_links
 from thinkwire.gateway.plan import EMBEDDED, plan_upstreams
@@ -166,6 +166,9 @@ class Router:
             vocabulary=self._vocabularies.get(options.tokenizer or ""),
         )
         await model.inspect(partial(find_format, sglang=dialect.sglang_names, extra=self._settings.formats))
+        if embedded and not model.format.thinks_by_default:
+            # llama.cpp does so too, but only for a switch of the usual name.
+            model.dialect = replace(model.dialect, defaults=template_switch(model.format, True))
         return model
 
 

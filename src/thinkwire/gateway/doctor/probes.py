@@ -27,7 +27,7 @@ from thinkwire.gateway.doctor.requests import (
 from thinkwire.profiles.detect import detect_format
 from thinkwire.profiles.formats import FORMATS
 from thinkwire.upstreams.continuation import suitable
-from thinkwire.upstreams.model import Model
+from thinkwire.upstreams.model import QUESTION, Model
 
 # A word is at least a token. Half of that allows for what a template adds to, or trims from, either prompt.
 _LEAST_GROWTH = len(THINKING.split()) // 2
@@ -42,6 +42,7 @@ _SWITCHES: tuple[tuple[Json, Json], ...] = (
 )
 _OWN_SWITCH: Json = {"controls_as_sent": False, "template_switch": False}
 _HISTORY_FORMS = ("reasoning_content", "reasoning", "inline")
+_SYSTEM = {"role": "system", "content": "Be brief."}
 _CUT_AT = 8
 _ALOUD = re.compile(r"\b(Okay|Wait|Hmm|Let me (think|check|verify))\b")
 
@@ -197,6 +198,8 @@ class Probes:
         model = self._model
         if hosted(model) or model.dialect.controls_as_sent or model.stand_in:
             return Finding("skipped", "not needed")
+        if model.format.opened_by(await model.prompt({"messages": [_SYSTEM, *QUESTION]}) or ""):
+            return Finding("ok", "thinks")
         reply = await self._beside_system(model)
         if self._shows_thinking(reply):
             return Finding("ok", "thinks")
@@ -210,7 +213,7 @@ class Probes:
 
     async def _beside_system(self, model: Model) -> Reply:
         request = question(model, START)
-        request.messages.insert(0, {"role": "system", "content": "Be brief."})
+        request.messages.insert(0, _SYSTEM)
         return await self._asker.ask(request, model)
 
     async def history(self) -> Finding:
@@ -286,8 +289,8 @@ class Probes:
             growth = reply.prompt_tokens - self._first.prompt_tokens
             if reply.thinking or not reply.answer:
                 problem = "The model thought again." if reply.thinking else "No answer came."
-            elif AnswerFilter(model.format, continued=True).feed(reply.answer, last=True) != reply.answer:
-                problem = f"The answer has a marker or a role header: {reply.answer!r}"
+            elif self._leaves_its_turn(reply.answer):
+                problem = f"The answer has a role header or a new block: {reply.answer!r}"
             elif not reply.prompt_tokens:
                 return Finding(
                     "note", "unknown", "An answer came, but the upstream does not count the prompt."
@@ -300,6 +303,11 @@ class Probes:
             return Finding("miss", "fails", problem, fix)
         fix = "Have the gateway ask again instead."
         return Finding("miss", "fails", problem, fix, dialect_lines(model, {"continuations": ()}))
+
+    def _leaves_its_turn(self, answer: str) -> bool:
+        """A stray closer does no harm, since the gateway drops it."""
+        answer = answer.replace(self._model.format.closers[0], "")
+        return AnswerFilter(self._model.format, continued=True).feed(answer, last=True) != answer
 
     async def cut(self) -> Finding:
         model = self._model
