@@ -183,6 +183,7 @@ def test_the_closing_phrase_ends_the_cut_thinking(upstream, through, configured,
         (["。", "所", "以", "是"], 1),
         ([".\n\n", "So", " 3", "."], 1),
         ([".", " So", " yes", "."], 4),
+        ([".\n\n", "  ", "So", ":\n\n"], 1),
     ],
 )
 def test_the_cut_is_at_a_sentence_that_ends_shortly_before_the_budget(

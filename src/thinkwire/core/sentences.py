@@ -9,7 +9,7 @@ from thinkwire.core.separate import Mark, Separator
 _SHARE, _MOST_TOKENS = 3, 32
 # A number that starts a line is a list's.
 _STOP = re.compile(r"(?<!\n\d)(?<!\n\d\d)[.!?…][\"'”’)\]*]*\Z")
-_CERTAIN_STOP = re.compile(r"(?:[。！？।؟]|[.!?…][\"'”’)\]*]*\s|\n\n)\s*\Z")
+_CERTAIN_STOP = re.compile(r"(?:[。！？।؟]|[.!?…][\"'”’)\]*]*[ \n]|[^:\s]\n\n)\n*\Z")
 _TAIL_CHARS = 16
 
 
