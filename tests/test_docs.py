@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from thinkwire.gateway.config import load_settings
-from thinkwire.gateway.settings import Settings
+from thinkwire.config.load import load_settings
+from thinkwire.config.settings import Settings
 from thinkwire.profiles.dialect_table import DialectTable
 
 ROOT = Path(__file__).parents[1]

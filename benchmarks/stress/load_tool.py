@@ -5,8 +5,8 @@ from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.peers import Peer
-from benchmarks.servers import install
+from benchmarks.gateways.peers import Peer
+from benchmarks.gateways.servers import install
 from benchmarks.stress.programs import run_program
 from benchmarks.stress.rig import Result, eventually, gateway
 

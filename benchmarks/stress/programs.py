@@ -6,8 +6,8 @@ import signal
 import subprocess
 from contextlib import suppress
 
-from benchmarks.peers import Peer
-from benchmarks.servers import OFFLINE, install
+from benchmarks.gateways.peers import Peer
+from benchmarks.gateways.servers import OFFLINE, install
 
 
 async def run_program(tool: Peer, arguments: list[str], home: str, seconds: float) -> tuple[int, str]:

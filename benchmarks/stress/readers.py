@@ -5,7 +5,7 @@ import time
 
 import aiohttp
 
-from benchmarks.meter import megabytes
+from benchmarks.gateways.meter import megabytes
 from benchmarks.stress.client import Ask, read, send
 from benchmarks.stress.rig import Result, Rig, eventually, rigged
 from benchmarks.stress.script import APIS, Script

@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 import aiohttp
 import psutil
 
-from benchmarks.peers import Peer
-from benchmarks.servers import Server, ServerFailed, running
+from benchmarks.gateways.peers import Peer
+from benchmarks.gateways.servers import Server, ServerFailed, running
 from benchmarks.stress.script import MODEL
 
 PATH = {"PYTHONPATH": "$root/src:$root"}

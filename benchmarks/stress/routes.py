@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks.peers import Peer
+from benchmarks.gateways.peers import Peer
 from benchmarks.stress.programs import run_program
 from benchmarks.stress.rig import Result, rigged
 from benchmarks.stress.script import APIS, MODEL

@@ -11,8 +11,8 @@ from pathlib import Path
 import aiohttp
 import psutil
 
-from benchmarks.meter import settled_cpu_seconds
-from benchmarks.servers import Server
+from benchmarks.gateways.meter import settled_cpu_seconds
+from benchmarks.gateways.servers import Server
 from benchmarks.stress.client import PATHS, Ask, Reply, send
 from benchmarks.stress.rig import Result, Rig, rigged
 from benchmarks.stress.script import APIS, Script

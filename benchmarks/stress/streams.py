@@ -5,7 +5,7 @@ import time
 from contextlib import AsyncExitStack
 from itertools import count
 
-from benchmarks.meter import cpu_seconds, megabytes
+from benchmarks.gateways.meter import cpu_seconds, megabytes
 from benchmarks.stress.client import Ask, read, send
 from benchmarks.stress.faults import drawn, verdict
 from benchmarks.stress.rig import Result, eventually, rigged

@@ -2,7 +2,7 @@
 
 from thinkwire._library import Parts, Splitter, count_reasoning_tokens, split
 from thinkwire.core.errors import ThinkwireError
-from thinkwire.core.split import Answer, Thinking
+from thinkwire.reasoning.separate.splitter import Answer, Thinking
 
 __version__ = "0.1.0"
 

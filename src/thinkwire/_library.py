@@ -5,11 +5,11 @@ from functools import lru_cache
 from operator import index
 from typing import Any, NamedTuple, SupportsIndex
 
-from thinkwire.core.count import count_token_ids
-from thinkwire.core.format import Format
-from thinkwire.core.split import Answer, Machine, Thinking, infer_opened
-from thinkwire.core.vocabulary import TokenError, Vocabulary
+from thinkwire.profiles.format import Format
 from thinkwire.profiles.formats import find_format
+from thinkwire.reasoning.count.token_ids import count_token_ids
+from thinkwire.reasoning.count.vocabulary import TokenError, Vocabulary
+from thinkwire.reasoning.separate.splitter import Answer, Machine, Thinking, infer_opened
 
 
 class Parts(NamedTuple):

@@ -6,7 +6,7 @@ from playwright.async_api import expect
 
 from tests.support.scripted import RESET, chunk, error, says, usage
 from tests.support.thinker import thinker
-from thinkwire.core.caps import CLOSING_PHRASE
+from thinkwire.reasoning.cap.limits import CLOSING_PHRASE
 
 pytestmark = [pytest.mark.engines, pytest.mark.asyncio(loop_scope="module")]
 FOUR = says([{"reasoning": "Two and two."}, {"content": "Four."}], counts=usage(5, 9, 7))

@@ -8,7 +8,7 @@ from tests.support.keys import keys
 from tests.support.records import record
 from tests.support.scripted import says, usage
 from thinkwire.store.batch import write_batch
-from thinkwire.store.connect import open_database_for
+from thinkwire.store.database.connect import open_database_for
 
 pytestmark = [pytest.mark.engines, pytest.mark.asyncio(loop_scope="module")]
 MARKUP = "<img src=x onerror=alert(1)>"

@@ -35,7 +35,7 @@ def test_an_error_is_one_harmless_line(cli):
 
 def test_serve_loads_no_other_commands_libraries():
     script = (
-        "import sys, thinkwire.gateway.server as server, thinkwire.cli.main as cli\n"
+        "import sys, thinkwire.server.run as server, thinkwire.cli.main as cli\n"
         "server.serve = lambda settings, reread: print(*sys.modules)\n"
         "cli.main(['serve'])"
     )

@@ -4,16 +4,14 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from thinkwire.gateway.settings import EmbeddedSettings, Settings, UpstreamSettings
+from thinkwire.config.settings import EmbeddedSettings, Settings, UpstreamSettings
 
 
 @pytest.fixture
 def settings_for(cli, monkeypatch, tmp_path):
     def run(*flags, config=None):
         served = []
-        monkeypatch.setattr(
-            "thinkwire.gateway.server.serve", lambda settings, reread: served.append(settings)
-        )
+        monkeypatch.setattr("thinkwire.server.run.serve", lambda settings, reread: served.append(settings))
         if config:
             (tmp_path / "t.toml").write_text(config)
             flags = (*flags, "--config", tmp_path / "t.toml")
@@ -84,7 +82,7 @@ def test_an_empty_vllm_url_adds_nothing(settings_for, monkeypatch):
     ],
 )
 def test_a_wrong_flag_is_named(cli, monkeypatch, flags, message):
-    monkeypatch.setattr("thinkwire.gateway.server.serve", pytest.fail)
+    monkeypatch.setattr("thinkwire.server.run.serve", pytest.fail)
     result = cli("serve", *flags.split())
     assert result.status == 1
     assert message in result.err

@@ -9,7 +9,7 @@ import pytest
 from tests.support.records import MIDNIGHT, record
 from thinkwire.cli.main import main
 from thinkwire.store.batch import write_batch
-from thinkwire.store.connect import open_database_for
+from thinkwire.store.database.connect import open_database_for
 
 
 def fill(*records):

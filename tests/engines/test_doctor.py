@@ -6,8 +6,8 @@ import pytest
 from tests.support import engines
 from tests.support.engines import on
 from tests.support.think_model import PROMPT_OPENS
-from thinkwire.gateway.doctor.examine import examine
-from thinkwire.gateway.settings import Settings, UpstreamSettings
+from thinkwire.config.settings import Settings, UpstreamSettings
+from thinkwire.tools.doctor.examine import examine
 
 
 def findings(engine, name="box", config=""):

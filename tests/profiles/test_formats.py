@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 from thinkwire.core.errors import ThinkwireError
-from thinkwire.core.format import Format
+from thinkwire.profiles.format import Format
 from thinkwire.profiles.formats import FORMATS, find_format
 
 QWEN_TURN = "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"

@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 from tests.support.services import postgres
-from thinkwire.store.connect import open_database_for
-from thinkwire.store.schema import alembic_script
+from thinkwire.store.database.connect import open_database_for
+from thinkwire.store.database.schema import alembic_script
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ from tests.support.gateway import HELLO, serving
 from tests.support.scripted import DONE, chunk, says, usage, usage_chunk
 from tests.support.services import PASSWORD
 from tests.support.waiting import eventually
-from thinkwire.store.connect import open_database_for
+from thinkwire.store.database.connect import open_database_for
 
 MODEL = "deepseek/deepseek-v4-pro"
 TOOLS = [{"type": "function", "function": {"name": "stock"}}]

@@ -6,9 +6,9 @@ import pytest
 
 from tests.support.records import MIDNIGHT, record
 from thinkwire.store.batch import write_batch
-from thinkwire.store.connect import open_database_for
+from thinkwire.store.database.base import DatabaseError
+from thinkwire.store.database.connect import open_database_for
 from thinkwire.store.ledger import Ledger
-from thinkwire.store.sql import DatabaseError
 from thinkwire.store.usage import Scope, endings, lengths, spent_by_key, totals
 
 

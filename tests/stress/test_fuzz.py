@@ -16,7 +16,7 @@ from benchmarks.stress.upstream import places
 from tests.stress.samples import REQUESTS, SCRIPT, streamed_reply, whole_reply
 from tests.support.gateway import gateway
 from tests.support.scripted import DONE, chunk, event
-from thinkwire.upstreams.sse import SseDecoder
+from thinkwire.upstreams.http.sse import SseDecoder
 
 seeded = settings(
     max_examples=int(os.environ.get("THINKWIRE_TEST_EXAMPLES", 100)),

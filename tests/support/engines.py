@@ -17,7 +17,7 @@ import pytest
 from tests.support.gateway import gateway
 from tests.support.programs import free_port, on_path
 from tests.support.think_model import APPLES, PENS, think_model
-from thinkwire.upstreams.embedded.engine import run_engine
+from thinkwire.embedded.engine import run_engine
 
 MODEL = "think"
 CONTEXT = 4096

@@ -14,8 +14,8 @@ import pytest
 
 from tests.support import schemas
 from tests.support.scripted import scripted
-from thinkwire.gateway.server import background
-from thinkwire.gateway.settings import Settings
+from thinkwire.config.settings import Settings
+from thinkwire.server.run import background
 
 HELLO = [{"role": "user", "content": "Hello"}]
 

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from typing import Any, get_args
 
 from thinkwire.apis.fields import optional
-from thinkwire.core.dialect import Effort
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import dig, without
-from thinkwire.core.request import Control
+from thinkwire.core.request import Control, Effort
 
 _SWITCH_TYPES = {"enabled": True, "adaptive": True, "auto": True, "disabled": False}
 _MAX_PHRASE = 1000

@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from types import FrameType
 
-from thinkwire.cli.client import GatewayClient
 from thinkwire.cli.reply_view import ReplyView
 from thinkwire.core.errors import ThinkwireError
+from thinkwire.tools.client import GatewayClient
 
 
 class AnswerNow:

@@ -8,12 +8,12 @@ from contextlib import suppress
 from typing import Any
 
 from thinkwire.cli.answer_now import AnswerNow
-from thinkwire.cli.chunks import Delta, Thinking, Usage, read_chunk
-from thinkwire.cli.client import GatewayClient
 from thinkwire.cli.connection import add_connection_flags, connect
 from thinkwire.cli.reply_view import ReplyView
 from thinkwire.cli.terminal import complain
 from thinkwire.core.errors import ConfigError, ThinkwireError
+from thinkwire.tools.chunks import Delta, Thinking, Usage, read_chunk
+from thinkwire.tools.client import GatewayClient
 
 Message = dict[str, str]
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from thinkwire.cli.client import GatewayClient
 from thinkwire.cli.terminal import complain
-from thinkwire.gateway.settings import EmbeddedSettings, Settings
+from thinkwire.config.settings import EmbeddedSettings, Settings
+from thinkwire.tools.client import GatewayClient
 
 DEFAULT_ADDRESS = (Settings().host, Settings().port)
 DEFAULT_MODEL = "default"
@@ -46,7 +46,7 @@ def connect(args: argparse.Namespace) -> Iterator[Connection]:
         yield Connection(client, args.model, client.address)
         return
 
-    from thinkwire.gateway.server import background
+    from thinkwire.server.run import background
 
     complain("No gateway is up at {}:{}, so the embedded engine is starting.".format(*DEFAULT_ADDRESS))
     embedded = EmbeddedSettings(model=None if args.model == DEFAULT_MODEL else args.model)

@@ -12,9 +12,9 @@ import msgspec
 from thinkwire.cli.flags import add_gateway_flags, settings_from
 from thinkwire.cli.terminal import Status, printable
 from thinkwire.core.errors import ThinkwireError
-from thinkwire.gateway.doctor.examine import examine
-from thinkwire.gateway.doctor.report import CHECKS, Report
-from thinkwire.gateway.doctor.requests import TIMEOUT_SECONDS
+from thinkwire.tools.doctor.examine import examine
+from thinkwire.tools.doctor.report import CHECKS, Report
+from thinkwire.tools.doctor.requests import TIMEOUT_SECONDS
 
 _CHECK_WIDTH = max(map(len, CHECKS))
 _STATUS = {"ok": "ok", "note": "note", "miss": "MISS", "skipped": "-"}

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
+from thinkwire.config.settings import EmbeddedSettings, Settings, UpstreamSettings
 from thinkwire.core.errors import ConfigError
-from thinkwire.gateway.settings import EmbeddedSettings, Settings, UpstreamSettings
 
 # A flag with one of these names sets the key of that name, in any command that has it.
 _KEYS = ("host", "port", "workers", "without_keys", "reasoning_parser", "tokenizer")
@@ -48,7 +48,7 @@ def settings_from(args: argparse.Namespace) -> Settings:
     flags = vars(args)
     settings = Settings()
     if flags.get("config"):
-        from thinkwire.gateway.config import load_settings
+        from thinkwire.config.load import load_settings
 
         settings = load_settings(args.config)
     for field in msgspec.structs.fields(Settings):

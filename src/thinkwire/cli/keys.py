@@ -15,9 +15,9 @@ from thinkwire.cli.terminal import printable
 from thinkwire.core.errors import ConfigError
 from thinkwire.core.events import Json
 from thinkwire.core.options import ThinkingAs
-from thinkwire.store.connect import open_database_for
+from thinkwire.store.database.base import Database
+from thinkwire.store.database.connect import open_database_for
 from thinkwire.store.keys import Rules, create_key, list_keys, revoke_key
-from thinkwire.store.sql import Database
 from thinkwire.store.usage import spent_by_key
 
 # From each rule to the flag that sets it.

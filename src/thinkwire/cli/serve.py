@@ -4,7 +4,7 @@ import argparse
 from functools import partial
 
 from thinkwire.cli.flags import add_gateway_flags, settings_from
-from thinkwire.gateway.settings import Settings
+from thinkwire.config.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     settings = settings_from(args)
 
-    from thinkwire.gateway.server import serve
+    from thinkwire.server.run import serve
 
     serve(settings, partial(settings_from, args) if args.config else None)
     return 0

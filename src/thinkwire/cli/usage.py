@@ -13,7 +13,7 @@ from thinkwire.cli.flags import add_config_flag, settings_from
 from thinkwire.cli.terminal import printable
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.core.events import Json
-from thinkwire.store.connect import open_database_for
+from thinkwire.store.database.connect import open_database_for
 from thinkwire.store.usage import COSTS, COUNTS, GROUPS, Scope, totals
 
 # A spreadsheet runs a cell that begins with one of these.

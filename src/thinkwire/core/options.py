@@ -4,12 +4,14 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from thinkwire.core.dialect import Effort
+from thinkwire.core.request import Effort
 
 Seconds = Annotated[float, Meta(gt=0)]
 Positive = Annotated[int, Meta(gt=0)]
 Count = Annotated[int, Meta(ge=0)]
 ThinkingAs = Literal["both", "reasoning", "reasoning_content", "inline"]
+# As a `reasoning_parser`, it leaves `content` as it is.
+NO_PARSER = "none"
 
 
 class Section(Struct, kw_only=True, forbid_unknown_fields=True):

@@ -1,9 +1,12 @@
 """The one request that every client API decodes to. Messages and fields have the shape of chat's."""
 
+from typing import Any, Literal
+
 from msgspec import Struct, field
 
-from thinkwire.core.dialect import Continuation, Effort
 from thinkwire.core.events import Json
+
+Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
 
 
 class Control(Struct, kw_only=True):
@@ -62,9 +65,9 @@ class Request(Struct, kw_only=True):
     # Thinking that is over. The upstream is to go on from it, straight to the answer.
     thought: str | None = None
     # How. None asks again, with the thinking as context.
-    continuation: Continuation | None = None
+    continuation: Any = None
     # How the block was opened for the model, if thinkwire did that.
-    opener: Continuation | None = None
+    opener: Any = None
     traceparent: str | None = None
     affinity: Affinity | None = None
     notes: Notes = field(default_factory=Notes)

@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from thinkwire.core.dialect import Dialect
 from thinkwire.core.errors import ConfigError
 from thinkwire.core.events import Json
+from thinkwire.profiles.dialect import Dialect
 
 
 def _patch_type(name: str, *more: tuple[str, Any]) -> Any:

@@ -7,7 +7,7 @@ from types import MappingProxyType
 from msgspec.structs import replace
 
 from thinkwire.core.errors import ConfigError
-from thinkwire.core.format import Format, Headers
+from thinkwire.profiles.format import Format, Headers
 
 
 class UnknownFormatError(ConfigError, ValueError):

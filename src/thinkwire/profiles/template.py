@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 from msgspec.structs import replace
 
-from thinkwire.core.format import Format
+from thinkwire.profiles.format import Format
 from thinkwire.profiles.jinja import ELSE, END, IF, VALUE, Outline
 
 _GO_ACTION = re.compile(r"\{\{-?\s*+(?:[.$]|/\*|(?:if|range|end)\b)")

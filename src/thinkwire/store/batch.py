@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from thinkwire.core.record import Record
-from thinkwire.store.sql import Database, DuplicateError, Step
+from thinkwire.store.database.base import Database, DuplicateError, Step
 from thinkwire.store.usage import COSTS, COUNTS, GROUPS
 
 _COLUMNS = Record.__struct_fields__

@@ -10,7 +10,7 @@ import msgspec
 
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.core.options import Count, Positive, ThinkingAs
-from thinkwire.store.sql import Database, DuplicateError
+from thinkwire.store.database.base import Database, DuplicateError
 
 PREFIX = "tw-"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from thinkwire.core.record import Record
 from thinkwire.store.backlog import Backlog
 from thinkwire.store.batch import storable, write_batch
-from thinkwire.store.sql import Database, DatabaseError
+from thinkwire.store.database.base import Database, DatabaseError
 
 log = logging.getLogger("thinkwire")
 

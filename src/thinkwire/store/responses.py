@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from thinkwire.core.events import Json
-from thinkwire.store.shelf import Shelf
+from thinkwire.store.cache.base import Cache
 
 
 class Record(msgspec.Struct):
@@ -24,28 +24,28 @@ class Record(msgspec.Struct):
 
 
 class StoredResponses:
-    """Those of one owner. With no shelf there are none."""
+    """Those of one owner. With no cache there are none."""
 
-    def __init__(self, shelf: Shelf | None, owner: bytes) -> None:
-        self._shelf = shelf
+    def __init__(self, cache: Cache | None, owner: bytes) -> None:
+        self._cache = cache
         self._owner = owner
 
     async def get(self, response_id: str) -> Record | None:
         """A record of another format version counts as expired."""
-        for value in (await self._shelf.get([self._key(response_id)]) if self._shelf else {}).values():
+        for value in (await self._cache.get([self._key(response_id)]) if self._cache else {}).values():
             with suppress(msgspec.DecodeError):
                 return msgspec.json.decode(value, type=Record)
         return None
 
     async def put(self, response: Json, items: list[Json]) -> None:
-        if self._shelf:
+        if self._cache:
             rest = msgspec.Raw(msgspec.json.encode(response | {"output": None}))
             record = Record(1, response["previous_response_id"], items, response["output"], rest)
-            await self._shelf.put(self._key(response["id"]), msgspec.json.encode(record))
+            await self._cache.put(self._key(response["id"]), msgspec.json.encode(record))
 
     async def delete(self, response_id: str) -> None:
-        if self._shelf:
-            await self._shelf.delete(self._key(response_id))
+        if self._cache:
+            await self._cache.delete(self._key(response_id))
 
     def _key(self, response_id: str) -> bytes:
         return hashlib.sha256(self._owner + response_id.encode(errors="replace")).digest()

@@ -6,35 +6,35 @@ import secrets
 from dataclasses import dataclass
 
 from thinkwire.core.errors import ThinkwireError
-from thinkwire.store.seal import Seal
-from thinkwire.store.shelf import Shelf
-from thinkwire.store.sql import Database
+from thinkwire.store.cache.base import Cache
+from thinkwire.store.database.base import Database
+from thinkwire.store.encryption import Cipher
 
 _PRUNE_SECONDS = 3600
 
 
 @dataclass
 class Stores:
-    """A shelf is None where the user has turned it off."""
+    """A cache is None where the user has turned it off."""
 
-    thinking: Shelf | None
-    responses: Shelf | None
-    seal: Seal
+    thinking: Cache | None
+    responses: Cache | None
+    seal: Cipher
     database: Database
 
     async def keep_pruned(self) -> None:
         """Writes prune too, but text must also expire on a gateway that is idle."""
         while True:
-            for shelf in filter(None, (self.thinking, self.responses)):
+            for cache in filter(None, (self.thinking, self.responses)):
                 try:
-                    await shelf.prune()
+                    await cache.prune()
                 except ThinkwireError as error:
                     logging.getLogger("thinkwire").warning("%s", error)
             await asyncio.sleep(_PRUNE_SECONDS)
 
     def close(self) -> None:
-        for shelf in filter(None, (self.thinking, self.responses)):
-            shelf.close()
+        for cache in filter(None, (self.thinking, self.responses)):
+            cache.close()
 
 
 async def shared_secret(database: Database) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from thinkwire.core.events import Json
-from thinkwire.store.sql import Database
+from thinkwire.store.database.base import Database
 
 GROUPS = ("day", "model", "key")
 COUNTS = ("requests", "errors", "prompt_tokens", "reasoning_tokens", "answer_tokens")

@@ -3,7 +3,7 @@
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import nested
 from thinkwire.core.request import Control
-from thinkwire.core.translate import Abilities, template_switch
+from thinkwire.reasoning.switch import Abilities, template_switch
 from thinkwire.upstreams.model import Model
 
 

@@ -12,10 +12,10 @@ from thinkwire.core.at_once import AT_ONCE
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Json, Summary
 from thinkwire.core.jsontext import decode_json
-from thinkwire.upstreams.body import Body
-from thinkwire.upstreams.client import TRANSPORT_ERRORS, Client
-from thinkwire.upstreams.faults import broken, unexpected_body
-from thinkwire.upstreams.sse import SseDecoder
+from thinkwire.upstreams.http.body import Body
+from thinkwire.upstreams.http.client import TRANSPORT_ERRORS, Client
+from thinkwire.upstreams.http.errors import broken, unexpected_body
+from thinkwire.upstreams.http.sse import SseDecoder
 
 # What reading JSON of the wrong shape raises.
 _WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)

@@ -9,11 +9,11 @@ from collections.abc import Awaitable, Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from thinkwire.core.dialect import Continuation
 from thinkwire.core.events import Json
-from thinkwire.core.format import Format
 from thinkwire.core.jsontext import dig
 from thinkwire.core.request import Request
+from thinkwire.profiles.dialect import Continuation
+from thinkwire.profiles.format import Format
 from thinkwire.upstreams.model import QUESTION, TEMPLATE_FIELDS, Model, template_input
 
 _SAMPLE = "Zebras think twice."

@@ -2,11 +2,11 @@
 
 from typing import Any, TypeVar
 
-from thinkwire.core.dialect import Dialect, Route
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import dig
-from thinkwire.upstreams.client import Client
+from thinkwire.profiles.dialect import Dialect, Route
+from thinkwire.upstreams.http.client import Client
 
 T = TypeVar("T")
 

@@ -7,24 +7,23 @@ from dataclasses import dataclass, field
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from thinkwire.core.dialect import Dialect
 from thinkwire.core.events import Json
-from thinkwire.core.format import Format
-from thinkwire.core.options import ModelOptions
+from thinkwire.core.options import NO_PARSER, ModelOptions
 from thinkwire.core.request import Request
-from thinkwire.core.translate import Abilities
-from thinkwire.core.vocabulary import Vocabulary
 from thinkwire.profiles.detect import detect_format
+from thinkwire.profiles.dialect import Dialect
+from thinkwire.profiles.format import Format
 from thinkwire.profiles.formats import FORMATS
 from thinkwire.profiles.template import read_template
-from thinkwire.upstreams.client import Client
+from thinkwire.reasoning.count.vocabulary import Vocabulary
+from thinkwire.reasoning.switch import Abilities
 from thinkwire.upstreams.engine_routes import EngineRoutes
+from thinkwire.upstreams.http.client import Client
 from thinkwire.upstreams.memo import Memo
 from thinkwire.upstreams.upstream import KNOWLEDGE_SECONDS
 
 # For a model that is not known to think: only an output that starts with the tag has a block.
 UNKNOWN_FORMAT = replace(FORMATS["think"], plain_markers=False)
-NO_PARSER = "none"
 QUESTION = [{"role": "user", "content": "Hi"}]
 TEMPLATE_FIELDS = ("chat_template_kwargs", "reasoning_effort", "add_generation_prompt")
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from thinkwire.core.errors import ConfigError
-from thinkwire.core.vocabulary import Vocabulary
+from thinkwire.reasoning.count.vocabulary import Vocabulary
 
 
 def load_vocabulary(repo_or_path: str) -> Vocabulary:

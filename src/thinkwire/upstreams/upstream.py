@@ -3,13 +3,13 @@
 import asyncio
 from typing import NamedTuple
 
-from thinkwire.core.dialect import Dialect
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import dig
+from thinkwire.profiles.dialect import Dialect
 from thinkwire.profiles.dialect_table import DialectTable
-from thinkwire.upstreams.client import Client
-from thinkwire.upstreams.faults import broken
+from thinkwire.upstreams.http.client import Client
+from thinkwire.upstreams.http.errors import broken
 from thinkwire.upstreams.memo import Memo
 
 # An engine may be restarted with another model or other flags, so nothing about it is kept for long.

@@ -12,9 +12,9 @@ from thinkwire.apis.summary import thinkwire_field
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Json, Summary, Usage
 from thinkwire.core.fold import Choice, Fold
-from thinkwire.core.history import is_sealed
 from thinkwire.core.options import ThinkingAs
 from thinkwire.core.request import Request
+from thinkwire.reasoning.carry.history import is_sealed
 
 # The schema allows these to be absent but not null, and engines send null.
 _NEVER_NULL = frozenset(

@@ -6,11 +6,11 @@ from thinkwire.apis.messages.signatures import Signatures
 from thinkwire.apis.messages.thinking import take_thinking
 from thinkwire.apis.messages.tools import tool_fields
 from thinkwire.apis.messages.turns import decode_turns
-from thinkwire.core.dialect import Dialect
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
 from thinkwire.core.request import Request
-from thinkwire.core.stops import MAX_STOP_CHARS, MAX_STOPS
+from thinkwire.profiles.dialect import Dialect
+from thinkwire.reasoning.cap.stops import MAX_STOP_CHARS, MAX_STOPS
 
 _READ = frozenset(
     {"model", "messages", "system", "stream", "max_tokens", "stop_sequences", "tools", "tool_choice"}

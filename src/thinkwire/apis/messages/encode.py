@@ -11,9 +11,9 @@ from thinkwire.apis.summary import thinkwire_field
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Json, Summary, Usage
 from thinkwire.core.fold import Fold
-from thinkwire.core.history import is_sealed
 from thinkwire.core.jsontext import decode_json, dig
 from thinkwire.core.request import Request
+from thinkwire.reasoning.carry.history import is_sealed
 
 _STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
 # The choice's field that has the stop string that matched: vLLM's and thinkwire's, and SGLang's.

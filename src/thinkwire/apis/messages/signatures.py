@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from thinkwire.core.events import Json
-from thinkwire.core.history import Carried
+from thinkwire.reasoning.carry.history import Carried
 
 _TEXT_KEYS = ("text", "summary")
 _ANTHROPIC = "anthropic-claude-v1"

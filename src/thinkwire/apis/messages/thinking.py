@@ -4,11 +4,11 @@ from typing import cast, get_args
 
 from thinkwire.apis.control import settled, take_control
 from thinkwire.apis.fields import objects, optional
-from thinkwire.core.dialect import Dialect, Effort
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import dig, merged, without
-from thinkwire.core.request import Control
+from thinkwire.core.request import Control, Effort
+from thinkwire.profiles.dialect import Dialect
 
 # Anthropic's smallest budget. A reply of no more tokens could not hold any thinking there.
 _NO_ROOM_TO_THINK = 1024

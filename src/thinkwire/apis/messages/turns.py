@@ -7,7 +7,7 @@ from thinkwire.apis.messages.parts import Blocks, blocks_of, cache_mark, inner_p
 from thinkwire.apis.messages.signatures import Signatures
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
-from thinkwire.core.history import Carried
+from thinkwire.reasoning.carry.history import Carried
 
 
 def decode_turns(body: Json, signatures: Signatures, *, foreign: bool) -> list[Json]:

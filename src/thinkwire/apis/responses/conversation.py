@@ -13,8 +13,8 @@ from thinkwire.apis.fields import objects, one_of, optional, required
 from thinkwire.apis.responses.tools import TOOL_SEARCH, Origin, Tools
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
-from thinkwire.core.history import Carried, text_of
 from thinkwire.core.request import Notes
+from thinkwire.reasoning.carry.history import Carried, text_of
 
 Unseal = Callable[[str], Carried | None]
 

@@ -6,11 +6,10 @@ from thinkwire.apis.control import take_control
 from thinkwire.apis.fields import objects, one_of, optional, required
 from thinkwire.apis.responses.conversation import Conversation, Unseal
 from thinkwire.apis.responses.tools import Tools
-from thinkwire.core.dialect import Effort
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import dig, without
-from thinkwire.core.request import Control, Notes, Request
+from thinkwire.core.request import Control, Effort, Notes, Request
 
 # Sampling fields that a reply must state, with the API's defaults.
 _NUMBERS = {"temperature": 1.0, "top_p": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}

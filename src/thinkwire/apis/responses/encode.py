@@ -23,8 +23,8 @@ from thinkwire.apis.responses.output import (
 from thinkwire.apis.summary import thinkwire_field
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Json, Summary, Usage
-from thinkwire.core.history import Carried
 from thinkwire.core.jsontext import dig
+from thinkwire.reasoning.carry.history import Carried
 
 _CUT_BY = {"length": "max_output_tokens", "content_filter": "content_filter"}
 # A response's own error has a closed list of codes. The `error` event has the real one.

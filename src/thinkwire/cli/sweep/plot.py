@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 
 from thinkwire.cli.sweep.report import budget_name, title, verdict
-from thinkwire.cli.sweep.summary import Summary
+from thinkwire.tools.sweep.summary import Summary
 
 Series = dict[str, Sequence[float | None]]
 

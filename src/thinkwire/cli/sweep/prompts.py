@@ -3,14 +3,14 @@
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from thinkwire.cli.sweep.grading import Check, check_for
-from thinkwire.cli.sweep.rows import BadLine, Row, read_rows
 from thinkwire.cli.terminal import complain
 from thinkwire.core.errors import ThinkwireError
+from thinkwire.tools.sweep.grading import check_for
+from thinkwire.tools.sweep.rows import BadLine, Row, read_rows
+from thinkwire.tools.sweep.trials import Prompt
 
 # The names that a column is known by. One of an earlier group wins, and two of one group are ambiguous.
 _NAMES: dict[str, list[tuple[str, ...]]] = {
@@ -24,13 +24,6 @@ _NAMES: dict[str, list[tuple[str, ...]]] = {
 }
 # Where a comma may be the decimal mark, 1.234 and 1,234 can each be read in two ways.
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-
-
-@dataclass(frozen=True)
-class Prompt:
-    line: int
-    messages: list[dict[str, Any]]
-    check: Check | None
 
 
 def read_prompts(

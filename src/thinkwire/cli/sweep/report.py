@@ -1,10 +1,10 @@
 """Write a sweep's summary for a person: a table, then the budget to use."""
 
 from thinkwire.cli.columns import in_columns
-from thinkwire.cli.sweep.intervals import Interval
-from thinkwire.cli.sweep.summary import Summary
-from thinkwire.cli.sweep.trials import Budget
 from thinkwire.cli.terminal import printable
+from thinkwire.tools.sweep.intervals import Interval
+from thinkwire.tools.sweep.summary import Summary
+from thinkwire.tools.sweep.trials import Budget
 
 _GRADING = {
     "auto": "the final number, choice letter or yes/no, or else the expected words",

@@ -1,8 +1,8 @@
 """Read an engine's token accounting off its chunks."""
 
-from thinkwire.core.dialect import Accounting
 from thinkwire.core.events import Delta, Json
 from thinkwire.core.jsontext import dig
+from thinkwire.profiles.dialect import Accounting
 
 # Inside a JSON string these quotes would be escaped, so this can only be the key.
 _PROMPT_IDS = b'"prompt_token_ids":['

@@ -5,16 +5,16 @@ from typing import Any
 
 import msgspec
 
-from thinkwire.core.dialect import Dialect
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Json, Summary, Usage
-from thinkwire.core.history import details_text, split_parts, text_of
 from thinkwire.core.jsontext import dig
+from thinkwire.profiles.dialect import Dialect
+from thinkwire.reasoning.carry.history import details_text, split_parts, text_of
 from thinkwire.upstreams.chat.accounting import TokenReader
 from thinkwire.upstreams.chat.shapes import Calls, Details, Increments
 from thinkwire.upstreams.chat.usage import read_usage
 from thinkwire.upstreams.chat.usual import decode_usual
-from thinkwire.upstreams.faults import reported
+from thinkwire.upstreams.http.errors import reported
 
 _FINISHES = {
     "eos": "stop",

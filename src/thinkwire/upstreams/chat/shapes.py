@@ -3,7 +3,7 @@
 import secrets
 
 from thinkwire.core.events import Json
-from thinkwire.core.history import is_sealed
+from thinkwire.reasoning.carry.history import is_sealed
 
 
 class Increments:

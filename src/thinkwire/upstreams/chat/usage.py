@@ -1,8 +1,8 @@
 """Read an upstream's usage so that the thinking is always inside `completion`."""
 
-from thinkwire.core.dialect import Dialect
 from thinkwire.core.events import Json, Usage
 from thinkwire.core.jsontext import dig, merged
+from thinkwire.profiles.dialect import Dialect
 
 # Where DeepSeek and Moonshot give the part of the prompt that was cached.
 _CACHED_AT = ("prompt_cache_hit_tokens", "cached_tokens")

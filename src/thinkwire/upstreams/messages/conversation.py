@@ -3,11 +3,11 @@
 import re
 from contextlib import suppress
 
-from thinkwire.core.dialect import Dialect
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
-from thinkwire.core.history import verifiable
 from thinkwire.core.jsontext import decode_json
+from thinkwire.profiles.dialect import Dialect
+from thinkwire.reasoning.carry.history import verifiable
 from thinkwire.upstreams.reshape import parts_of, picked, reading
 
 _THINKING = ("thinking", "redacted_thinking")

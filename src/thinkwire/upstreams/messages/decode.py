@@ -4,11 +4,11 @@ from typing import Any
 
 import msgspec
 
-from thinkwire.core.dialect import Dialect
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Json, Summary, Usage
 from thinkwire.core.jsontext import dig
-from thinkwire.upstreams.faults import reported
+from thinkwire.profiles.dialect import Dialect
+from thinkwire.upstreams.http.errors import reported
 from thinkwire.upstreams.typed_events import TypedEvents
 
 _FINISHES = {

@@ -2,10 +2,10 @@
 
 import hashlib
 
-from thinkwire.core.dialect import Dialect
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
-from thinkwire.core.history import text_of, verifiable
+from thinkwire.profiles.dialect import Dialect
+from thinkwire.reasoning.carry.history import text_of, verifiable
 from thinkwire.upstreams.reshape import parts_of, picked, reading
 
 _MAX_ID = 64

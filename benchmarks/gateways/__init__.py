@@ -1,0 +1,1 @@
+"""The gateway's CPU time and memory, beside its peers."""

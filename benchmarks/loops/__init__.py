@@ -1,0 +1,1 @@
+"""How well loops in thinking are noticed."""

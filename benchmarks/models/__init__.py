@@ -1,0 +1,1 @@
+"""What real models do through thinkwire."""

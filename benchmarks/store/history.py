@@ -1,0 +1,86 @@
+"""History repair at 200 and 2,000 messages, beside the JSON work that any gateway does on the same body.
+
+Run `python -m benchmarks.store.history`.
+The client has dropped all thinking, so every turn comes from the store.
+"""
+
+import asyncio
+import statistics
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+from msgspec import json
+
+from thinkwire.core.options import ModelOptions
+from thinkwire.core.request import Request
+from thinkwire.pipeline.carry import Carrier
+from thinkwire.profiles.dialect_table import DialectTable
+from thinkwire.reasoning.carry.history import Carried
+from thinkwire.reasoning.carry.turn_keys import turn_key
+from thinkwire.store.cache.base import Cache
+from thinkwire.store.cache.file import FileCache
+from thinkwire.upstreams.engine_routes import EngineRoutes
+from thinkwire.upstreams.http.client import Bounds, Client
+from thinkwire.upstreams.model import Model
+
+OWNER = b"owner"
+THINKING = "Check the next file. " * 50
+RUNS = 31
+
+
+def conversation(size: int) -> list[dict]:
+    messages = []
+    for step in range(size // 2):
+        call = {
+            "id": f"call_{step:024d}",
+            "type": "function",
+            "function": {"name": "read", "arguments": "{}"},
+        }
+        result = {"role": "tool", "tool_call_id": call["id"], "content": "A line of the file.\n" * 200}
+        messages += [{"role": "assistant", "content": None, "tool_calls": [call]}, result]
+    return messages
+
+
+async def measure(size: int, model: Model, cache: Cache) -> tuple[float, float]:
+    messages = conversation(size)
+    for message in messages[::2]:
+        await cache.put(turn_key(OWNER, message, {}), json.encode(Carried(THINKING)))
+    body, repairs, codings = json.encode(messages), [], []
+    for _ in range(RUNS):
+        start = time.process_time()
+        request = Request(model="m", messages=json.decode(body))
+        json.encode(request.messages)
+        middle = time.process_time()
+        repaired = await Carrier(request, model, cache, OWNER).repaired_history()
+        repairs.append(time.process_time() - middle)
+        codings.append(middle - start)
+        assert all(message["reasoning_content"] == THINKING for message in repaired[::2])
+    return statistics.median(repairs), statistics.median(codings)
+
+
+async def main(folder: Path) -> None:
+    dialect = DialectTable().get("deepseek")
+    bounds = Bounds(event_bytes=1, reply_bytes=1, connect_seconds=1, silence_seconds=1)
+    client = Client("deepseek", ["http://127.0.0.1/v1"], {}, bounds)  # Never called.
+    routes = EngineRoutes(client, dialect, "m")
+    model = Model(
+        client=client,
+        name="m",
+        dialect=dialect,
+        dialect_name="deepseek",
+        options=ModelOptions(),
+        routes=routes,
+    )
+    print("| Messages | Repair, CPU ms | Per message, µs | Ratio to JSON |\n|---|---|---|---|")
+    with closing(FileCache(folder / "cache", max_bytes=2**28, max_seconds=3600)) as cache:
+        for size in (200, 2000):
+            repair, coding = await measure(size, model, cache)
+            print(f"| {size:,} | {repair * 1e3:.1f} | {repair / size * 1e6:.1f} | {repair / coding:.1f} |")
+    await client.close()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        asyncio.run(main(Path(name)))

@@ -1,0 +1,99 @@
+"""Everything that a user can set. The config file has these keys, in this nesting."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from thinkwire.core.options import ModelOptions, Positive, Seconds, Section, ThinkingAs
+from thinkwire.profiles.dialect_table import DialectPatch
+from thinkwire.profiles.format import Format
+
+
+class UpstreamSettings(ModelOptions, kw_only=True):
+    # Several are replicas of one another.
+    url: str | Annotated[list[str], Meta(min_length=1)] | None = None
+    dialect: str | None = None
+    api_key: str | None = None
+    headers: dict[str, str] = {}
+
+
+class EmbeddedSettings(Section, kw_only=True):
+    model: str | None = None
+    context: Positive = 8192
+    threads: Positive | None = None
+
+
+class CacheSettings(Section, kw_only=True):
+    store: bool = True
+    max_megabytes: Positive = 256
+    max_days: Seconds = 7
+
+
+class CallerSettings(Section, kw_only=True):
+    """For the clients that send this key. It admits nobody and keeps nobody out."""
+
+    api_key: str
+    thinking_as: ThinkingAs | None = None
+
+
+class Limits(Section, kw_only=True):
+    body_bytes: Positive = 32 * 2**20
+    event_bytes: Positive = 16 * 2**20
+    reply_bytes: Positive = 256 * 2**20
+    connect_seconds: Seconds = 10
+    silence_seconds: Seconds = 600
+    stall_seconds: Annotated[float, Meta(gt=0, le=86400)] = 60
+    drain_seconds: Seconds = 30
+    retries: Annotated[int, Meta(ge=0, le=16)] = 2
+    retry_seconds: Seconds = 5
+    cooldown_seconds: Seconds = 10
+    health_seconds: Seconds = 5
+
+
+class LogSettings(Section, kw_only=True):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    # "auto" is text on a terminal, and JSON elsewhere.
+    format: Literal["auto", "text", "json"] = "auto"
+
+
+class Settings(ModelOptions, kw_only=True):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535)] = 8321
+    workers: Positive = 1
+    # From a name, or a pattern of names, to a model.
+    aliases: dict[str, str] = {}
+    metrics_in_reply: bool = True
+    upstreams: dict[str, UpstreamSettings] = {}
+    models: dict[str, ModelOptions] = {}
+    formats: dict[str, Format] = {}
+    dialects: dict[str, DialectPatch] = {}
+    callers: dict[str, CallerSettings] = {}
+    carry: CacheSettings = field(default_factory=CacheSettings)
+    responses: CacheSettings = field(default_factory=CacheSettings)
+    secret: Annotated[str, Meta(min_length=32)] | None = None
+    database_url: str | None = None
+    valkey_url: str | None = None
+    # Serve other machines although there are no keys.
+    without_keys: bool = False
+    allowed_hosts: tuple[str, ...] = ()
+    allowed_origins: tuple[str, ...] = ()
+    # The embedded engine runs when this table is present, or when there is no upstream.
+    embedded: EmbeddedSettings | None = None
+    limits: Limits = field(default_factory=Limits)
+    log: LogSettings = field(default_factory=LogSettings)
+    otlp_endpoint: Annotated[str, Meta(pattern="^(https?://.+)?$")] | None = None
+
+    def all_model_options(self) -> list[ModelOptions]:
+        return [self, *self.upstreams.values(), *self.models.values()]
+
+    def for_model(self, upstream: str, model: str, defaults: ModelOptions) -> ModelOptions:
+        """The top level, then the upstream, then each pattern that matches, in order. The last wins."""
+        layers: list[ModelOptions] = [defaults, self, self.upstreams.get(upstream, ModelOptions())]
+        layers += [
+            layer
+            for pattern, layer in self.models.items()
+            if fnmatchcase(f"{upstream}/{model}", pattern) or fnmatchcase(model, pattern)
+        ]
+        given = ((key, getattr(layer, key)) for layer in layers for key in ModelOptions.__struct_fields__)
+        return ModelOptions(**{key: value for key, value in given if value is not None})

@@ -1,0 +1,66 @@
+"""The engine's process: llama.cpp's server, alive until the gateway is gone.
+
+It reads one `Launch` from stdin, which keeps the key out of the process list, and prints its address.
+"""
+
+import os
+import sys
+from typing import Any
+
+import msgspec
+
+from thinkwire.embedded.children import wait_for_end
+
+_SLOTS = 4
+_PROMPT_CACHE_MIB = 512
+_WARNINGS_AND_ERRORS = 2
+
+
+class Launch(msgspec.Struct, frozen=True):
+    path: str
+    name: str
+    api_key: str
+    context: int
+    threads: int
+
+
+def main() -> None:
+    parent = os.getppid()
+    launch = msgspec.json.decode(sys.stdin.buffer.readline(), type=Launch)
+    # Nobody reads stdout after the address, so whatever else is printed goes to the log.
+    with os.fdopen(os.dup(1), "w") as reply:
+        os.dup2(2, 1)
+        server = _serve(launch)
+        print(server.listening_address, file=reply)
+    wait_for_end(parent)
+    os._exit(0)  # The server's own shutdown would wait for replies that nobody is left to read.
+
+
+def _serve(launch: Launch) -> Any:
+    # OpenMP's threads spin as they wait for each other, which is many times slower once a core is shared.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    import xllamacpp
+
+    params = xllamacpp.CommonParams()
+    params.model.path = launch.path
+    params.model_alias = {launch.name}
+    params.hostnames = ["127.0.0.1"]
+    params.port = 0
+    params.api_keys = [launch.api_key]
+    params.cors_origins = ""
+    params.cors_credentials = False
+    params.ui = False
+    params.endpoint_metrics = True
+    params.verbosity = _WARNINGS_AND_ERRORS
+    params.n_ctx = launch.context
+    params.n_parallel = _SLOTS
+    params.kv_unified = True  # Else each slot gets only its share of the context.
+    params.cache_ram_mib = _PROMPT_CACHE_MIB
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = launch.threads
+    params.use_jinja = True
+    params.reasoning_format = xllamacpp.common_reasoning_format.COMMON_REASONING_FORMAT_DEEPSEEK
+    return xllamacpp.Server(params)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,182 @@
+"""Keeps the embedded engine running, from a thread: gets its model, starts it, and starts it again."""
+
+import logging
+import os
+import secrets
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+from msgspec.structs import replace
+
+from thinkwire.core.errors import ThinkwireError
+from thinkwire.core.home import home
+from thinkwire.embedded.child import Launch
+from thinkwire.embedded.children import Children, Stopped
+from thinkwire.embedded.process import ending, loaded
+from thinkwire.embedded.progress import Display, Progress, to_stderr
+from thinkwire.embedded.state import EngineHandle, State
+from thinkwire.embedded.weights import Weights, find_sources, find_weights
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
+# A run as long as this sets the pause back.
+_STEADY_SECONDS = 60
+# For a download or a conversion to remove its half-written file.
+_TIDY_SECONDS = 5
+
+log = logging.getLogger("thinkwire")
+
+
+class Engine(msgspec.Struct, frozen=True):
+    """The engine's first process, for a program that calls it without a gateway."""
+
+    url: str
+    api_key: str
+    name: str
+    two_phase: bool  # The model was not trained to reason, and has to be led through a block.
+    pid: int
+    log: Path
+
+
+class Supervisor:
+    """The engine's owner, in the gateway's first process. Workers follow it through `handle`.
+
+    What is wrong at once is raised before `start`. If the model cannot be had or loaded the first time, the
+    `with` block ends by raising why. The log outlives the block only if the engine failed.
+    """
+
+    def __init__(self, model: str | None, *, context: int, threads: int | None) -> None:
+        self._sources = find_sources(model)
+        self._context = context
+        self._threads = threads or _default_threads()
+        self._children = Children()
+        self._thread: threading.Thread | None = None
+        self._first: Future[Engine] = Future()
+        self._fault: Future[Exception] = Future()
+        self._keep_log = False
+        self._state = State(Progress("starting"), api_key=secrets.token_urlsafe(32))
+
+    def __enter__(self) -> Self:
+        self._log = _private_file("logs", ".log")
+        names = tuple(source.name for source in self._sources)
+        self.handle = EngineHandle(str(_private_file("run", ".json")), names)
+        self._publish()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._children.stop()
+        if self._thread:
+            self._thread.join(_TIDY_SECONDS)
+            self._children.stop(force=True)
+            self._thread.join()
+        Path(self.handle.file).unlink(missing_ok=True)
+        if not self._keep_log:
+            self._log.unlink(missing_ok=True)
+        if self._fault.done():
+            raise self._fault.result()
+
+    def start(self, say: Callable[[str], None] = to_stderr) -> None:
+        """It returns at once. `say` gets the lines of progress."""
+        self._display = Display(say)
+        self._thread = threading.Thread(target=self._run, name="thinkwire-engine", daemon=True)
+        self._thread.start()
+
+    def wait(self) -> Engine:
+        return self._first.result()
+
+    def on_failure(self, stop: Callable[[], object]) -> None:
+        """`stop` is called from any thread when the gateway should end, or now if it already should."""
+        self._fault.add_done_callback(lambda _: stop())
+
+    def drain(self) -> None:
+        """Start nothing more, so that no request is left waiting. An engine that is ready serves on."""
+        self._children.stopping.set()
+        if not self._state.ready:
+            self._children.stop()
+
+    def _run(self) -> None:
+        try:
+            try:
+                self._keep_running(find_weights(self._sources, self._children, self._show))
+            finally:
+                self._publish(progress=Progress("stopped"))
+        except Exception as error:
+            if isinstance(error, OSError):
+                error = ThinkwireError(f"The embedded engine cannot run: {error}.")
+            if not isinstance(error, Stopped):
+                self._fault.set_result(error)
+            if not self._first.done():
+                self._first.set_exception(error)
+
+    def _keep_running(self, weights: Weights) -> None:
+        launch = Launch(str(weights.path), weights.name, self._state.api_key, self._context, self._threads)
+        self._show(weights.name, Progress("loading"))
+        pause = _FIRST_PAUSE
+        while True:
+            began = time.monotonic()
+            try:
+                cause = f"The embedded engine stopped: {self._serve(launch, weights)} (see {self._log})."
+            except ThinkwireError as error:
+                if not self._first.done():
+                    self._keep_log = True
+                    raise
+                cause = str(error)
+            self._keep_log = True
+            if time.monotonic() - began > _STEADY_SECONDS:
+                pause = _FIRST_PAUSE
+            log.error("%s It starts again in %g s.", cause, pause)
+            self._children.stopping.wait(pause)
+            self._children.check()
+            self._display.show(weights.name, Progress("restarting"))
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def _serve(self, launch: Launch, weights: Weights) -> str:
+        """Run one process, and say how it ended."""
+        with loaded(launch, self._log, self._children) as (process, url):
+            name, two_phase = weights.name, weights.two_phase
+            self._show(name, Progress("ready"), name=name, two_phase=two_phase, url=url)
+            if not self._first.done():
+                self._first.set_result(Engine(url, launch.api_key, name, two_phase, process.pid, self._log))
+            status = process.wait()
+        self._children.check()
+        self._publish(progress=Progress("restarting"), ended=time.time())
+        return ending(status)
+
+    def _show(self, model: str, progress: Progress, **changes: Any) -> None:
+        self._publish(progress=progress, **changes)
+        self._display.show(model, progress)
+
+    def _publish(self, **changes: Any) -> None:
+        self._state = replace(self._state, **changes)
+        self.handle.write(self._state)
+
+
+@contextmanager
+def run_engine(model: str | None, *, context: int, threads: int | None) -> Iterator[Engine]:
+    """Serve `model`, or the default one, from when it is ready."""
+    with Supervisor(model, context=context, threads=threads) as supervisor:
+        supervisor.start()
+        yield supervisor.wait()
+
+
+def _default_threads() -> int:
+    """Half of the cores, since a thread that shares a core slows all. But one thread alone is too slow."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(max(cores // 2, 2), cores, 8)
+
+
+def _private_file(folder_name: str, suffix: str) -> Path:
+    folder = home() / folder_name
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor, path = tempfile.mkstemp(suffix, "engine-", folder)
+    except OSError as error:
+        raise ThinkwireError(f"Cannot write to {folder}: {error.strerror}. Set THINKWIRE_HOME.") from error
+    os.close(descriptor)
+    return Path(path)

@@ -1,0 +1,120 @@
+"""Decides which GGUF file the embedded engine loads."""
+
+import json
+import logging
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
+
+from thinkwire.core.errors import ThinkwireError
+from thinkwire.core.home import home
+from thinkwire.embedded.children import Children
+from thinkwire.embedded.progress import Progress
+
+Report = Callable[[str, Progress], None]
+
+STAND_IN = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# The first that can be had.
+DEFAULTS = ("Qwen/Qwen3-0.6B-GGUF/Qwen3-0.6B-Q8_0.gguf", "HuggingFaceTB/SmolLM3-3B", STAND_IN)
+_TWO_PHASE = {STAND_IN.lower(), "huggingfacetb/smollm2-360m-instruct"}
+# By repository. Each lets two cores answer a short question within 90 s of a start.
+_BUDGETS = {
+    "qwen/qwen3-0.6b-gguf": 512,
+    "huggingfacetb/smollm3-3b": 192,
+    "ibm-granite/granite-3.3-2b-instruct": 192,
+}
+
+HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*(?<!\.gguf))(?::(?P<quant>[\w.-]+)|/(?P<file>.+\.gguf))?")
+
+log = logging.getLogger("thinkwire")
+
+
+class Source(msgspec.Struct, frozen=True):
+    """A model as the user named it: an absolute path, or a hub name."""
+
+    place: Path | str
+    name: str
+    two_phase: bool = False
+
+
+class Weights(msgspec.Struct, frozen=True):
+    """A GGUF file that is on this machine."""
+
+    path: Path
+    name: str
+    two_phase: bool = False
+
+
+def default_budget(name: str) -> int | None:
+    return _BUDGETS.get(name.lower())
+
+
+def find_sources(model: str | None) -> list[Source]:
+    """The models to try in turn. This asks nobody, so a wrong name is found at once."""
+    return [_source(one) for one in (DEFAULTS if model is None else [model])]
+
+
+def find_weights(sources: list[Source], children: Children, report: Report) -> Weights:
+    for source, following in pairwise(sources):
+        try:
+            return _weights(source, children, report)
+        except ThinkwireError as error:
+            caveat = ", which was not trained to reason" if following.two_phase else ""
+            log.warning("%s Trying %s%s.", error, following.name, caveat)
+    return _weights(sources[-1], children, report)
+
+
+def _source(model: str) -> Source:
+    path = Path(os.path.expanduser(model)).absolute()  # noqa: PTH111 (pathlib raises on an unknown user)
+    if path.is_file():
+        return Source(path, path.name.removesuffix(".gguf"))
+    if model and path.is_dir():
+        return Source(path, path.resolve().name)
+    if hub := HUB_NAME.fullmatch(model):
+        return Source(model, hub["repo"], hub["repo"].lower() in _TWO_PHASE)
+    raise ThinkwireError(
+        f"There is no file or folder {model!r}. Give a .gguf file, a checkpoint's folder, "
+        "or a hub name: org/repo, org/repo:QUANT or org/repo/file.gguf."
+    )
+
+
+def _weights(source: Source, children: Children, report: Report) -> Weights:
+    if isinstance(source.place, str):
+        path = _from_hub(source, children, report)
+    else:
+        path = _prepare(source, children, report) if source.place.is_dir() else source.place
+    return Weights(path, source.name, source.two_phase)
+
+
+def _from_hub(source: Source, children: Children, report: Report) -> Path:
+    """A name is looked up once, so later starts need neither the hub nor its library."""
+    note = home() / "models" / f"{quote(str(source.place), safe='')}.path"
+    with suppress(OSError):
+        if (known := Path(os.fsdecode(note.read_bytes()))).is_file():
+            return known
+    path = _prepare(source, children, report)
+    with suppress(OSError):  # A missing or half-written note only costs another look-up.
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.write_bytes(bytes(path))
+    return path
+
+
+def _prepare(source: Source, children: Children, report: Report) -> Path:
+    """Download and convert in another process, which takes the memory for that with it when it ends."""
+    said = {}
+    with children.spawn("prepare", str(source.place)) as process:
+        assert process.stdout
+        for said in map(json.loads, process.stdout):
+            if "phase" in said:
+                report(source.name, Progress(**said))
+    children.check()
+    if "path" in said:
+        return Path(said["path"])
+    cause = said.get("fault", f"preparing it ended with status {process.returncode}")
+    raise ThinkwireError(f"Cannot get {source.place}: {cause}.")

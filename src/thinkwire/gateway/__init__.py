@@ -1,1 +1,0 @@
-"""The gateway: routing, the pipeline and the HTTP app."""

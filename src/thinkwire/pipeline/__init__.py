@@ -1,0 +1,1 @@
+"""The loop that serves one request: route, plan, call, retry and record."""

@@ -1,0 +1,73 @@
+"""One request: who makes it, what they may do, and its record."""
+
+import time
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from thinkwire.core.errors import ApiError
+from thinkwire.core.events import Summary, Usage
+from thinkwire.core.jsontext import dig
+from thinkwire.core.options import Price, ThinkingAs
+from thinkwire.core.record import Record
+
+_PER = 1_000_000
+
+
+@dataclass(slots=True)
+class RequestContext:
+    """What the server knows of a request's caller, and the record that the pipeline fills."""
+
+    record: Record
+    # Stands for the caller's key. Callers that send none are one owner.
+    owner: bytes
+    # What the caller's key allows. None is no limit.
+    models: tuple[str, ...] | None = None
+    max_budget: int | None = None
+    thinking_as: ThinkingAs | None = None
+    # Sees the usage of every key. Without keys, every caller does.
+    admin: bool = True
+    # For the upstream: the client's own, or that of the gateway's span.
+    traceparent: str | None = None
+    _start: float = field(default_factory=time.monotonic)
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self._start
+
+    def allows(self, model: str) -> bool:
+        """`model` is a full name, `upstream/name`, so that no alias gets round a limit."""
+        return self.models is None or any(fnmatchcase(model, pattern) for pattern in self.models)
+
+    def check_model(self, model: str) -> None:
+        if not self.allows(model):
+            raise ApiError(
+                403, f"This key may not use the model {model!r}.", code="model_not_allowed", param="model"
+            )
+
+    def use_model(self, model: str) -> None:
+        self.check_model(model)
+        self.record.model = model
+
+    def failed(self, error: ApiError) -> None:
+        record = self.record
+        record.outcome, record.status, record.error = "error", error.status, (error.code or error.kind)[:64]
+        # An error and the frames that name it are a cycle, which would hold the whole request.
+        cause: BaseException | None = error
+        while cause:
+            cause.__traceback__, cause = None, cause.__context__
+
+    def spent(self, summary: Summary, price: Price | None) -> None:
+        record, usage = self.record, summary.usage or Usage()
+        billed = summary.billed or usage
+        cached = dig(usage.fields, "prompt_tokens_details.cached_tokens")
+        record.prompt_tokens, record.completion_tokens = usage.prompt, usage.completion
+        record.cached_tokens = min(max(cached, 0), billed.prompt) if type(cached) is int else 0
+        record.reasoning_tokens = usage.reasoning or 0
+        record.billed_prompt_tokens, record.billed_completion_tokens = billed.prompt, billed.completion
+        if summary.thought:
+            record.count, record.thinking_ended = summary.thought.source, summary.thought.ended
+        if price:
+            saved = (
+                0 if price.cached_input is None else (price.input - price.cached_input) * record.cached_tokens
+            )
+            record.cost = (price.input * billed.prompt - saved + price.output * billed.completion) / _PER
+            record.thinking_cost = price.output * record.reasoning_tokens / _PER

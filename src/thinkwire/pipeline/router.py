@@ -1,0 +1,191 @@
+"""Find the upstream and the model that a name means."""
+
+import asyncio
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from functools import partial
+
+from msgspec.structs import replace
+
+from thinkwire.config.settings import Settings
+from thinkwire.config.validate import resolve_upstreams
+from thinkwire.core.errors import ApiError
+from thinkwire.core.events import Json
+from thinkwire.core.options import ModelOptions
+from thinkwire.core.request import Request
+from thinkwire.embedded import stand_in
+from thinkwire.embedded.attachments import refuse_links
+from thinkwire.embedded.client import EmbeddedClient
+from thinkwire.embedded.configured import EMBEDDED
+from thinkwire.embedded.state import EngineHandle
+from thinkwire.embedded.weights import default_budget
+from thinkwire.profiles.dialect import Dialect
+from thinkwire.profiles.dialect_table import DialectTable
+from thinkwire.profiles.formats import find_format
+from thinkwire.reasoning.count.vocabulary import Vocabulary
+from thinkwire.reasoning.switch import template_switch, wants_thinking
+from thinkwire.upstreams.engine_routes import EngineRoutes
+from thinkwire.upstreams.http.client import Bounds, Client
+from thinkwire.upstreams.http.errors import is_passing
+from thinkwire.upstreams.memo import Memo
+from thinkwire.upstreams.model import Model
+from thinkwire.upstreams.upstream import KNOWLEDGE_SECONDS, Upstream
+
+DEFAULT_MODEL = "default"
+_EMBEDDED_OPTIONS: Json = {"answer_reserve": 256}
+_MAX_NAME = 512
+_NAMES_IN_ERROR = 10
+
+
+class Router:
+    def __init__(
+        self, settings: Settings, engine: EngineHandle | None, vocabularies: Mapping[str, Vocabulary]
+    ) -> None:
+        self._settings = settings
+        self._dialects = DialectTable(settings.dialects)
+        self._vocabularies = vocabularies
+        self._models: Memo[Model] = Memo(KNOWLEDGE_SECONDS)
+        self._detours: Memo[Model] = Memo(KNOWLEDGE_SECONDS)
+        bounds = Bounds(**{key: getattr(settings.limits, key) for key in Bounds.__struct_fields__})
+        self.upstreams = {
+            name: Upstream(Client(name, plan.urls, plan.headers, bounds), plan.dialect, self._dialects)
+            for name, plan in resolve_upstreams(settings, self._dialects).items()
+        }
+        self.embedded = EmbeddedClient(EMBEDDED, engine, bounds) if engine else None
+        if self.embedded:
+            self.upstreams[EMBEDDED] = Upstream(self.embedded, "llamacpp", self._dialects)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(upstream.client.close() for upstream in self.upstreams.values()))
+
+    async def model(self, name: str) -> Model:
+        try:
+            return await self._models.get(name, lambda: self._inspect(name))
+        except ApiError as error:
+            if not is_passing(error):
+                raise
+        # The upstream is down. The name still tells enough for a retry or a fallback, and is not remembered.
+        return await self._inspect(name, ask=False)
+
+    async def model_for(self, request: Request) -> Model:
+        """The model, by the protocol that can serve this request."""
+        name, control = request.model, request.control
+        model = await self.model(name)
+        if model.client is self.embedded:
+            refuse_links(request.messages)
+        dialect = model.dialect
+        if dialect.detour_when == "tools" and request.fields.get("tools"):
+            off = dialect.off and control.enabled is False
+            needed = not (off or (dialect.thinking == "off" and not wants_thinking(control)))
+        else:
+            needed = dialect.detour_when == "always"
+        return await self._detours.get(name, lambda: self._inspect(name, dialect.detour)) if needed else model
+
+    async def locate(self, name: str) -> tuple[Upstream, str]:
+        """The upstream that serves a name, and its own name for the model."""
+        if len(name) > _MAX_NAME:
+            raise _not_found(f"A model's name has at most {_MAX_NAME} characters.")
+        name = self._unaliased(name)
+        if self.embedded and any(_means_embedded(name, one) for one in self.embedded.handle.names):
+            own_name = (await self.embedded.started()).name
+            if _means_embedded(name, own_name):
+                return self.upstreams[EMBEDDED], own_name
+        prefix, _, rest = name.partition("/")
+        if rest and prefix in self._settings.upstreams:
+            return self.upstreams[prefix], rest
+        return await self._search(name)
+
+    async def list_models(self) -> list[Json]:
+        """The models of every upstream that answers. It fails only if none does."""
+        lists, failures = await self._lists()
+        if failures and not lists:
+            raise failures[0]
+        return [
+            entry | _listed(entry, f"{upstream.name}/{entry['id']}", upstream.name)
+            for upstream, entries in lists.items()
+            for entry in entries
+        ] + [
+            _listed({}, alias, "thinkwire") for alias in self._settings.aliases if not set(alias) & set("*?[")
+        ]
+
+    def _unaliased(self, name: str) -> str:
+        """An exact alias, else the first matching pattern, unless the name has an upstream's prefix."""
+        aliases = self._settings.aliases
+        if name in aliases or ("/" in name and name.partition("/")[0] in self.upstreams):
+            return aliases.get(name, name)
+        return next((model for pattern, model in aliases.items() if fnmatchcase(name, pattern)), name)
+
+    async def _lists(self) -> tuple[dict[Upstream, list[Json]], list[BaseException]]:
+        upstreams = list(self.upstreams.values())
+        if self.embedded and not self.embedded.state.ready and len(upstreams) > 1:
+            upstreams.remove(self.upstreams[EMBEDDED])  # The others do not wait for it.
+        found = await asyncio.gather(*(upstream.models() for upstream in upstreams), return_exceptions=True)
+        lists = {
+            upstream: one for upstream, one in zip(upstreams, found, strict=True) if isinstance(one, list)
+        }
+        return lists, [one for one in found if isinstance(one, BaseException)]
+
+    async def _search(self, name: str) -> tuple[Upstream, str]:
+        lists, failures = await self._lists()
+        holders = [upstream for upstream in lists if await upstream.has(name)]
+        if len(holders) == 1:
+            return holders[0], name
+        if holders:
+            choices = " or ".join(f"{upstream.name}/{name}" for upstream in holders)
+            raise ApiError(400, f"Several upstreams have this model. Ask for {choices}.", param="model")
+        if failures and len(self.upstreams) == 1 and name != DEFAULT_MODEL:
+            # It has no list, or is down. Either way its own answer tells the most.
+            return next(iter(self.upstreams.values())), name
+        known = [(upstream, entry["id"]) for upstream, entries in lists.items() for entry in entries]
+        if failures and not known:
+            raise failures[0]
+        if name == DEFAULT_MODEL and len(known) == 1 and not failures:
+            return known[0]
+        names = [f"{upstream.name}/{model}" for upstream, model in known[:_NAMES_IN_ERROR]]
+        there = ", ".join(names) + (", and more at /v1/models" if len(known) > len(names) else "")
+        unasked = "".join(f" {failure}" for failure in failures)
+        raise _not_found(f"No upstream has the model {name!r}. There is: {there or 'none'}.{unasked}")
+
+    async def _inspect(self, name: str, detour: str = "", *, ask: bool = True) -> Model:
+        upstream, own_name = await self.locate(name)
+        identity = await upstream.identity() if ask else upstream.as_named
+        dialect = self._dialects.get(detour or identity.dialect, own_name)
+        embedded = await self.embedded.started() if upstream.client is self.embedded else None
+        defaults: Json = _EMBEDDED_OPTIONS | {"budget": default_budget(own_name)} if embedded else {}
+        if embedded and embedded.two_phase:
+            # Its tags are ordinary text to the engine, whose own budget therefore cannot work.
+            dialect, defaults = replace(dialect, budget_field="", thinking="on"), defaults | stand_in.OPTIONS
+        options = self._settings.for_model(upstream.name, own_name, ModelOptions(**defaults))
+        model = Model(
+            client=upstream.client,
+            name=own_name,
+            dialect=dialect,
+            dialect_name=detour or identity.dialect,
+            options=options,
+            stand_in=bool(embedded and embedded.two_phase),
+            routes=EngineRoutes(upstream.client, dialect if identity.confirmed else Dialect(), own_name),
+            vocabulary=self._vocabularies.get(options.tokenizer or ""),
+        )
+        await model.inspect(partial(find_format, sglang=dialect.sglang_names, extra=self._settings.formats))
+        if embedded and not model.format.thinks_by_default:
+            # llama.cpp does so too, but only for a switch of the usual name.
+            model.dialect = replace(model.dialect, defaults=template_switch(model.format, True))
+        return model
+
+
+def _means_embedded(name: str, model: str) -> bool:
+    return name in (DEFAULT_MODEL, model, f"{EMBEDDED}/{model}")
+
+
+def _listed(entry: Json, name: str, upstream: str) -> Json:
+    created = entry.get("created")
+    return {
+        "id": name,
+        "object": "model",
+        "created": created if type(created) is int else 0,
+        "owned_by": entry.get("owned_by") or upstream,
+    }
+
+
+def _not_found(message: str) -> ApiError:
+    return ApiError(404, message, code="model_not_found", param="model")

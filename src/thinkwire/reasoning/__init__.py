@@ -1,0 +1,1 @@
+"""All that is decided about thinking, with no I/O."""

@@ -1,0 +1,1 @@
+"""Keep the thinking within its limits."""

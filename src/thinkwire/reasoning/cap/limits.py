@@ -1,0 +1,209 @@
+"""Work out the limits on one request's thinking, from the caller's control and the model's options."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from thinkwire.core.errors import bad_field
+from thinkwire.core.events import Ending
+from thinkwire.core.options import ModelOptions
+from thinkwire.core.request import Control, Effort, Request
+from thinkwire.profiles.dialect import Dialect
+from thinkwire.reasoning.cap.stops import MAX_STOP_CHARS, MAX_STOPS
+from thinkwire.reasoning.switch import Abilities, wants_thinking
+
+# For models that have no effort setting. "max" is no limit.
+EFFORT_BUDGETS: dict[Effort, int] = {
+    "minimal": 256,
+    "low": 1024,
+    "medium": 4096,
+    "high": 16384,
+    "xhigh": 32768,
+}
+# docs/limits.md has the measurement that chose it.
+CLOSING_PHRASE = "I have thought enough. I will now give the final answer, briefly and directly."
+
+
+class ThinkingLimits(Struct, kw_only=True):
+    # The most tokens of thinking, and which limit that is.
+    tokens: int | None = None
+    tokens_are: Ending = "budget"
+    # The upstream was given that limit: whether it is known to keep to it, or only may.
+    native: bool = False
+    native_holds: bool = False
+    seconds: float | None = None
+    loops: bool = False
+    # What cut thinking ends with.
+    phrase: str = ""
+    # There is to be no thinking, so the turn starts with the call for the answer.
+    skips: bool = False
+    # A reply that ends with no answer is continued.
+    insists: bool = False
+    # Matched in the answer by thinkwire, and not sent.
+    stops: tuple[str, ...] = ()
+    shows_stop: bool = False
+
+    @property
+    def watched(self) -> bool:
+        return bool(self.insists or self.stops)
+
+
+def can_cut(dialect: Dialect, can: Abilities) -> bool:
+    """Whether there is a way to an answer after the thinking is cut."""
+    return bool(dialect.continuations) or can.off is not None
+
+
+def _can_watch(dialect: Dialect, can: Abilities) -> bool:
+    return dialect.shows_thinking and can_cut(dialect, can)
+
+
+def check_reserve(request: Request) -> None:
+    reserve, most = request.control.answer_reserve, request.max_tokens
+    if reserve is not None and most is not None and reserve >= most:
+        raise bad_field(
+            request.control.name("answer_reserve"), f"must be less than the reply's limit of {most} tokens"
+        )
+
+
+def apply_zero_budget(control: Control, options: ModelOptions, dialect: Dialect) -> None:
+    """A ceiling of zero switches thinking off. So does a default of zero, unless the caller asks to think."""
+    if _ceiling(control, options) == 0 or (options.budget == 0 and not wants_thinking(control)):
+        control.enabled, control.effort, control.budget = False, None, None
+        control.as_sent, control.respelled = dialect.off if isinstance(dialect.off, dict) else {}, True
+
+
+def settle(
+    request: Request, options: ModelOptions, dialect: Dialect, can: Abilities, *, skips: bool
+) -> ThinkingLimits:
+    """Leaves in the request's control the budget that the upstream is to get, and notes what cannot hold."""
+    control, phrase = request.control, _phrase(request.control, options)
+    caps = ThinkingLimits(skips=skips, phrase=CLOSING_PHRASE if phrase is None else phrase)
+    # An engine's own flags, or a system prompt, can make any model think.
+    may_think = dialect.thinking == "unknown" and _can_watch(dialect, can)
+    thinks = can.thinks is not False and (can.by_default or may_think or wants_thinking(control))
+    if control.enabled is False and can.off is not None:
+        thinks = False
+    if request.fields.get("stop") is not None and (
+        "stop" in dialect.refused(thinking=thinks) or (thinks and can.thinks and dialect.shows_thinking)
+    ):
+        caps.stops = _stops(request.fields["stop"])
+        caps.shows_stop = request.fields.get("include_stop_str_in_output") is True
+
+    ceiling = _ceiling(control, options)
+    if (thinks or may_think) and control.enabled is not False:
+        _limit(caps, request, options, dialect, can, ceiling)
+    elif ceiling is not None and can.thinks is not False and _can_watch(dialect, can):
+        # A ceiling must hold even on a server that thinks whatever it is told.
+        caps.tokens, caps.insists = max(ceiling, 1), True
+    if thinks and ceiling is not None and caps.tokens is None and not skips:
+        request.notes.ignored.add("max_budget")
+    return caps
+
+
+def _limit(
+    caps: ThinkingLimits,
+    request: Request,
+    options: ModelOptions,
+    dialect: Dialect,
+    can: Abilities,
+    ceiling: int | None,
+) -> None:
+    """Set the limits of a model that may think."""
+    control, cuts = request.control, can_cut(dialect, can)
+    watches = _can_watch(dialect, can)
+    effort_is_budget = (
+        can.thinks is not False and not can.has_effort and bool(watches or dialect.budget_field)
+    )
+    budget = _budget(request, options, dialect, ceiling, effort_is_budget=effort_is_budget)
+    reserve, most = _reserve(request, options), request.max_tokens
+    caps.tokens = budget
+    if reserve and most and (budget is None or most - reserve < budget):
+        caps.tokens, caps.tokens_are = most - reserve, "reserve"
+    caps.seconds = control.max_seconds or options.max_seconds
+    caps.loops = bool(options.break_loops if control.break_loops is None else control.break_loops)
+    if control.budget:
+        control.enabled = True
+    # An engine that can continue a turn leaves the close to thinkwire, unless its own has the same bytes.
+    if dialect.continuations:
+        closes_itself = watches and (bool(caps.phrase) or not can.bare_closer or can.thinks is False)
+    else:
+        closes_itself = watches and bool(_phrase(control, options))
+    control.budget = None
+    if not closes_itself:
+        hand_over(caps, request, dialect, watches=watches)
+
+    unmet = [] if cuts else ["max_seconds"]
+    if not watches:
+        unmet += ["break_loops"] if caps.native_holds else ["break_loops", "budget", "answer_reserve"]
+        if caps.tokens and not caps.native and not control.effort and can.has_effort:
+            # The nearest thing to a budget that such a provider has.
+            fitting = [effort for effort, tokens in EFFORT_BUDGETS.items() if tokens <= caps.tokens]
+            control.effort = fitting[-1] if fitting else "minimal"
+        caps.tokens, caps.loops = caps.tokens if caps.native_holds else None, False
+    if control.names:
+        limits = {"budget": budget, "answer_reserve": reserve, "max_seconds": caps.seconds}
+        limits["break_loops"] = control.break_loops
+        asked = {one: name for one, name in control.names.items() if limits.get(one)}
+        request.notes.ignored |= {asked[one] for one in unmet if one in asked}
+        if dialect.controls_as_sent:
+            # Whether such a server stops thinking when it is asked again cannot be known.
+            request.notes.unverified.update(asked.values())
+    caps.seconds = caps.seconds if cuts else None
+    caps.insists = cuts and bool(caps.tokens or caps.seconds or caps.loops or (reserve and watches))
+
+
+def _budget(
+    request: Request, options: ModelOptions, dialect: Dialect, ceiling: int | None, *, effort_is_budget: bool
+) -> int | None:
+    """The caller's, that of its effort, or the default, and no more than the ceiling."""
+    control, budget = request.control, request.control.budget
+    if budget is None and not (control.effort and effort_is_budget):
+        budget = options.budget or None
+    elif budget is None and control.effort and not dialect.controls_as_sent:
+        budget = (EFFORT_BUDGETS | (options.effort_budgets or {})).get(control.effort)
+        request.notes.adapted.add(f"{control.names.pop('effort')}={budget or 'unlimited'}")
+    if ceiling is None or (budget is not None and budget <= ceiling):
+        return budget
+    if control.budget:
+        request.notes.adapted.add(f"{control.name('budget')}={ceiling}")
+    return ceiling
+
+
+def _reserve(request: Request, options: ModelOptions) -> int | None:
+    if request.control.answer_reserve is not None or options.answer_reserve is None:
+        return request.control.answer_reserve
+    # A default must leave room to think, whatever limit the caller sets.
+    return min(options.answer_reserve, most // 2) if (most := request.max_tokens) else options.answer_reserve
+
+
+def _phrase(control: Control, options: ModelOptions) -> str | None:
+    return options.closing_phrase if control.closing_phrase is None else control.closing_phrase
+
+
+def hand_over(caps: ThinkingLimits, request: Request, dialect: Dialect, *, watches: bool) -> None:
+    """Give the limit on tokens to the upstream, if it takes one."""
+    if caps.tokens and dialect.budget_field:
+        least = dialect.budget_range[0]
+        if caps.tokens < least and dialect.budget_holds and not watches:
+            # Nothing else could limit it, so the upstream's least budget is the nearest.
+            caps.tokens = least
+            request.notes.adapted.add(f"{dialect.budget_field}={least}")
+        caps.native = caps.tokens >= least
+        caps.native_holds = caps.native and dialect.budget_holds
+    request.control.budget = caps.tokens if caps.native else None
+
+
+def _ceiling(control: Control, options: ModelOptions) -> int | None:
+    if control.ceiling is None or options.max_budget is None:
+        return options.max_budget if control.ceiling is None else control.ceiling
+    return min(control.ceiling, options.max_budget)
+
+
+def _stops(stop: Any) -> tuple[str, ...]:
+    stops = stop if isinstance(stop, list) else [stop]
+    if (
+        not all(isinstance(one, str) and len(one) <= MAX_STOP_CHARS for one in stops)
+        or len(stops) > MAX_STOPS
+    ):
+        raise bad_field("stop", f"must be at most {MAX_STOPS} strings of at most {MAX_STOP_CHARS} characters")
+    return tuple(one for one in stops if one)

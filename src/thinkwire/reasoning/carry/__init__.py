@@ -1,0 +1,1 @@
+"""Give earlier thinking back to the model."""

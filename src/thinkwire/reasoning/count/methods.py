@@ -1,0 +1,101 @@
+"""Count a finished choice's thinking from what its separator kept."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from thinkwire.profiles.dialect import Accounting
+from thinkwire.reasoning.count.steps import Reading
+from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN, Separator
+
+MarkerIds = Mapping[str, Sequence[int]]
+
+
+def by_marker_ids(choice: Separator, marker_ids: MarkerIds) -> int | None:
+    """Count in the token ids, if each marker is one token that can be looked for."""
+    format, ids = choice.format, choice.token_ids
+    single = {marker: found[0] for marker, found in marker_ids.items() if len(found) == 1}
+    if format.openers[0] not in single or format.closers[0] not in single:
+        return None
+    if format.reopens or format.headers or format.enders:
+        return None
+    # The opener is first, or second after a newline. Later it is a quote.
+    openers = {single.get(marker) for marker in format.openers}
+    head = ids[: 1 if choice.opened else 2]
+    start = next((at + 1 for at, token in enumerate(head) if token in openers), 0)
+    end = None
+    for marker in format.closers + format.tool_markers:
+        if marker in single:
+            with suppress(ValueError):
+                end = ids.index(single[marker], start, len(ids) if end is None else end)
+    if end is None:
+        # With an answer, the model must have spelled its marker in ordinary tokens.
+        return None if choice.closed else len(ids) - start
+    return end - start
+
+
+def by_steps(choice: Separator, accounting: Accounting, marker_ids: MarkerIds, total: int) -> Reading | None:
+    """Count by the tokens that came with each delta. `total` is all that the choice generated."""
+    if not choice.meter.usable:
+        return None
+    if choice.machine is None:
+        return _by_steps_of_field(choice, accounting, marker_ids, total)
+    spans = choice.machine.spans
+    if not spans:
+        return None
+    # An opener that came in one step with more text was the prompt's, echoed by the engine: not a token.
+    echoed = accounting.kind == "running" and choice.opened and spans[0][0] < choice.meter.first_chars()
+    if echoed or choice.format.inline:
+        spans = [(0, spans[0][1]), *spans[1:]]
+    return choice.meter.between(spans, open_until=total if choice.ended_inside else None)
+
+
+def _by_steps_of_field(
+    choice: Separator, accounting: Accounting, marker_ids: MarkerIds, total: int
+) -> Reading:
+    """The engine took the markers out, so where they stood has to follow from the steps around them."""
+    format = choice.format
+    batched = accounting.kind == "token_ids"
+    before, first_size = choice.meter.first_text()
+    end, last_size, silence_after = choice.meter.last_text()
+    exact = not choice.tangled and not format.plain_markers
+
+    start = 0
+    if accounting.kind == "logprobs" and not before:
+        # Tokens that the engine swallowed are missing from the steps, and only the total has them.
+        # Beyond the two markers and the end of the turn, one of them may be whitespace in the block.
+        exact &= choice.opened or total - choice.tokens <= (3 if choice.answered else 2)
+        total = total if choice.opened else total - 1
+    elif before + first_size > 1 and not choice.opened:
+        opener = marker_ids.get(format.openers[0])
+        start = len(opener) if opener else 1
+        exact &= bool(opener) or before + first_size == 2 or (batched and before == 1)
+
+    if (choice.finish or choice.answered) and any(
+        closer.startswith(choice.last_thinking) for closer in format.closers
+    ):
+        # The engine held this text as a possible closer, so it came with the token after it.
+        end -= 1
+    elif batched and choice.answered:
+        exact &= last_size == 1 or silence_after
+    if not choice.answered and total > end:
+        if choice.finish == "stop" and total == end + 1:
+            end = total  # Only the end of the turn followed: the block was never closed.
+        exact &= choice.finish == "stop"
+    return Reading(end - start, exact and end > start)
+
+
+def is_all_thinking(choice: Separator) -> bool:
+    """Whether the prompt opened the block and the model never closed it."""
+    spans = choice.machine.spans if choice.machine else []
+    starts_at_once = len(spans) == 1 and (spans[0][0] == 0 or choice.format.inline)
+    return choice.ended_inside and starts_at_once
+
+
+def by_size(choice: Separator, total: int | None) -> int:
+    """An estimate: the thinking's share of the generated tokens, or else a usual rate."""
+    text = choice.thinking_text()
+    if not total:
+        return max(round(len(text.encode()) / BYTES_PER_TOKEN), 1)
+    share = len(text) / (choice.answer_chars + (0 if choice.format.inline and choice.machine else len(text)))
+    # The closer and the end of the turn are in the total, and in neither text.
+    return max(round(share * (total - 2 if choice.closed else total)), 1)

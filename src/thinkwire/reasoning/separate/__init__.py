@@ -1,0 +1,1 @@
+"""Tell the thinking from the answer."""

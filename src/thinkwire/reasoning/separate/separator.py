@@ -1,0 +1,313 @@
+"""Separate one choice's thinking from its answer, whether or not the engine already has."""
+
+from array import array
+from collections.abc import Collection
+from io import StringIO
+from itertools import chain
+from operator import attrgetter
+from typing import NamedTuple
+
+from thinkwire.core.events import Delta
+from thinkwire.profiles.format import Format
+from thinkwire.reasoning.count.steps import Steps
+from thinkwire.reasoning.repair.leaked_closer import LeakedCloser
+from thinkwire.reasoning.separate.splitter import Answer, Machine, Thinking
+
+# What a token holds in English prose, in the common vocabularies.
+BYTES_PER_TOKEN = 4
+_OTHER_ANSWERS = ("refusal", "function_call", "audio", "images")
+_IDS = attrgetter("token_ids")
+
+
+class Mark(NamedTuple):
+    """A place in the thinking, to go back to."""
+
+    chars: int
+    tokens: int
+    ids: int
+    steps: int
+    pieces: int
+    last_thinking: str
+
+
+class Separator:
+    """Takes a choice's deltas as the upstream sent them, and keeps what counting them will need.
+
+    The text goes through the splitter until the engine shows that it splits by itself. From then on
+    `content` is the answer, whatever tags it quotes.
+    """
+
+    def __init__(
+        self,
+        choice: int,
+        format: Format,
+        *,
+        opened: bool,
+        split: bool,
+        closer_ids: Collection[int] = (),
+        twice: bool = False,
+    ) -> None:
+        self.choice = choice
+        self.format = format
+        self.opened = opened
+        self.machine = Machine(format, opened) if split else None
+        self.engine_split = False
+        self.finish: str | None = None
+
+        self._thinking = StringIO()
+        self.last_thinking = ""
+        self.blank = False
+        self.answer_chars = 0
+        self.answered = False
+        # The thinking shared a delta with the answer, or went on after it.
+        self.tangled = False
+        self.ended_inside = False
+
+        self.tokens = 0
+        # Those that were generated and then taken back.
+        self.discarded = 0
+        self.token_ids = array("I")
+        self.meter = Steps()
+
+        self._splitting = split
+        # The engine is sending the thinking in a field of its own.
+        self._in_field = False
+        self.fed = False
+        self._pieces = 0
+        self._closer_ids = closer_ids
+        self._twice = twice
+        self._residue: LeakedCloser | None = None
+
+    @property
+    def thought(self) -> bool:
+        if self.last_thinking or self.machine is None:
+            return bool(self.last_thinking)
+        return bool(self.machine.spans) or (self.format.inline and self.machine.in_thinking)
+
+    @property
+    def closed(self) -> bool:
+        """Whether the thinking is known to have ended before the output did."""
+        if self.machine is None:
+            return self.answered
+        return bool(self.machine.spans) and not (self.ended_inside or self.machine.in_thinking)
+
+    def thinking_text(self) -> str:
+        text = "" if self.blank else self._thinking.getvalue()
+        if self.machine and self.format.inline:
+            return "".join(text[start:end] for start, end in self.machine.spans)
+        return text
+
+    @property
+    def had_block(self) -> bool:
+        return self.thought or self.engine_split or self.opened
+
+    def generated(self) -> int:
+        """All of the choice's tokens so far: by the stream's account, or else by the size of its text."""
+        size = len(self.thinking_text().encode()) + self.answer_chars
+        return self.tokens or max(round(size / BYTES_PER_TOKEN), self._pieces)
+
+    def start_after_block(self) -> None:
+        """The prompt has the whole block. The end of a wrapper around the answer is still to come."""
+        if self.machine and self.format.answer_closers and not self.format.inline:
+            self.machine.feed(self.format.block(""))
+            self._residue = LeakedCloser(self.format, self.machine)
+        self.engine_split, self.machine, self._splitting = True, None, False
+
+    def mark(self) -> Mark:
+        sizes = self._thinking.tell(), self.tokens, len(self.token_ids), len(self.meter), self._pieces
+        return Mark(*sizes, self.last_thinking)
+
+    def rewind(self, mark: Mark) -> None:
+        """End the thinking at the mark. What came after it was not delivered."""
+        if self._splitting:
+            self._finish_splitting()
+        self._thinking.truncate(self._thinking.seek(mark.chars))
+        self.discarded, self.tokens = self.tokens - mark.tokens, mark.tokens
+        self._pieces, self.last_thinking = mark.pieces, mark.last_thinking
+        del self.token_ids[mark.ids :]
+        self.meter.truncate(mark.steps)
+
+    def take_back_finish(self, last: Delta) -> None:
+        """The turn will go on, so the token that ended it is not part of the thinking."""
+        if last.tokens and not last.thinking:
+            self.tokens -= last.tokens
+            del self.token_ids[len(self.token_ids) - len(last.token_ids or ()) :]
+        self.finish = last.finish = None
+
+    def disown_thinking(self) -> None:
+        """What came as thinking has turned out to be the answer."""
+        self.blank, self.last_thinking, self.machine, self.answered = True, "", None, True
+        self._thinking, self._in_field = StringIO(), False
+
+    def feed(self, delta: Delta, out: list[Delta]) -> None:
+        """Append the delta to `out`, with others before it if it holds more than one part."""
+        if delta.tokens:
+            self.tokens += delta.tokens
+            if delta.token_ids:
+                self.token_ids.extend(delta.token_ids)
+        elif delta.thinking or delta.answer:
+            self._pieces += 1
+        if (
+            self._in_field
+            and (thinking := delta.thinking)
+            and not (delta.answer or delta.finish or delta.calls or delta.message_fields)
+        ):
+            # Nearly every token of a long thought, for which all of `_feed` comes to this.
+            self.meter.add(len(thinking), delta.tokens)
+            self._thinking.write(thinking)
+            self.last_thinking = thinking
+            out.append(delta)
+        else:
+            self._feed(delta, out)
+            self._in_field = self.engine_split and not self.answered and self.last_thinking != ""
+
+    def feed_run(self, deltas: list[Delta]) -> bool:
+        """Take a backlog at once, if it is all this choice's thinking, with ids. It goes on as it is."""
+        if not self._in_field:
+            return False
+        texts = [
+            one.thinking
+            for one in deltas
+            if one.token_ids
+            and one.choice == self.choice
+            and not (one.answer or one.finish or one.calls or one.message_fields)
+        ]
+        if len(texts) < len(deltas) or not all(texts):
+            return False
+        ids: list[list[int]] = list(map(_IDS, deltas))
+        before = len(self.token_ids)
+        self.token_ids.fromlist(list(chain.from_iterable(ids)))
+        self.tokens += len(self.token_ids) - before
+        self.meter.extend(map(len, texts), map(len, ids))
+        self._thinking.write("".join(texts))
+        self.last_thinking = texts[-1]
+        return True
+
+    def _feed(self, delta: Delta, out: list[Delta]) -> None:
+        if delta.finish:
+            self.finish = delta.finish
+        if delta.message_fields and any(delta.message_fields.get(key) for key in _OTHER_ANSWERS):
+            self.answered = True
+        if self._twice and self.machine and self.last_thinking:
+            delta.thinking = ""
+        if not self.engine_split and (delta.thinking or (not self.fed and self._block_was_removed(delta))):
+            self._leave_to_engine(delta)
+        if self._splitting:
+            self._split(delta, out)
+            return
+        if self.engine_split and not self.answered:
+            self.meter.add(len(delta.thinking), delta.tokens)
+        if self._residue and (delta.answer or delta.finish or delta.calls):
+            delta.answer = self._residue.feed(delta.answer, last=bool(delta.finish or delta.calls))
+            self._residue = None if self._residue.done else self._residue
+        if delta.thinking:
+            self._take_thinking(delta, out)
+        if delta.answer or delta.calls:
+            self._note_answer(delta)
+        out.append(delta)
+
+    def feed_and_measure(self, delta: Delta, out: list[Delta]) -> str:
+        """`feed`, returning the text that the delta wrote inside the block, blank or inline as it may be."""
+        field, content = delta.thinking, delta.answer
+        self.feed(delta, out)
+        if self.machine is None or not self.machine.in_thinking:
+            return field
+        # Text that gave nothing may be the start of the closer.
+        return content if content.isspace() or any(one.thinking or one.answer for one in out) else ""
+
+    def open_block(self) -> None:
+        """Before any text: the output starts inside the block after all."""
+        if self.machine:
+            self.opened, self.machine = True, Machine(self.format, True)
+
+    def flush(self, out: list[Delta]) -> None:
+        """Release the text that was held back as a possible marker. No more will come."""
+        if self._splitting:
+            self._spread(Delta(self.choice), self._finish_splitting(), out)
+        elif self._residue and (held := self._residue.feed("", last=True)):
+            out.append(Delta(self.choice, answer=held))
+
+    def _block_was_removed(self, delta: Delta) -> bool:
+        """Whether the engine took an empty block out before this, the first text of the answer."""
+        if not delta.answer or not self.opened:
+            return False
+        if self._closer_ids and self.token_ids:
+            closed = any(token in self._closer_ids for token in self.token_ids)
+            return closed and not any(closer in delta.answer for closer in self.format.closers)
+        # Tokens came and gave no text, and they were not the first bytes of a character.
+        unseen = self.tokens - (delta.tokens or 0) if self.token_ids else self.tokens - 1
+        return unseen > 0 and delta.answer.isascii()
+
+    def _leave_to_engine(self, delta: Delta) -> None:
+        self.engine_split = True
+        copy = self.machine if self._twice and self._splitting else None
+        if self.machine and delta.thinking and not self.answered:
+            self._residue = LeakedCloser(self.format, copy)
+        if self._splitting and self.fed and not copy:
+            delta.answer = "".join(part.text for part in self._finish_splitting()) + delta.answer
+        self.tangled = self.thought
+        self.machine, self._splitting = None, False
+        self.meter.forget_text()
+
+    def _take_thinking(self, delta: Delta, out: list[Delta]) -> None:
+        self._thinking.write(delta.thinking)
+        if not self.last_thinking:
+            # Whitespace is held until it is known that the block has more.
+            self.blank = delta.thinking.isspace()
+            delta.thinking = "" if self.blank else self._thinking.getvalue()
+            if self.blank:
+                return
+        self.last_thinking = delta.thinking
+        if self.answered:
+            self.tangled = True
+        if delta.answer or delta.calls:
+            self.tangled = True
+            out.append(Delta(self.choice, thinking=delta.thinking))
+            delta.thinking = ""
+
+    def _note_answer(self, delta: Delta) -> None:
+        self.answer_chars += len(delta.answer)
+        if delta.calls:
+            self.answer_chars += sum(len(str(call.get("function", ""))) for call in delta.calls)
+        if not self.answered:
+            self.answered = bool(delta.calls) or not delta.answer.isspace()
+
+    def _split(self, delta: Delta, out: list[Delta]) -> None:
+        assert self.machine
+        self.meter.add(len(delta.answer), delta.tokens)
+        parts = []
+        if delta.answer:
+            self.fed = True
+            if self.format.inline:
+                self._thinking.write(delta.answer)
+            parts = self.machine.feed(delta.answer)
+        if delta.finish or delta.calls:
+            parts += self._finish_splitting()
+            self.ended_inside &= not delta.calls
+        elif self.machine.done:
+            self._splitting = False
+        self._spread(delta, parts, out)
+
+    def _finish_splitting(self) -> list[Thinking | Answer]:
+        assert self.machine
+        self._splitting = False
+        self.ended_inside = self.machine.in_thinking
+        return self.machine.finish()
+
+    def _spread(self, delta: Delta, parts: list[Thinking | Answer], out: list[Delta]) -> None:
+        """Give each part a delta. The upstream's own comes last, with all else that it carries."""
+        delta.answer = ""
+        for part in parts:
+            holder = delta if part is parts[-1] and not delta.calls else Delta(self.choice)
+            if type(part) is Thinking:
+                holder.thinking = self.last_thinking = part.text
+                self._thinking.write(part.text)
+            else:
+                holder.answer = part.text
+                self._note_answer(holder)
+                self.answered &= not (self.format.inline and self.machine and not self.closed)
+            if holder is not delta:
+                out.append(holder)
+        if delta.calls:
+            self._note_answer(delta)
+        out.append(delta)

@@ -1,0 +1,171 @@
+"""Spell the caller's control, and fit the rest of the request, the way one upstream wants them."""
+
+from typing import get_args
+
+from msgspec import Struct
+
+from thinkwire.core.events import Json
+from thinkwire.core.jsontext import dig, merged, nested, without
+from thinkwire.core.request import Control, Effort, Notes, Request
+from thinkwire.profiles.dialect import Dialect
+from thinkwire.profiles.format import Format
+
+_SCALE = get_args(Effort)
+
+
+class Abilities(Struct, kw_only=True):
+    """What one model can be told, from its dialect and, on a local engine, from its template."""
+
+    # None is unknown.
+    thinks: bool | None
+    by_default: bool
+    on: Json | None
+    off: Json | None
+    has_effort: bool
+    # The switch is not enough: the model is sure to think only in a block that is opened for it.
+    needs_opener: bool = False
+    # Nothing stands between the thinking and the closer, which is all that an engine's own budget forces.
+    bare_closer: bool = False
+
+
+class Translation(Struct, kw_only=True):
+    fields: Json
+    # What the model will do: None if that is unknown.
+    thinking: bool | None
+    # Fields of ours that the upstream may refuse without harm.
+    optional: set[str] = set()
+
+
+def template_switch(format: Format | None, value: bool) -> Json:
+    if format is None or format.switch is None:
+        return {"chat_template_kwargs": {"enable_thinking": value}}
+    return {"chat_template_kwargs": {format.switch: format.switch_on if value else format.switch_off}}
+
+
+def nearest_effort(effort: Effort, offered: tuple[Effort, ...]) -> Effort:
+    """Of two that are as near, the higher."""
+    return min(offered, key=lambda one: (abs(_SCALE.index(one) - _SCALE.index(effort)), -_SCALE.index(one)))
+
+
+def translate(request: Request, dialect: Dialect, can: Abilities) -> Translation:
+    control, notes = request.control, request.notes
+    fields = merged(dialect.defaults, request.fields) if dialect.defaults else request.fields
+    if dialect.controls_as_sent:
+        notes.unverified |= {control.names[one] for one in ("enabled", "effort") if one in control.names}
+        result = Translation(fields=merged(fields, control.as_sent), thinking=None)
+        if control.respelled or (request.thought is not None and request.continuation is None):
+            result.optional = set(control.as_sent)  # The client did not send these.
+    else:
+        forced_needs_off = dialect.forced_tool == "thinking_off" and request.forces_tool
+        if forced_needs_off and can.off is not None and control.enabled is not False:
+            if wants_thinking(control) or can.by_default:
+                notes.adapted.add("thinking=off")
+            notes.ignored |= {control.names[one] for one in ("enabled", "effort") if one in control.names}
+            control = Control(enabled=False)
+        result = _switched(fields, control, dialect, can, notes)
+    _fit(result, request, dialect)
+    return result
+
+
+def wants_thinking(control: Control) -> bool:
+    return bool(control.enabled or control.effort or (control.budget and "budget" in control.names))
+
+
+def asking_fields(control: Control) -> set[str]:
+    """The client's names for the fields that ask for thinking."""
+    return {control.names[one] for one in ("enabled", "effort", "budget") if one in control.names}
+
+
+def _switched(fields: Json, control: Control, dialect: Dialect, can: Abilities, notes: Notes) -> Translation:
+    if can.thinks is False:
+        if wants_thinking(control):
+            notes.ignored |= asking_fields(control)
+        # The model's name or template may mislead, and a template ignores what it does not read.
+        harmless = can.off if control.enabled is False and dialect.template_switch else None
+        return Translation(fields=merged(fields, harmless or {}), thinking=False)
+
+    patch: Json = {}
+    optional = set()
+    thinking: bool | None = True if can.thinks and can.by_default else None
+    if control.enabled is False:
+        if can.off is not None:
+            patch, thinking = can.off, False
+        else:
+            notes.ignored |= {control.names["enabled"]} if "enabled" in control.names else set()
+            if dialect.effort_field and dialect.efforts and can.has_effort:
+                patch = nested(dialect.effort_field, nearest_effort("minimal", dialect.efforts))
+    elif wants_thinking(control):
+        patch, thinking = _not_set(can.on or {}, fields), True
+        if can.on is None and not can.by_default and not (control.effort and can.has_effort):
+            if "enabled" in control.names and not can.needs_opener:
+                notes.ignored.add(control.names["enabled"])
+            thinking = None
+    elif not can.by_default and can.thinks and dialect.thinking != "unknown":
+        thinking = False
+
+    budget = control.budget if dialect.budget_field and thinking is not False else None
+    if budget is not None:
+        patch = patch if dialect.with_budget is None else dialect.with_budget
+        patch = merged(patch, nested(dialect.budget_field, min(budget, dialect.budget_range[1])))
+        optional = set() if dialect.budget_holds else {dialect.budget_field}
+    if control.effort:
+        blocked = budget is not None and not dialect.effort_with_budget
+        if dialect.effort_field and dialect.efforts and not blocked:
+            level = nearest_effort(control.effort, dialect.efforts)
+            if can.has_effort:  # The template reads the effort, so a switch of that name has to agree.
+                patch = without(patch, "chat_template_kwargs.reasoning_effort")
+            patch = merged(patch, nested(dialect.effort_field, level))
+            if level != control.effort and can.has_effort and "effort" in control.names:
+                notes.adapted.add(f"{control.name('effort')}={level}")
+        if (blocked or not can.has_effort) and "effort" in control.names:
+            notes.ignored.add(control.names["effort"])
+    if budget is not None and not dialect.effort_with_budget and dialect.effort_field:
+        patch = without(patch, dialect.effort_field)
+
+    own_objects = {key: value for key, value in control.leftovers.items() if _writes_into(dialect, key)}
+    return Translation(
+        fields=merged(merged(fields, own_objects), patch), thinking=thinking, optional=optional
+    )
+
+
+def _not_set(switch: Json, fields: Json) -> Json:
+    """A template's switch may take a level, such as a budget. The caller's own then stands."""
+    theirs = fields.get("chat_template_kwargs") or {}
+    for key, value in switch.get("chat_template_kwargs", {}).items():
+        if type(value) is not bool and theirs.get(key):
+            switch = without(switch, f"chat_template_kwargs.{key}")
+    return switch
+
+
+def _writes_into(dialect: Dialect, key: str) -> bool:
+    patches = (dialect.on, dialect.off, dialect.with_budget)
+    paths = (dialect.effort_field, dialect.budget_field)
+    return any(isinstance(patch, dict) and key in patch for patch in patches) or any(
+        path.startswith(f"{key}.") for path in paths
+    )
+
+
+def _fit(result: Translation, request: Request, dialect: Dialect) -> None:
+    fields, adapted = result.fields, request.notes.adapted
+    thinks = result.thinking is not False
+    crowded = tuple(name for name, other in dialect.refuses_beside.items() if fields.get(other) is not None)
+    for name in dialect.refused(thinking=thinks) + crowded:
+        if dig(fields, name) is not None:
+            adapted.add(name)
+        fields = without(fields, name)
+    for old, new in dialect.renames.items():
+        if fields.get(old) is not None:
+            adapted.add(f"{old}={new}")
+            fields = {new: fields[old]} | without(fields, old)
+    if (
+        request.forces_tool
+        and dialect.forced_tool != "works"
+        and (thinks or dialect.forced_tool == "refused")
+    ):
+        adapted.add("tool_choice=auto")
+        name = dig(fields, "tool_choice.function.name")
+        only = [tool for tool in fields.get("tools") or () if dig(tool, "function.name") == name]
+        fields = fields | {"tool_choice": "auto"} | ({"tools": only} if name and only else {})
+    if thinks and dialect.thinks_only_streamed and not request.stream:
+        adapted.add("stream")
+    result.fields = fields

@@ -1,0 +1,81 @@
+"""Guard a gateway that has no keys: only programs on this machine, and its own page, may use it."""
+
+import asyncio
+from functools import lru_cache
+from ipaddress import IPv4Address, IPv6Address, ip_address
+
+from aiohttp import web
+
+from thinkwire.config.settings import Settings
+from thinkwire.core.errors import ApiError, ConfigError
+from thinkwire.server.cors import allows_origin
+from thinkwire.server.services import Route
+from thinkwire.store.database.connect import open_database_for
+from thinkwire.store.keys import list_keys
+
+
+def check_address(settings: Settings) -> None:
+    """Before listening. Whatever the address, each request is checked too."""
+
+    async def has_keys() -> bool:
+        database = open_database_for(settings.database_url)
+        try:
+            return bool(await list_keys(database))
+        finally:
+            await database.close()
+
+    if not (is_loopback(settings.host) or settings.without_keys or asyncio.run(has_keys())):
+        raise ConfigError(
+            f"There are no keys, so anyone who can reach {settings.host!r} could use the gateway. "
+            "Make one with `thinkwire keys create NAME`, or pass --without-keys."
+        )
+
+
+def check_keyless(http: web.Request, route: Route, settings: Settings) -> None:
+    if not (settings.without_keys or is_loopback(http.remote or "")):
+        raise ApiError(403, "This gateway has no keys, so it serves only its own machine.", code="not_local")
+    host = http.headers.get("Host", "").lower()
+    if not _is_ours(_without_port(host), settings):
+        raise ApiError(
+            403,
+            "This gateway has no keys, and does not know this Host. Add it to `allowed_hosts`.",
+            code="host_not_allowed",
+        )
+    if origin := http.headers.get("Origin"):
+        trusted = origin.lower() in (f"http://{host}", f"https://{host}") or allows_origin(origin, settings)
+    else:
+        # A browser sends no Origin for an image or a link, but still says who asked.
+        site = http.headers.get("Sec-Fetch-Site", "none")
+        trusted = site in ("none", "same-origin") or route.access == "anyone"
+    if not trusted:
+        raise ApiError(
+            403,
+            "This gateway has no keys, so other web pages may not use it. See `allowed_origins`.",
+            code="origin_not_allowed",
+        )
+
+
+@lru_cache(256)
+def is_loopback(host: str) -> bool:
+    address = _address(host)
+    return address.is_loopback if address else host.lower() == "localhost"
+
+
+def _is_ours(name: str, settings: Settings) -> bool:
+    """Anyone can point a name of theirs at this machine, and their page then counts as the same origin."""
+    if is_loopback(name) or name in map(str.lower, settings.allowed_hosts):
+        return True
+    return settings.without_keys and (name == settings.host.lower() or _address(name) is not None)
+
+
+def _without_port(host: str) -> str:
+    name, colon, port = host.rpartition(":")
+    return (name if colon and port.isdigit() else host).removeprefix("[").removesuffix("]")
+
+
+def _address(host: str) -> IPv4Address | IPv6Address | None:
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return None
+    return (isinstance(address, IPv6Address) and address.ipv4_mapped) or address

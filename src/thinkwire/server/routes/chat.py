@@ -1,0 +1,23 @@
+"""Chat Completions, and the route that ends a reply's thinking."""
+
+from aiohttp import web
+
+from thinkwire.apis.chat.decode import decode_request
+from thinkwire.apis.chat.encode import StreamEncoder, WholeEncoder
+from thinkwire.server.http import read_json
+from thinkwire.server.services import Route, Services
+
+
+def routes(services: Services) -> list[Route]:
+    async def chat(http: web.Request) -> web.StreamResponse:
+        request = decode_request(await read_json(http))
+        model = await services.router.model_for(request)
+        shape = services.exchanges.thinking_as(http, model)
+        provider = model.client.name if services.settings.metrics_in_reply else None
+        encoder = StreamEncoder(request, shape) if request.stream else WholeEncoder(request, shape, provider)
+        return await services.exchanges.run(http, request, model, encoder, inline=shape == "inline")
+
+    return [
+        Route("POST", "/v1/chat/completions", chat, api="chat"),
+        Route("POST", "/v1/thinking/{id}/stop", services.running.stop),
+    ]

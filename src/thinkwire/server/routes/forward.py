@@ -1,0 +1,121 @@
+"""Forward the routes that need no change, by the model's name."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+from aiohttp import web
+
+from thinkwire.apis.chat.errors import error_event
+from thinkwire.apis.fields import optional, required
+from thinkwire.core.errors import ApiError
+from thinkwire.core.events import Summary, Usage
+from thinkwire.core.options import ModelOptions
+from thinkwire.profiles.dialect import Dialect
+from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN
+from thinkwire.server.context import CONTEXT
+from thinkwire.server.http import json_response, read_json
+from thinkwire.server.services import Route, Services
+from thinkwire.server.stream import Stream
+from thinkwire.upstreams.chat.usage import read_usage
+from thinkwire.upstreams.http.body import Body
+from thinkwire.upstreams.http.client import TRANSPORT_ERRORS
+from thinkwire.upstreams.http.errors import broken, reported, unexpected_body
+from thinkwire.upstreams.http.sse import SseDecoder
+
+# A list, not any path: engines also keep routes that manage them under /v1.
+_PATHS = ("completions", "embeddings", "rerank", "score", "moderations")
+
+_top_level = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_NULL = msgspec.Raw(b"null")
+
+
+class _Choice(msgspec.Struct):
+    finish_reason: str | None = None
+
+
+def routes(services: Services) -> list[Route]:
+    return [Route("POST", f"/v1/{path}", partial(_forward, services, path), api=path) for path in _PATHS]
+
+
+async def _forward(services: Services, path: str, http: web.Request) -> web.StreamResponse:
+    body = await read_json(http)
+    name = required(body, "model", str)
+    upstream, body["model"] = await services.router.locate(name)
+    client, context = upstream.client, http[CONTEXT]
+    context.record.requested, context.record.stream = name, body.get("stream") is True
+    context.use_model(f"{upstream.name}/{body['model']}")
+    price = services.settings.for_model(upstream.name, body["model"], ModelOptions()).price
+
+    # A key's limits need the usage. A client that did not ask for it does not get that chunk.
+    options = optional(body, "stream_options", dict) or {}
+    if for_the_key := bool(context.record.key and context.record.stream and not options.get("include_usage")):
+        body["stream_options"] = options | {"include_usage": True}
+
+    def renamed(data: bytes) -> bytes:
+        """The same object under the client's name for the model. Of the rest, only the usage is decoded."""
+        try:
+            fields = _top_level(data)
+            if "error" in fields:
+                fields = _top_level(data := client.redaction.of_bytes(data))
+                if fields["error"] != _NULL:
+                    context.failed(reported(msgspec.json.decode(data)))
+            if isinstance(usage := msgspec.json.decode(fields.get("usage", b"null")), dict):
+                context.spent(Summary(usage=read_usage(usage, Dialect())), price)
+        except (msgspec.DecodeError, RecursionError, TypeError) as error:
+            raise ValueError(error) from None
+        if for_the_key and msgspec.json.decode(fields.get("choices", b"null")) == []:
+            return b""
+        return msgspec.json.encode(fields | {"model": name} if "model" in fields else fields)
+
+    response = await client.send(
+        path, body, {"traceparent": context.traceparent} if context.traceparent else None
+    )
+    if response.content_type != "text/event-stream":
+        data = await client.read_all(response)
+        try:
+            return json_response(renamed(data))
+        except ValueError:
+            raise unexpected_body(client.name, response.status, client.redaction.of_bytes(data)) from None
+
+    reply = Body(response, client.bounds.silence_seconds)
+    stream, events, last, seen = Stream(http), SseDecoder(client.bounds.event_bytes), b"", 0
+    try:
+        while data := await reply.read():
+            if batch := events.feed(data):
+                last, seen = batch[-1], seen + len(batch)
+                if written := b"".join(_event(event, renamed) for event in batch):
+                    await stream.write(written)
+        if not _is_an_end(last):
+            raise broken(client.name, "ended its reply before the model had finished", "upstream_cut")
+        return await stream.end(b"")
+    except ApiError as error:
+        return await stream.fail(error, error_event)
+    except TRANSPORT_ERRORS as error:
+        return await stream.fail(
+            error if isinstance(error, ConnectionResetError) else client.failure(error), error_event
+        )
+    finally:
+        reply.close()
+        if not context.record.prompt_tokens:
+            # No usage came, and a stream that is left early must not be free.
+            prompt = len(msgspec.json.encode(body.get("prompt"))) // BYTES_PER_TOKEN
+            context.spent(Summary(usage=Usage(prompt=prompt, completion=seen)), price)
+
+
+def _event(data: bytes, renamed: Callable[[bytes], bytes]) -> bytes:
+    with suppress(ValueError):
+        data = renamed(data)
+    return data and b"data: " + data.replace(b"\n", b"\ndata: ") + b"\n\n"
+
+
+def _is_an_end(event: bytes) -> bool:
+    with suppress(msgspec.DecodeError, KeyError, ValueError, RecursionError):
+        fields = _top_level(event)
+        if "error" in fields:
+            return True
+        return all(
+            choice.finish_reason for choice in msgspec.json.decode(fields["choices"], type=list[_Choice])
+        )
+    return event == b"[DONE]"

@@ -1,0 +1,55 @@
+"""The Messages API."""
+
+from functools import partial
+
+from aiohttp import web
+
+from thinkwire.apis.fields import required
+from thinkwire.apis.messages.decode import decode_request
+from thinkwire.apis.messages.encode import MessageEncoder
+from thinkwire.apis.messages.errors import error_body
+from thinkwire.apis.messages.signatures import Signatures
+from thinkwire.apis.messages.thinking import shows_thinking
+from thinkwire.core.request import Request
+from thinkwire.pipeline.carry import Carrier
+from thinkwire.pipeline.prompt_count import count_prompt
+from thinkwire.server.context import CONTEXT
+from thinkwire.server.http import json_response, read_json
+from thinkwire.server.services import Route, Services
+from thinkwire.store.encryption import PREFIX
+from thinkwire.upstreams.model import Model
+
+
+def routes(services: Services) -> list[Route]:
+    def signatures_for(http: web.Request, model: Model) -> Signatures:
+        seal, owner = services.stores.seal, http[CONTEXT].owner
+        close, unseal = partial(seal.close, owner=owner), partial(seal.open, owner=owner)
+        return Signatures(close, unseal, PREFIX, model.client.name)
+
+    async def messages(http: web.Request) -> web.StreamResponse:
+        body = await read_json(http)
+        model = await services.router.model(required(body, "model", str))
+        signatures, shown = signatures_for(http, model), shows_thinking(body)
+        request = decode_request(body, model.dialect, signatures)
+        encoder = MessageEncoder(request, signatures, shows_thinking=shown)
+
+        async def decode_for(fallback: Model) -> Request:
+            signatures.origin = fallback.client.name
+            return decode_request(await read_json(http), fallback.dialect, signatures)
+
+        model = await services.router.model_for(request)
+        return await services.exchanges.run(http, request, model, encoder, decode_for=decode_for)
+
+    async def count_tokens(http: web.Request) -> web.Response:
+        body = await read_json(http)
+        model = await services.router.model(required(body, "model", str))
+        http[CONTEXT].check_model(model.full_name)
+        request = decode_request(body, model.dialect, signatures_for(http, model), counting=True)
+        request.messages = await Carrier(request, model, None, http[CONTEXT].owner).repaired_history()
+        tokens, source = await count_prompt(request, model)
+        return json_response({"input_tokens": tokens}, headers={"thinkwire-count": source})
+
+    return [
+        Route("POST", "/v1/messages", messages, error_body, api="messages"),
+        Route("POST", "/v1/messages/count_tokens", count_tokens, error_body),
+    ]

@@ -1,0 +1,54 @@
+"""The web page: its files, under a policy that lets it load and run nothing else."""
+
+from functools import cache
+from importlib.resources import files
+from pathlib import PurePath
+
+from aiohttp import web
+
+from thinkwire.core.errors import ApiError
+from thinkwire.server.services import Route, Services
+
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "img-src 'self'",
+    "connect-src 'self'",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+    # With no policy allowed, the browser refuses to parse any string as HTML or script.
+    "require-trusted-types-for 'script'",
+    "trusted-types 'none'",
+)
+_HEADERS = {
+    "Content-Security-Policy": "; ".join(_POLICY),
+    "X-Content-Type-Options": "nosniff",
+    "X-DNS-Prefetch-Control": "off",
+    "Referrer-Policy": "no-referrer",
+    # An upgrade must not leave a browser with a mix of old and new modules.
+    "Cache-Control": "no-cache",
+}
+
+
+@cache
+def _page_files() -> dict[str, tuple[bytes, str]]:
+    """A request only ever looks a name up here, so it cannot reach any other file."""
+    return {
+        file.name: (file.read_bytes(), kind)
+        for file in (files("thinkwire") / "web").iterdir()
+        if (kind := _TYPES.get(PurePath(file.name).suffix))
+    }
+
+
+def routes(services: Services) -> list[Route]:
+    async def page(http: web.Request) -> web.Response:
+        found = _page_files().get(http.match_info.get("name", "index.html"))
+        if found is None:
+            raise ApiError(404, f"The page has no file {http.path}.", code="unknown_route")
+        body, kind = found
+        return web.Response(body=body, content_type=kind, charset="utf-8", headers=_HEADERS)
+
+    return [Route("GET", path, page, access="anyone") for path in ("/", "/web/{name}")]

@@ -1,0 +1,129 @@
+"""The Responses API: create a response, and retrieve, list or delete a stored one."""
+
+from aiohttp import web
+
+from thinkwire.apis.fields import optional, required
+from thinkwire.apis.responses.decode import Asked, decode_request, input_items
+from thinkwire.apis.responses.encode import ResponseEncoder
+from thinkwire.apis.responses.listing import page, with_ids
+from thinkwire.apis.responses.output import response_of
+from thinkwire.core.errors import ApiError, ThinkwireError, bad_field
+from thinkwire.core.events import Json
+from thinkwire.core.request import Request
+from thinkwire.reasoning.carry.history import Carried
+from thinkwire.server.context import CONTEXT
+from thinkwire.server.http import json_response, log, read_json
+from thinkwire.server.services import Route, Services
+from thinkwire.store.responses import Record, StoredResponses
+from thinkwire.upstreams.model import Model
+
+_WHY = "It has expired, was deleted, was not stored, or was made with another key"
+
+
+def routes(services: Services) -> list[Route]:
+    cache, seal = services.stores.responses, services.stores.seal
+
+    async def create(http: web.Request) -> web.StreamResponse:
+        body, owner = await read_json(http), http[CONTEXT].owner
+        stored = StoredResponses(cache, owner)
+        items = await _resolved(stored, input_items(body))
+        earlier = await _chain(stored, optional(body, "previous_response_id", str))
+
+        def decoded(body: Json, model: Model) -> Asked:
+            def unseal(token: str) -> Carried | None:
+                """Only the upstream that signed a block is sent it."""
+                carried = seal.open(token, owner)
+                return (
+                    carried
+                    if carried is None or carried.origin == model.client.name
+                    else Carried(carried.text)
+                )
+
+            return decode_request(body, earlier, items, unseal, can_store=bool(cache))
+
+        def close(carried: Carried) -> str:
+            carried.origin = http[CONTEXT].record.model.partition("/")[0]
+            return seal.close(carried, owner)
+
+        async def decode_for(fallback: Model) -> Request:
+            return decoded(await read_json(http), fallback).request
+
+        asked = decoded(body, await services.router.model(required(body, "model", str)))
+        model = await services.router.model_for(asked.request)
+        encoder = ResponseEncoder(asked, close)
+
+        async def keep() -> None:
+            try:
+                await stored.put(encoder.response, with_ids(items))
+            except ThinkwireError as error:
+                log.warning("A response was not stored. %s", error)
+
+        before_end = keep if asked.echo["store"] else None
+        return await services.exchanges.run(
+            http, asked.request, model, encoder, before_end=before_end, decode_for=decode_for
+        )
+
+    async def find(http: web.Request) -> tuple[StoredResponses, Record]:
+        stored = StoredResponses(cache, http[CONTEXT].owner)
+        if record := await stored.get(http.match_info["id"]):
+            return stored, record
+        raise ApiError(404, f"There is no such response. {_WHY}.", code="response_not_found")
+
+    async def retrieve(http: web.Request) -> web.Response:
+        if http.query.get("stream") == "true":
+            raise bad_field("stream", "is not supported here: a response's events are not stored")
+        _, record = await find(http)
+        return json_response(record.response)
+
+    async def delete(http: web.Request) -> web.Response:
+        stored, _ = await find(http)
+        await stored.delete(http.match_info["id"])
+        return json_response({"id": http.match_info["id"], "object": "response", "deleted": True})
+
+    async def list_input(http: web.Request) -> web.Response:
+        stored, record = await find(http)
+        return json_response(page(await _chain(stored, record.previous) + record.input, http.query))
+
+    return [
+        Route("POST", "/v1/responses", create, api="responses"),
+        Route("GET", "/v1/responses/{id}", retrieve),
+        Route("DELETE", "/v1/responses/{id}", delete),
+        Route("GET", "/v1/responses/{id}/input_items", list_input),
+    ]
+
+
+async def _chain(stored: StoredResponses, response_id: str | None) -> list[Json]:
+    """The items of a response and of all before it. A conversation with a gap is never passed on."""
+    records: list[Record] = []
+    while response_id:
+        if (record := await stored.get(response_id)) is None:
+            which = (
+                f"{response_id}, an earlier response in the chain," if records else "The previous response"
+            )
+            raise ApiError(
+                400,
+                f"{which} was not found. {_WHY}. Send the whole conversation as `input`.",
+                code="previous_response_not_found",
+                param="previous_response_id",
+            )
+        records.append(record)
+        response_id = record.previous
+    return [item for record in reversed(records) for item in record.input + record.output]
+
+
+async def _resolved(stored: StoredResponses, items: list[Json]) -> list[Json]:
+    """The items, with each reference replaced by the stored output item that it names."""
+    known: dict[str, Json] = {}
+    used: set[str] = set()
+    for index, item in enumerate(items):
+        if item.get("type") == "item_reference" or (len(item) == 1 and "id" in item):
+            item_id = required(item, "id", str, f"input[{index}].")
+            if item_id not in known and (record := await stored.get(response_of(item_id))):
+                known |= {one["id"]: one for one in record.output}
+            if item_id not in known:
+                raise bad_field(f"input[{index}].id", f"names no stored output item. {_WHY}")
+            if item_id in used:  # Else a small body could stand for a conversation of any size.
+                raise bad_field(f"input[{index}].id", "repeats an earlier reference")
+            used.add(item_id)
+            items[index] = known[item_id]
+    return items

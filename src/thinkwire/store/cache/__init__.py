@@ -1,0 +1,1 @@
+"""Values that expire: carried thinking and stored responses."""

@@ -1,0 +1,122 @@
+"""The database on a PostgreSQL server, shared by several gateways."""
+
+import asyncio
+import re
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import lru_cache
+from itertools import count
+from typing import Any
+
+import asyncpg
+
+from thinkwire.store.database.base import Database, DatabaseError, DuplicateError, Row, Step
+from thinkwire.store.database.schema import HEAD, VERSION_QUERY, upgrade_statements
+
+_CONNECTIONS = 4
+_CONNECT_SECONDS = 2
+_STATEMENT_SECONDS = 5
+# After a timeout, calls fail at once for this long, so that not every request waits for a silent server.
+_REST_SECONDS = 2
+_MIGRATION_LOCK = int.from_bytes(b"thinkwir")
+
+
+class PostgresDatabase(Database):
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._pool: Any = None
+        self._opening = asyncio.Lock()
+        self._rest_until = 0.0
+
+    async def fetch(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
+        async with self._connection() as connection:
+            return [tuple(row) for row in await connection.fetch(_numbered(sql), *params)]
+
+    async def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
+        async with self._connection() as connection:
+            await connection.execute(_numbered(sql), *params)
+
+    async def transact(self, steps: Sequence[Step]) -> None:
+        async with self._connection() as connection:
+            # Not `connection.transaction()`, whose ROLLBACK would wait for a silent server.
+            await connection.execute("BEGIN")
+            for sql, rows in steps:
+                await connection.executemany(_numbered(sql), rows)
+            await connection.execute("COMMIT")
+
+    async def close(self) -> None:
+        if self._pool:
+            self._pool.terminate()
+
+    @asynccontextmanager
+    async def _connection(self) -> AsyncIterator[Any]:
+        """A connection that saw any failure is dropped, which also rolls its transaction back."""
+        silent = DatabaseError("PostgreSQL (`database_url`) did not answer in time.")
+        if time.monotonic() < self._rest_until:
+            raise silent
+        try:
+            pool = self._pool or await self._open()
+            async with asyncio.timeout(_STATEMENT_SECONDS), pool.acquire() as connection:
+                try:
+                    yield connection
+                except BaseException:
+                    with suppress(asyncpg.InterfaceError):  # It was lost already.
+                        connection.terminate()
+                    raise
+        except TimeoutError:
+            self._rest_until = time.monotonic() + _REST_SECONDS
+            raise silent from None
+        except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
+            kind = DuplicateError if isinstance(error, asyncpg.UniqueViolationError) else DatabaseError
+            raise kind(f"Cannot use PostgreSQL (`database_url`): {_cause(error)}.") from None
+
+    async def _open(self) -> Any:
+        async with self._opening:
+            if self._pool is None:
+                try:
+                    connection = await asyncpg.connect(self._url, timeout=_CONNECT_SECONDS)
+                except (ValueError, OverflowError, IndexError):
+                    # The driver's message may quote a part of the password.
+                    raise DatabaseError(
+                        "`database_url` is not a valid URL. Percent-encode any @, /, ? or # in its password."
+                    ) from None
+                try:
+                    await _migrate(connection)
+                finally:
+                    connection.terminate()
+                self._pool = await asyncpg.create_pool(
+                    self._url, min_size=0, max_size=_CONNECTIONS, timeout=_CONNECT_SECONDS, reset=_keep_as_is
+                )
+        return self._pool
+
+
+async def _migrate(connection: Any) -> None:
+    if await _version(connection) != HEAD:
+        # Held until the connection ends. Of gateways that start together, the later ones find nothing to do.
+        await connection.execute(f"SELECT pg_advisory_lock({_MIGRATION_LOCK})")
+        statements = await asyncio.to_thread(upgrade_statements, "postgresql", await _version(connection))
+        if statements:
+            await connection.execute(";".join(statements))  # One message is one transaction.
+
+
+async def _version(connection: Any) -> str | None:
+    try:
+        return str(await connection.fetchval(VERSION_QUERY, timeout=_STATEMENT_SECONDS))
+    except asyncpg.UndefinedTableError:
+        return None
+
+
+async def _keep_as_is(connection: Any) -> None:
+    """No statement changes a connection's settings, so the pool's round trip to reset them is saved."""
+
+
+def _cause(error: Exception) -> str:
+    """The server's further lines may quote a row."""
+    return str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+
+
+@lru_cache
+def _numbered(sql: str) -> str:
+    numbers = count(1)
+    return re.sub(r"\?", lambda _: f"${next(numbers)}", sql)

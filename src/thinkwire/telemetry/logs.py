@@ -1,0 +1,126 @@
+"""Decide what a serving process logs: a line for each request, and warnings with their request's id."""
+
+import asyncio
+import logging
+import os
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from operator import attrgetter
+from typing import Any
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from thinkwire.config.settings import LogSettings
+from thinkwire.core.events import Json
+from thinkwire.core.record import Record
+from thinkwire.server.context import CONTEXT
+from thinkwire.server.http import log
+from thinkwire.server.services import Route
+from thinkwire.telemetry.log_lines import Entry, as_json, as_text
+from thinkwire.telemetry.log_writer import LogWriter
+
+_STDERR = 2
+_MAX_TEXT = 200
+_LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING, "error": logging.ERROR}
+# A list of what may be logged, so that the record's text never is.
+_FIELDS = (
+    *("api", "status", "outcome", "error", "key", "stream"),
+    *("prompt_tokens", "completion_tokens", "reasoning_tokens", "count", "thinking_ended", "cost"),
+)
+_read_fields = attrgetter(*_FIELDS)
+
+_request: ContextVar[tuple[str, asyncio.Task[Any]] | None] = ContextVar("request", default=None)
+# Set only by a process that does nothing but serve, so a gateway inside another program prints no lines.
+PROCESS_LOG: ContextVar["Log | None"] = ContextVar("process_log", default=None)
+
+
+@contextmanager
+def logging_to_stderr(settings: LogSettings) -> Iterator[None]:
+    handler, root, level = Log(settings), logging.getLogger(), log.level
+    token = PROCESS_LOG.set(handler)
+    root.addHandler(handler)
+    log.setLevel(handler.level)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+        root.removeHandler(handler)
+        PROCESS_LOG.reset(token)
+        handler.writer.close()
+
+
+class Log(logging.Handler):
+    def __init__(self, settings: LogSettings) -> None:
+        super().__init__(_LEVELS[settings.level])
+        readable = os.isatty(_STDERR) if settings.format == "auto" else settings.format == "text"
+        self.writer = LogWriter(_STDERR, as_text if readable else as_json)
+
+    def begin(self, http: web.Request, route: Route) -> None:
+        record, task = http[CONTEXT].record, asyncio.current_task()
+        assert task
+        _request.set((record.id, task))
+        if not route.api:
+            task.add_done_callback(lambda _: self._other_request(http, route))
+
+    def observe(self, record: Record) -> None:
+        """Request lines go round `logging`, whose records cost more than all else here."""
+        if level := self._level_of(record, "info"):
+            fields = {"request_id": record.id, "model": record.model[:_MAX_TEXT]}
+            fields.update(zip(_FIELDS, _read_fields(record), strict=True))
+            more = {
+                "requested": record.requested != record.model and record.requested[:_MAX_TEXT],
+                "first_token": _rounded(record.first_token),
+                "first_answer": _rounded(record.first_answer),
+                "duration": _rounded(record.duration),
+                "trace_id": record.traceparent and record.traceparent[3:35],
+            }
+            self._request_line(level, fields | more)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (
+            record.name == "aiohttp.server"
+            and record.exc_info
+            and isinstance(record.exc_info[1], HttpProcessingError)
+        ):
+            # aiohttp answers 400 and calls it an error of the server's.
+            log.warning("A client sent a request that is not valid HTTP.")
+            return
+        fields: Json = {"logger": record.name}
+        # A task that a request started, such as a health check, may outlive it.
+        if (request := _request.get()) and not request[1].done():
+            fields["request_id"] = request[0]
+        message = record.getMessage()
+        # What an exception says can quote a prompt or a header, and asyncio repeats it after its first line.
+        whole = self.level == logging.DEBUG
+        if record.name == "asyncio" and not whole:
+            message = message.partition("\n")[0]
+        if record.exc_info and (error := record.exc_info[1]):
+            fields["exception"] = type(error).__name__
+            lines = traceback.format_exception(error) if whole else traceback.format_tb(error.__traceback__)
+            fields["traceback"] = "".join(lines)
+        self.writer.put(Entry(record.created, record.levelname.lower(), message, fields))
+
+    def _other_request(self, http: web.Request, route: Route) -> None:
+        context = http[CONTEXT]
+        record = context.record
+        # Health checks and scrapes come every few seconds, and health is 503 while a model loads.
+        polled = route.access != "key" and record.outcome == "ok"
+        if level := self._level_of(record, "debug" if polled else "info"):
+            fields = {"request_id": record.id, "method": http.method, "path": http.path[:_MAX_TEXT]}
+            result = {"status": record.status, "error": record.error, "key": record.key}
+            self._request_line(level, fields | result | {"duration": _rounded(context.elapsed())})
+
+    def _level_of(self, record: Record, usual: str) -> str | None:
+        level = "warning" if record.status >= 500 and usual != "debug" else usual
+        return level if _LEVELS[level] >= self.level else None
+
+    def _request_line(self, level: str, fields: Json) -> None:
+        self.writer.put(Entry(time.time(), level, "request", {k: v for k, v in fields.items() if v}))
+
+
+def _rounded(seconds: float | None) -> float | None:
+    return seconds and int(seconds * 10_000 + 1) / 10_000

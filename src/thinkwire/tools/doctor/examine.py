@@ -1,0 +1,168 @@
+"""Examine each upstream: reach it, pick a model, and run the probes on that."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+
+from thinkwire.config.settings import Settings
+from thinkwire.config.validate import Endpoint, resolve_upstreams
+from thinkwire.core.errors import ApiError
+from thinkwire.embedded.configured import EMBEDDED, embedded_engine
+from thinkwire.embedded.state import EngineHandle
+from thinkwire.pipeline.router import Router
+from thinkwire.profiles.dialect_table import DialectTable
+from thinkwire.reasoning.count.vocabulary import Vocabulary
+from thinkwire.server.worker import load_vocabularies
+from thinkwire.tools.doctor.fixes import upstream_lines
+from thinkwire.tools.doctor.pick import pick_model
+from thinkwire.tools.doctor.probes import Probes, first_reply
+from thinkwire.tools.doctor.report import CHECKS, Finding, Report
+from thinkwire.tools.doctor.requests import TIMEOUT_SECONDS, Asker, TooSlow, with_options
+from thinkwire.upstreams.upstream import Upstream
+
+_MAX_DETAIL = 400
+_MORE_TIME = "If the engine is only slow, raise --timeout."
+
+
+def examine(
+    settings: Settings,
+    names: Sequence[str],
+    show: Callable[[Report], None],
+    *,
+    timeout: float = TIMEOUT_SECONDS,
+    begins: Callable[[str], None] = lambda step: None,
+) -> None:
+    """Report on the named models, or else on one of each upstream, as soon as each is done.
+
+    Each request has `timeout` seconds. `begins` is told of each step.
+    """
+    dialects = DialectTable(settings.dialects)
+    plans = resolve_upstreams(settings, dialects)
+    vocabularies = load_vocabularies(settings)
+
+    async def run(engine: EngineHandle | None) -> None:
+        doctor = _Doctor(settings, dialects, plans, engine, vocabularies, Asker(timeout), begins)
+        try:
+            for target in dict.fromkeys(names) or doctor.router.upstreams.values():
+                show(await doctor.report(target))
+        finally:
+            await doctor.router.close()
+
+    with embedded_engine(settings) as engine:
+        asyncio.run(run(engine))
+
+
+class _Doctor:
+    def __init__(
+        self,
+        settings: Settings,
+        dialects: DialectTable,
+        plans: Mapping[str, Endpoint],
+        engine: EngineHandle | None,
+        vocabularies: Mapping[str, Vocabulary],
+        asker: Asker,
+        begins: Callable[[str], None],
+    ) -> None:
+        self._asker = asker
+        self._begins = begins
+        self.router = Router(settings, engine, vocabularies)
+        self._settings = settings
+        self._dialects = dialects
+        self._plans = plans
+        self._engine = engine
+
+    async def report(self, target: str | Upstream) -> Report:
+        report = Report(model=target) if isinstance(target, str) else Report(upstream=target.name)
+        try:
+            await self._fill(report, target)
+        except ApiError as error:
+            report.checks["reachable"] = self._unreachable(report, error)
+        report.checks = {check: report.checks.get(check) or Finding("skipped", "") for check in CHECKS}
+        for finding in report.checks.values():
+            finding.detail = _shortened(finding.detail)
+        return report
+
+    async def _fill(self, report: Report, target: str | Upstream) -> None:
+        upstream, name = await self.router.locate(target) if isinstance(target, str) else (target, None)
+        report.upstream, report.model = upstream.name, name
+        report.checks["dialect"] = await self._dialect(upstream)
+        report.model = name or await self._pick(upstream)
+        # A strict gateway would refuse the very requests that show what is not obeyed.
+        model = with_options(await self.router.model(f"{upstream.name}/{report.model}"), {"strict": False})
+        self._begins(f"{model.full_name}: thinking")
+        try:
+            first = await first_reply(model, self._asker)
+        except TooSlow as error:
+            if not (await upstream.identity()).confirmed and name:
+                raise  # Nothing at all has come from it.
+            report.checks |= {"reachable": Finding("ok", "yes"), "thinking": _failed(error)}
+            return
+        report.checks["reachable"] = Finding("ok", "yes")
+
+        probes = Probes(model, first, self._asker)
+        report.checks |= {"format": await probes.format(), "thinking": await probes.thinking()}
+        if not first.thought or report.checks["format"].status == "miss":
+            return
+        for probe in (
+            probes.count,
+            probes.switch,
+            probes.system,
+            probes.history,
+            probes.continuation,
+            probes.cut,
+        ):
+            self._begins(f"{model.full_name}: {probe.__name__}")
+            try:
+                report.checks[probe.__name__] = await probe()
+            except ApiError as error:
+                report.checks[probe.__name__] = _failed(error)
+
+    async def _dialect(self, upstream: Upstream) -> Finding:
+        name, confirmed = await upstream.identity()
+        own = self._settings.upstreams.get(upstream.name)
+        named = own is None or bool(own.dialect) or upstream.name == name
+        if name == "generic":
+            return Finding("note", name, "Nothing is known of this server, so requests go as they came.")
+        if not confirmed and self._dialects.get(name).identify:
+            other = await Upstream(upstream.client, None, self._dialects).identity()
+            if other.confirmed:
+                config = upstream_lines(upstream.name, {"dialect": other.dialect})
+                return Finding("miss", f"{name} (named)", f"It answers as {other.dialect}.", config=config)
+            detail = "The engine's own routes do not answer, so its prompt and tokens cannot be seen."
+            return Finding("note", f"{name} (named)", detail)
+        return Finding("ok", f"{name} ({'named' if named else 'detected'})")
+
+    async def _pick(self, upstream: Upstream) -> str:
+        if self._engine and upstream.name == EMBEDDED:
+            return self._engine.read().name
+        return await pick_model(upstream, self._dialects, self._settings.aliases.get("default", ""))
+
+    def _unreachable(self, report: Report, error: ApiError) -> Finding:
+        name, detail = report.upstream, str(error)
+        if name is None:
+            return Finding("miss", "no", detail, "Name the model as UPSTREAM/MODEL.")
+        if error.status in (401, 403):
+            plan = self._plans.get(name)
+            variable = self._dialects.get(plan.dialect).key_variable if plan and plan.dialect else ""
+            config = upstream_lines(name, {"api_key": f"${{{variable or 'UPSTREAM_API_KEY'}}}"})
+            return Finding("miss", "key refused", detail, "Put a valid key in this variable.", config)
+        if error.code == "upstream_unreachable":
+            fix = f"Start the server, or correct its address with --upstream {name}=URL."
+        elif isinstance(error, TooSlow):
+            fix = _MORE_TIME
+        elif error.status == 429 or (error.status >= 500 and error.code != "upstream_invalid_reply"):
+            fix = "The upstream is busy or failing. Try again later."
+        else:
+            fix = (
+                f"Check the address in --upstream {name}=URL, or name a model: thinkwire doctor {name}/MODEL"
+            )
+        return Finding("miss", "no", detail, fix)
+
+
+def _failed(error: ApiError) -> Finding:
+    if isinstance(error, TooSlow):
+        return Finding("miss", "too slow", str(error), _MORE_TIME)
+    return Finding("miss", "error", f"{error.status}: {error}")
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _MAX_DETAIL else f"{text[:_MAX_DETAIL]}..."

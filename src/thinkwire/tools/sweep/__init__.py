@@ -1,0 +1,1 @@
+"""Run prompts at several budgets, and sum up the results."""

@@ -1,0 +1,128 @@
+"""Plan a sweep's requests, and make those that have no result yet."""
+
+import asyncio
+import random
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+from thinkwire.core.errors import ApiError, ThinkwireError
+from thinkwire.tools.chunks import Thinking, Usage, read_chunk
+from thinkwire.tools.client import GatewayClient
+from thinkwire.tools.sweep.grading import Check
+from thinkwire.tools.sweep.results import Result, Results, result_key
+
+# A number of tokens, or None for no limit.
+Budget = int | None
+
+# The repeat of the one more no-limit reply that stands in for a missing expected answer.
+REFERENCE = -1
+# After so many failures in a row, the fault is taken to be the gateway's and not a prompt's.
+_GIVE_UP_AFTER = 10
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One question, its line in the file, and how its answer is graded."""
+
+    line: int
+    messages: list[dict[str, Any]]
+    check: Check | None
+
+
+@dataclass(frozen=True)
+class Trial:
+    prompt: Prompt
+    budget: Budget
+    repeat: int
+    body: dict[str, Any]
+    key: str
+
+
+def plan(
+    prompts: list[Prompt], budgets: list[Budget], repeats: int, request: dict[str, Any], place: str
+) -> list[Trial]:
+    """Prompt by prompt, so that a part of the sweep can be compared too."""
+    runs = [(budget, repeat) for budget in budgets for repeat in range(repeats)]
+    if not any(prompt.check for prompt in prompts):
+        runs.append((None, REFERENCE))
+    order = random.Random(0)
+    trials = []
+    for prompt in prompts:
+        # The first request for a prompt fills the engine's cache. No budget should always pay for that.
+        for budget, repeat in order.sample(runs, len(runs)):
+            body = {**request, "messages": prompt.messages}
+            if budget is not None:
+                body["reasoning"] = {"max_tokens": budget}
+            trials.append(Trial(prompt, budget, repeat, body, result_key(place, body, repeat)))
+    return trials
+
+
+class Runner:
+    def __init__(self, client: GatewayClient, results: Results, concurrency: int) -> None:
+        self._client, self._results, self._concurrency = client, results, concurrency
+        self.failures: list[tuple[Trial, ThinkwireError]] = []
+        self._failing: set[int] = set()
+        columns = (BarColumn(), MofNCompleteColumn(), "{task.description}", TimeRemainingColumn())
+        self._progress = Progress(
+            *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+        )
+
+    async def run(self, trials: list[Trial]) -> None:
+        missing = [trial for trial in trials if trial.key not in self._results.by_key]
+        self._bar = self._progress.add_task("", total=len(trials), completed=len(trials) - len(missing))
+        queue = iter(missing)
+        with self._progress:
+            async with self._client:
+                await asyncio.gather(*(self._work(queue) for _ in missing[: self._concurrency]))
+
+    async def _work(self, queue: Iterator[Trial]) -> None:
+        for trial in queue:
+            if len(self._failing) >= _GIVE_UP_AFTER:
+                return
+            try:
+                result = await self._ask(trial)
+            except ThinkwireError as error:
+                self.failures.append((trial, error))
+                # A refused prompt is refused on every run, and must not keep later ones from being asked.
+                if not (isinstance(error, ApiError) and error.status in (400, 413, 422)):
+                    self._failing.add(trial.prompt.line)
+                self._progress.update(self._bar, description=f"{len(self.failures)} failed")
+            else:
+                self._failing.clear()
+                self._results.add(result)
+            self._progress.advance(self._bar)
+
+    async def _ask(self, trial: Trial) -> Result:
+        answer, finish_reason, usage, thinking, thought = [], None, Usage(), Thinking(), False
+        start = time.perf_counter()
+        async for data in self._client.stream_chat(trial.body):
+            chunk = read_chunk(data)
+            usage, thinking = chunk.usage or usage, chunk.thinkwire or thinking
+            for choice in chunk.choices or ():
+                finish_reason = choice.finish_reason or finish_reason
+                if delta := choice.delta:
+                    answer.append(delta.content or "")
+                    thought |= bool(delta.reasoning or delta.reasoning_content)
+        if finish_reason in (None, "error", "abort"):
+            raise ThinkwireError(f"The reply did not finish (finish_reason: {finish_reason}).")
+        prompt_tokens, generated = usage.prompt_tokens or 0, usage.completion_tokens
+        return Result(
+            key=trial.key,
+            model=trial.body["model"],
+            line=trial.prompt.line,
+            budget=trial.budget,
+            repeat=trial.repeat,
+            concurrency=self._concurrency,
+            answer="".join(answer),
+            finish_reason=finish_reason,
+            thinking_ended=thinking.thinking_ended,
+            thinking_tokens=usage.reasoning_tokens if thought else usage.reasoning_tokens or 0,
+            total_tokens=None if generated is None else prompt_tokens + generated,
+            seconds=round(time.perf_counter() - start, 4),
+        )

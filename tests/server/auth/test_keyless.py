@@ -1,0 +1,114 @@
+import json
+from contextlib import closing
+from unittest.mock import Mock
+
+import pytest
+from aiohttp.test_utils import make_mocked_request
+
+from tests.support.gateway import HELLO, gateway
+from tests.support.keys import new_key
+from tests.support.scripted import says
+from thinkwire.config.settings import Settings
+from thinkwire.core.errors import ApiError, ConfigError
+from thinkwire.server.auth.keyless import check_address, check_keyless
+from thinkwire.server.services import Route
+
+CHAT = json.dumps({"model": "vllm/m", "messages": HELLO, "stream": True})
+
+
+@pytest.fixture(autouse=True)
+def answers(upstream):
+    upstream.chat(says([{"content": "Hi"}]))
+
+
+def raw(client, headers, method="POST", path="/v1/chat/completions"):
+    with closing(client.connect()) as connection:
+        connection.request(method, path, CHAT if method == "POST" else None, headers)
+        response = connection.getresponse()
+        response.read()
+        return response
+
+
+def test_programs_and_its_own_page_may_call(through):
+    client = through()
+    for headers in (
+        {},
+        {"Content-Type": "application/x-www-form-urlencoded"},
+        {"Host": "localhost:8321"},
+        {"Host": "[::1]:8321"},
+        {"Host": "[::1]"},
+        {"Origin": client.url, "Sec-Fetch-Site": "same-origin"},
+        {"Sec-Fetch-Site": "none"},
+    ):
+        assert raw(client, headers).status == 200, headers
+
+
+def test_no_other_page_may_call(upstream, through):
+    client = through()
+    for headers in (
+        {"Origin": "https://other.example", "Content-Type": "text/plain"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": f"{client.url}.other.example"},
+        {"Host": "rebound.example:8321", "Origin": "http://rebound.example:8321"},
+        {"Host": "localhost.other.example"},
+        {"Host": "127.0.0.1.other.example"},
+        {"Host": "0.0.0.0:8321"},
+        {"Host": ""},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site"},
+    ):
+        assert raw(client, headers).status == 403, headers
+        assert raw(client, headers, "GET", "/v1/models").status == 403, headers
+    assert upstream.paths == []
+
+
+def test_a_link_from_elsewhere_opens_what_is_public(through):
+    assert raw(through(), {"Sec-Fetch-Site": "cross-site"}, "GET", "/v1/health").status == 200
+
+
+@pytest.mark.parametrize("keyed", [False, True])
+def test_an_allowed_origin_gets_cors_headers_and_no_other_does(through, keyed):
+    key = new_key("ann") if keyed else {}
+    client, ours = through(allowed_origins=["https://*.team.example"]), "https://chat.team.example"
+    preflight = raw(client, {"Origin": ours}, "OPTIONS")
+    assert (preflight.status, preflight.headers["Access-Control-Allow-Origin"]) == (204, ours)
+    assert "Authorization" in preflight.headers["Access-Control-Allow-Headers"]
+    reply = raw(client, {"Origin": ours} | key)
+    assert (reply.status, reply.headers["Access-Control-Allow-Origin"]) == (200, ours)
+    for method in ("OPTIONS", "POST"):
+        other = raw(client, {"Origin": "https://other.example"} | key, method)
+        assert "Access-Control-Allow-Origin" not in other.headers
+
+
+def test_without_keys_accepts_addresses_but_only_the_names_it_was_given(through):
+    client = through(without_keys=True, allowed_hosts=["Gateway.team.example"])
+    hosts = ("192.0.2.7:8321", "gateway.team.example", "rebound.example")
+    assert [raw(client, {"Host": host}).status for host in hosts] == [200, 200, 403]
+
+
+def test_another_machine_is_refused_whatever_it_says():
+    transport = Mock(get_extra_info={"peername": ("192.0.2.7", 4000)}.get)
+    headers = {"Host": "localhost", "X-Forwarded-For": "127.0.0.1"}
+    http, route = make_mocked_request("GET", "/", headers, transport=transport), Route("GET", "/", None)
+    check_keyless(http, route, Settings(without_keys=True))
+    with pytest.raises(ApiError, match="only its own machine"):
+        check_keyless(http, route, Settings())
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.7", "gateway.team.example"])
+def test_another_address_needs_a_key_or_the_flag(host):
+    with pytest.raises(ConfigError, match="--without-keys"):
+        check_address(Settings(host=host))
+    check_address(Settings(host=host, without_keys=True))
+    new_key("ann")
+    check_address(Settings(host=host))
+
+
+def test_serve_checks_its_address_before_it_listens():
+    # The system would take this spelling for loopback, so nothing is exposed if the check is missing.
+    with (
+        pytest.raises(ConfigError, match="--without-keys"),
+        gateway({"x": "http://127.0.0.1:1"}, host="127.1"),
+    ):
+        pass
