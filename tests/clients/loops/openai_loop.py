@@ -5,7 +5,7 @@ import json
 from openai import AsyncOpenAI
 from task import QUESTION, run, stock
 
-SHELF = {"type": "object", "properties": {"cache": {"type": "integer"}}, "required": ["cache"]}
+SHELF = {"type": "object", "properties": {"shelf": {"type": "integer"}}, "required": ["shelf"]}
 TOOLS = [{"type": "function", "function": {"name": "stock", "parameters": SHELF}}]
 
 

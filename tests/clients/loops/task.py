@@ -7,8 +7,8 @@ import sys
 QUESTION = "How many hinges are in stock?"
 
 
-def stock(cache: int) -> str:
-    """Count the hinges on a cache."""
+def stock(shelf: int) -> str:
+    """Count the hinges on a shelf."""
     return "14"
 
 

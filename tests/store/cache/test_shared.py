@@ -28,5 +28,5 @@ async def test_what_was_used_longest_ago_goes_first_and_the_rest_expires(empty_u
     now[0] += 1001
     assert await cache.get(keys) == {}
     await cache.prune()
-    assert await database.fetch("SELECT cache FROM caches") == [("b",)]
+    assert await database.fetch("SELECT shelf FROM shelves") == [("b",)]
     await database.close()

@@ -24,7 +24,7 @@ class Said:
 
 def tool_loop(step, has_tools):
     if has_tools and step < play.STEPS:
-        return Said(play.thought(step), calls=((play.call(step)["id"], "stock", {"cache": step}),))
+        return Said(play.thought(step), calls=((play.call(step)["id"], "stock", {"shelf": step}),))
     return Said(play.thought(step), play.ANSWER)
 
 

@@ -77,7 +77,7 @@ class Turn:
 
 
 def thought(step):
-    return f"Step {step}: cache «{step}» is next,\n so look there."
+    return f"Step {step}: shelf «{step}» is next,\n so look there."
 
 
 def signature(step):
@@ -85,7 +85,7 @@ def signature(step):
 
 
 def call(step):
-    function = {"name": "stock", "arguments": f'{{"cache": {step}}}'}
+    function = {"name": "stock", "arguments": f'{{"shelf": {step}}}'}
     return {"id": f"call{step:05}", "type": "function", "function": function}
 
 

@@ -111,7 +111,7 @@ def test_the_request_is_put_in_place(client, upstream, claude):
         {"role": "system", "content": [{"type": "text", "text": "Be brief."} | cache]},
         {"role": "user", "content": [picture, paper]},
         {"role": "assistant", "content": "Looking.", "tool_calls": [play.call(0)]},
-        {"role": "tool", "tool_call_id": "call00000", "content": "No such cache", "is_error": True} | cache,
+        {"role": "tool", "tool_call_id": "call00000", "content": "No such shelf", "is_error": True} | cache,
         {"role": "user", "content": "Try again."},
     ]
     schema = {"type": "object"}
@@ -148,13 +148,13 @@ def test_the_request_is_put_in_place(client, upstream, claude):
                     "role": "assistant",
                     "content": [
                         {"type": "text", "text": "Looking."},
-                        {"type": "tool_use", "id": "call00000", "name": "stock", "input": {"cache": 0}},
+                        {"type": "tool_use", "id": "call00000", "name": "stock", "input": {"shelf": 0}},
                     ],
                 },
                 {
                     "role": "user",
                     "content": [
-                        result | {"content": [{"type": "text", "text": "No such cache"}]},
+                        result | {"content": [{"type": "text", "text": "No such shelf"}]},
                         {"type": "text", "text": "Try again."},
                     ],
                 },

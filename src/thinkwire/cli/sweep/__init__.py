@@ -11,7 +11,7 @@ import msgspec
 
 from thinkwire.cli.connection import DEFAULT_MODEL, add_connection_flags, connect
 from thinkwire.cli.sweep.plot import plot
-from thinkwire.cli.sweep.prompts import Prompt, read_prompts
+from thinkwire.cli.sweep.prompts import read_prompts
 from thinkwire.cli.sweep.report import budget_name, report, verdict
 from thinkwire.cli.terminal import complain
 from thinkwire.core.errors import ConfigError, ThinkwireError
@@ -19,7 +19,7 @@ from thinkwire.tools.client import GatewayClient
 from thinkwire.tools.sweep.grading import GRADERS
 from thinkwire.tools.sweep.results import Results
 from thinkwire.tools.sweep.summary import summarize
-from thinkwire.tools.sweep.trials import Budget, Runner, Trial, plan
+from thinkwire.tools.sweep.trials import Budget, Prompt, Runner, Trial, plan
 
 _FAILURES_SHOWN = 3
 

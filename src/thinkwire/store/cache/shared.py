@@ -32,12 +32,12 @@ class SharedCache:
     async def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         now = time.time()
         rows = await self._database.fetch(
-            "SELECT key, used, value FROM caches WHERE cache = ? AND used > ? AND key = ANY(?)",
+            "SELECT key, used, value FROM shelves WHERE shelf = ? AND used > ? AND key = ANY(?)",
             (self._name, now - self._max_seconds, list(keys)),
         )
         if stale := [key for key, used, _ in rows if now - used > self._max_seconds * STALE]:
             await self._database.execute(
-                "UPDATE caches SET used = ? WHERE cache = ? AND key = ANY(?)", (now, self._name, stale)
+                "UPDATE shelves SET used = ? WHERE shelf = ? AND key = ANY(?)", (now, self._name, stale)
             )
         return {key: value for key, _, value in rows}
 
@@ -45,8 +45,8 @@ class SharedCache:
         if (size := len(value) + _ROW_BYTES) > self._max_bytes:
             return
         await self._database.execute(
-            "INSERT INTO caches (cache, key, used, value) VALUES (?, ?, ?, ?)"
-            " ON CONFLICT (cache, key) DO UPDATE SET used = excluded.used, value = excluded.value",
+            "INSERT INTO shelves (shelf, key, used, value) VALUES (?, ?, ?, ?)"
+            " ON CONFLICT (shelf, key) DO UPDATE SET used = excluded.used, value = excluded.value",
             (self._name, key, time.time(), value),
         )
         self._written += size
@@ -54,7 +54,7 @@ class SharedCache:
             await self.prune()
 
     async def delete(self, key: bytes) -> None:
-        await self._database.execute("DELETE FROM caches WHERE cache = ? AND key = ?", (self._name, key))
+        await self._database.execute("DELETE FROM shelves WHERE shelf = ? AND key = ?", (self._name, key))
 
     async def prune(self) -> None:
         self._written = 0

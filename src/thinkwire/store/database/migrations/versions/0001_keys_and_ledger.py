@@ -60,8 +60,8 @@ def upgrade() -> None:
     op.create_table("spending", *_keys(Text, "key"), *_required(Double, "cost"))
     op.create_table("secrets", *_keys(Text, "name"), *_required(Text, "value"))
     op.create_table(
-        "caches",
-        *_keys(Text, "cache"),
+        "shelves",
+        *_keys(Text, "shelf"),
         *_keys(LargeBinary, "key"),
         *_required(Double, "used"),
         *_required(LargeBinary, "value"),
