@@ -1,4 +1,4 @@
-# Untested: see docs/deploying.md.
+# Untested: see docs/guides/deploying.md.
 FROM python:3.12-slim AS build
 COPY . /source
 RUN python -m venv /opt/thinkwire && /opt/thinkwire/bin/pip install --no-cache-dir "/source[postgres,valkey]"

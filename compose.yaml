@@ -1,4 +1,4 @@
-# Two gateways that share PostgreSQL and Valkey. Untested: see docs/deploying.md.
+# Two gateways that share PostgreSQL and Valkey. Untested: see docs/guides/deploying.md.
 x-gateway: &gateway
   build: .
   command: [serve, --host, 0.0.0.0, --config, /etc/thinkwire.toml]

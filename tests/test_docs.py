@@ -11,7 +11,7 @@ from thinkwire.config.settings import Settings
 from thinkwire.profiles.dialect_table import DialectTable
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def read(page):
@@ -33,7 +33,7 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in read(PAGES[0])] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in read(PAGES[0])] == []
 
 
 def test_the_readmes_python_runs():
@@ -44,7 +44,7 @@ def test_the_readmes_python_runs():
 
 
 def test_every_key_of_the_config_is_on_its_page():
-    page = read(ROOT / "docs" / "config.md")
+    page = read(ROOT / "docs/reference/config.md")
     assert [
         field.name
         for field in msgspec.structs.fields(Settings)
@@ -52,7 +52,7 @@ def test_every_key_of_the_config_is_on_its_page():
     ] == []
 
 
-@pytest.mark.parametrize("name", ["config", "providers", "carrying"])
+@pytest.mark.parametrize("name", ["reference/config", "reference/providers", "concepts/carrying"])
 def test_the_example_config_loads(name, tmp_path):
     (example,) = re.findall(r"```toml\n(.*?)```", read(ROOT / "docs" / f"{name}.md"), re.DOTALL)
     (tmp_path / "thinkwire.toml").write_text(example)

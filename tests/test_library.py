@@ -79,6 +79,6 @@ def test_the_version_is_that_of_the_package():
 
 def test_the_examples_in_the_manual_run():
     failed, attempted = doctest.testfile(
-        str(Path(__file__).parents[1] / "docs/library.md"), module_relative=False
+        str(Path(__file__).parents[1] / "docs/reference/library.md"), module_relative=False
     )
     assert attempted and not failed

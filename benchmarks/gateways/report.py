@@ -8,7 +8,7 @@ from benchmarks.gateways.plot import plot
 from benchmarks.gateways.servers import ROOT
 from benchmarks.gateways.workloads import WORKLOADS
 
-PAGE, PLOT = ROOT / "docs" / "performance.md", ROOT / "docs" / "images" / "performance.svg"
+PAGE, PLOT = ROOT / "docs/reference/performance.md", ROOT / "docs/images/performance.svg"
 BEGIN, END = "<!-- figures: begin -->", "<!-- figures: end -->"
 UNITS = {"chunk": "CPU µs per chunk", "request": "CPU µs per request", "stream": "KB per stream"}
 TITLES = {name: f"{name}, {UNITS[workload.unit]}" for name, workload in WORKLOADS.items()}
@@ -110,5 +110,5 @@ def write(figures: Figures) -> None:
     PLOT.write_text(plot(figures, TITLES), "utf-8")
     page = PAGE.read_text("utf-8")
     before, after = page[: page.index(BEGIN)], page[page.index(END) :]
-    image = f"![CPU time and memory of each gateway]({PLOT.relative_to(PAGE.parent)})"
+    image = f"![CPU time and memory of each gateway](../images/{PLOT.name})"
     PAGE.write_text(f"{before}{BEGIN}\n\n{image}\n\n{tables(figures)}\n\n{after}", "utf-8")

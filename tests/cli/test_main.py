@@ -8,7 +8,7 @@ import pytest
 
 from thinkwire.cli.main import COMMANDS
 
-DOCS = Path(__file__).parents[2] / "docs" / "cli.md"
+DOCS = Path(__file__).parents[2] / "docs/reference/cli.md"
 
 
 def section(command):

@@ -26,7 +26,7 @@ def printed(capsys, *flags):
 def test_the_table_is_the_manuals(capsys):
     spent = {"prompt_tokens": 1000, "completion_tokens": 1000, "reasoning_tokens": 600}
     fill(*(record(key="ann", cost=0.005, thinking_cost=0.0024, **spent) for _ in range(2)))
-    page = (Path(__file__).parents[2] / "docs" / "ledger.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/ledger.md").read_text()
     command, table = re.search(r"\$ thinkwire usage (.*?)\n(.*?)```", page, re.DOTALL).groups()
     assert printed(capsys, *command.split()) == table
 

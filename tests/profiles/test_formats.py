@@ -16,7 +16,7 @@ def load(table):
 
 
 def test_the_manual_lists_every_name():
-    page = (Path(__file__).parents[2] / "docs/formats.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/formats.md").read_text()
     rows = page.partition("## Names")[2].partition("\n## ")[0]
     listed = {name for cell in re.findall(r"(?m)^\| (`.*?) \|", rows) for name in re.findall("`(.*?)`", cell)}
     assert listed == set(FORMATS)

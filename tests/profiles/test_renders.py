@@ -57,7 +57,7 @@ def test_an_empty_block_starts_with_the_one_that_turns_thinking_off(render):
 
 
 def test_the_manual_lists_what_no_template_confirms():
-    page = (Path(__file__).parents[2] / "docs/formats.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/formats.md").read_text()
 
     def listed(label):
         return set(re.findall(r"`(\S+)`", re.search(rf"(?m)^\| {label}.*\|(.*)\|$", page)[1]))

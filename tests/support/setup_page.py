@@ -1,4 +1,4 @@
-"""The settings and snippets of docs/setup.md, and a task for the coding agents that it sets up."""
+"""The settings and snippets of docs/guides/setup.md, and a task for the coding agents that it sets up."""
 
 import json
 import platform
@@ -11,7 +11,7 @@ from pathlib import Path
 from tests.support.gateway import gateway
 from tests.support.scripted import error, says, usage
 
-PAGE = (Path(__file__).parents[2] / "docs" / "setup.md").read_text("utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/guides/setup.md").read_text("utf-8")
 # As npm packages name it.
 PLATFORM = f"{sys.platform}-{'x64' if platform.machine() == 'x86_64' else 'arm64'}"
 STEPS = 3

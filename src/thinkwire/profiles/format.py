@@ -36,7 +36,7 @@ class Headers(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 
 class Format(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """One row of the table of formats. docs/formats.md explains each field."""
+    """One row of the table of formats. docs/reference/formats.md explains each field."""
 
     # The first opener and the first closer are the ones that thinkwire writes.
     openers: tuple[str, ...]
