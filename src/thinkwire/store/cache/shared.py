@@ -11,11 +11,11 @@ _SLACK = 0.01
 # About what a row and its index entry take beside the value.
 _ROW_BYTES = 160
 _PRUNE = f"""
-    DELETE FROM caches WHERE (cache, key) IN (
-        SELECT cache, key FROM caches WHERE cache = ? AND (used <= ? OR key IN (
+    DELETE FROM shelves WHERE (shelf, key) IN (
+        SELECT shelf, key FROM shelves WHERE shelf = ? AND (used <= ? OR key IN (
             SELECT key FROM (
                 SELECT key, SUM(octet_length(value) + {_ROW_BYTES}) OVER (ORDER BY used DESC, key) AS filled
-                FROM caches WHERE cache = ?
+                FROM shelves WHERE shelf = ?
             ) AS newest WHERE filled > ?
         )) FOR UPDATE SKIP LOCKED
     )"""
