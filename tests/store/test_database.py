@@ -1,9 +1,9 @@
 import asyncio
+import shutil
 import socket
 import stat
 
 import pytest
-from alembic.script import ScriptDirectory
 
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.core.home import home
@@ -50,9 +50,69 @@ async def test_the_file_is_private_and_made_at_the_first_write():
     await database.close()
 
 
-def test_the_kept_script_and_head_are_alembics():
-    assert ScriptDirectory(schema.MIGRATIONS).get_current_head() == schema.HEAD
-    assert schema.NEW_SQLITE.read_text().split() == schema.alembic_script("sqlite", None).split()
+def test_the_migrations_are_numbered_in_a_row():
+    """Git sees no conflict between two branches that take the same number."""
+    files = sorted(schema.MIGRATIONS.iterdir())
+    assert [(file.name[:5], file.suffix) for file in files] == [
+        (f"{number:04}_", ".sql") for number in range(1, len(files) + 1)
+    ]
+
+
+@pytest.fixture
+def add_migration(tmp_path, monkeypatch):
+    folder = shutil.copytree(schema.MIGRATIONS, tmp_path / "migrations")
+    monkeypatch.setattr(schema, "MIGRATIONS", folder)
+
+    def add(script):
+        number = f"{len(list(folder.iterdir())) + 1:04}"
+        (folder / f"{number}_test.sql").write_text(script)
+        return number
+
+    return add
+
+
+async def fetch_anew(url, sql):
+    database = open_database_for(url)
+    try:
+        return await database.fetch(sql)
+    finally:
+        await database.close()
+
+
+async def test_new_files_run_once_and_in_order_however_many_gateways_start(url, database, add_migration):
+    await database.execute(INSERT, ("a", "1", 0.0))
+    add_migration("-- A note; no more.\nALTER TABLE keys ADD COLUMN note TEXT NOT NULL DEFAULT 'why?; '")
+    last = add_migration("UPDATE keys SET note = note || /* sqlite: 'file' */ /* postgresql:\n'server' */;")
+    found = await asyncio.gather(*(fetch_anew(url, "SELECT name, note FROM keys") for _ in range(6)))
+    assert found == [[("a", "why?; server" if url else "why?; file")]] * 6
+    # Version 0.1.0 asks just this, and refuses what sorts after its own.
+    assert await database.fetch("SELECT version_num FROM alembic_version") == [(last,)]
+    assert last > "0001"
+
+
+async def test_a_migration_that_fails_changes_nothing(url, database, add_migration):
+    await database.execute(INSERT, ("a", "1", 0.0))
+    before = [await database.fetch(sql) for sql in (schema.VERSION_QUERY, "SELECT * FROM keys")]
+    add_migration("ALTER TABLE keys ADD COLUMN note TEXT;")
+    add_migration("DELETE FROM keys; DELETE FROM nowhere;")
+    with pytest.raises(DatabaseError, match="nowhere"):
+        await fetch_anew(url, "SELECT 1")
+    assert [await database.fetch(sql) for sql in (schema.VERSION_QUERY, "SELECT * FROM keys")] == before
+
+
+@pytest.mark.engines
+async def test_both_databases_get_the_same_columns(empty_url):
+    in_sqlite = await fetch_anew(
+        None,
+        "SELECT one.name, field.name FROM sqlite_master AS one, pragma_table_info(one.name) AS field"
+        " WHERE one.type = 'table'",
+    )
+    in_postgres = await fetch_anew(
+        empty_url,
+        "SELECT table_name, column_name FROM information_schema.columns WHERE table_schema = 'public'",
+    )
+    assert ("ledger", "reasoning_tokens") in in_sqlite
+    assert sorted(in_sqlite) == sorted(in_postgres)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from typing import Any
 import asyncpg
 
 from thinkwire.store.database.base import Database, DatabaseError, DuplicateError, Row, Step
-from thinkwire.store.database.schema import HEAD, VERSION_QUERY, upgrade_statements
+from thinkwire.store.database.schema import VERSION_QUERY, upgrade_script
 
 _CONNECTIONS = 4
 _CONNECT_SECONDS = 2
@@ -92,12 +92,11 @@ class PostgresDatabase(Database):
 
 
 async def _migrate(connection: Any) -> None:
-    if await _version(connection) != HEAD:
+    if upgrade_script("postgresql", await _version(connection)):
         # Held until the connection ends. Of gateways that start together, the later ones find nothing to do.
         await connection.execute(f"SELECT pg_advisory_lock({_MIGRATION_LOCK})")
-        statements = await asyncio.to_thread(upgrade_statements, "postgresql", await _version(connection))
-        if statements:
-            await connection.execute(";".join(statements))  # One message is one transaction.
+        if script := upgrade_script("postgresql", await _version(connection)):
+            await connection.execute(script)  # One message is one transaction.
 
 
 async def _version(connection: Any) -> str | None:

@@ -1,37 +1,27 @@
-"""The statements that bring the database's schema up to date.
+"""The SQL that brings the database up to date: the files `migrations/NNNN_name.sql` that it has not yet run.
 
-Alembic writes them, offline and in a child process: the gateway never imports it, and it never sees the URL.
+A file serves both databases. What only one of them takes is written as `/* sqlite: ... */` or
+`/* postgresql: ... */`.
 """
 
-import subprocess
-import sys
+import re
 from pathlib import Path
+from typing import Literal
 
 from thinkwire.store.database.base import DatabaseError
 
-# The newest revision in migrations/versions.
-HEAD = "0001"
-VERSION_QUERY = "SELECT version_num FROM alembic_version"
 MIGRATIONS = Path(__file__).parent / "migrations"
-# What Alembic writes for an empty SQLite file, kept so that a new home does not wait for it.
-NEW_SQLITE = MIGRATIONS / "new_sqlite.sql"
+VERSION_QUERY = "SELECT version_num FROM alembic_version"
 
 
-def upgrade_statements(dialect: str, version: str | None) -> list[str]:
-    if version == HEAD:
-        return []
-    if version and version > HEAD:
+def upgrade_script(dialect: Literal["sqlite", "postgresql"], version: str | None) -> str:
+    """To be run in one transaction. It is empty where nothing is missing. A new database has no version."""
+    files = sorted(MIGRATIONS.glob("[0-9][0-9][0-9][0-9]_*.sql"))
+    versions = [None, *(file.name[:4] for file in files)]
+    if version not in versions:
         raise DatabaseError(f"A newer thinkwire wrote the database (schema {version}). Upgrade this one.")
-    new_file = dialect == "sqlite" and version is None
-    script = NEW_SQLITE.read_text("utf-8") if new_file else alembic_script(dialect, version)
-    return [statement for statement in script.split(";\n") if statement.strip()]
-
-
-def alembic_script(dialect: str, version: str | None) -> str:
-    options = ["-c", str(MIGRATIONS / "alembic.ini"), "-x", f"dialect={dialect}"]
-    command = [sys.executable, "-P", "-m", "alembic", *options, "upgrade", f"{version or 'base'}:{HEAD}"]
-    done = subprocess.run([*command, "--sql"], capture_output=True, text=True)
-    if done.returncode:
-        problem = (done.stdout + done.stderr).strip().rpartition("\n")[2]
-        raise DatabaseError(f"Cannot migrate the database from schema {version}: {problem}")
-    return done.stdout
+    if version == versions[-1]:
+        return ""
+    missing = [file.read_text("utf-8") for file in files[versions.index(version) :]]
+    script = "\n;".join([*missing, f"UPDATE alembic_version SET version_num = '{versions[-1]}'"])
+    return re.sub(rf"/\* {dialect}:(.*?)\*/", r"\1", script, flags=re.DOTALL)

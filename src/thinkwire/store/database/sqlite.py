@@ -2,14 +2,14 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
 from thinkwire.store.database.base import Database, DatabaseError, DuplicateError, Row, Step
-from thinkwire.store.database.schema import HEAD, VERSION_QUERY, upgrade_statements
+from thinkwire.store.database.schema import VERSION_QUERY, upgrade_script
 from thinkwire.store.database.sqlite_file import connect
 
 T = TypeVar("T")
@@ -59,15 +59,26 @@ class SqliteDatabase(Database):
 
 def _migrated(db: sqlite3.Connection) -> sqlite3.Connection:
     try:
-        if _version(db) != HEAD:
+        if upgrade_script("sqlite", _version(db)):
             with db:
+                # Of workers that start together, the later ones find nothing to do.
                 db.execute("BEGIN IMMEDIATE")
-                for statement in upgrade_statements("sqlite", _version(db)):
+                for statement in _statements(upgrade_script("sqlite", _version(db))):
                     db.execute(statement)
     except BaseException:
         db.close()
         raise
     return db
+
+
+def _statements(script: str) -> Iterator[str]:
+    """`executescript` would commit first, and so give up the lock."""
+    statement = ""
+    for piece in script.split(";"):
+        statement += f"{piece};"
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
 
 
 def _version(db: sqlite3.Connection) -> str | None:
