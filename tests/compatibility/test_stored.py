@@ -1,0 +1,184 @@
+"""What release 0.1.0 stored opens whole. `make_fixtures.py` says how each thing was made.
+
+`told.json` has what that release told its users of the same data. Never edit a fixture to make a test pass.
+"""
+
+import json
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager, nullcontext
+from urllib.request import Request, urlopen
+
+import pytest
+
+from tests.compatibility.installation import KINDS, PLAIN, SIGNING, STORED, SWEEP_PORT, TOOLS, Installation
+from tests.support.gateway import HELLO
+from tests.support.keys import bearer
+from tests.support.scripted import says, scripted, usage
+from tests.support.services import postgres
+from tests.support.waiting import eventually
+
+COMMAND = [sys.executable, "-m", "thinkwire"]
+EVERY_KIND = [pytest.param(kind, marks=[pytest.mark.engines] * (kind == "postgres")) for kind in KINDS]
+
+
+def told_by(kind):
+    return json.loads((STORED / kind / "told.json").read_text())
+
+
+def as_far_as(old, new):
+    """`new`, without the fields that have been added since `old`."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {name: as_far_as(old[name], new[name]) for name in old if name in new}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return list(map(as_far_as, old, new))
+    return pytest.approx(new, rel=1e-12, abs=0) if isinstance(new, float) else new
+
+
+def assert_keeps(old, new):
+    assert as_far_as(old, new) == old
+
+
+def signed(text):
+    return [{"type": "reasoning.text", "text": text, "signature": f"Signed: {text}"}]
+
+
+@contextmanager
+def restored(kind, folder, upstream):
+    shutil.copytree(STORED / kind, folder, dirs_exist_ok=True)
+    with postgres() if kind == "postgres" else nullcontext() as server:
+        if server:
+            load = ["psql", "-qX", "-v", "ON_ERROR_STOP=1", "-f", folder / "database.sql", server.url]
+            subprocess.run(load, check=True, stdout=subprocess.DEVNULL)
+        yield Installation(kind, COMMAND, folder, upstream.url, server and server.url)
+
+
+class Upgraded:
+    """A gateway on a copy of the fixtures, and what it reported before any new request."""
+
+    def __init__(self, installation, client, upstream):
+        self.installation, self.client, self.upstream = installation, client, upstream
+        self.told = told_by(installation.kind)
+        self.keys = {name: bearer(key) for name, key in self.told["keys"].items()}
+        self.owner, self.stranger = self.keys.get("ann", {}), self.keys.get("boss", bearer("another"))
+        eventually(lambda: not installation.backlog())
+        self.first_reports = installation.reports(client, self.keys.get("boss", {}))
+
+    def history_sent(self, path, headers, **body):
+        """The messages that the upstream gets for this request."""
+        reply = self.client.send(path, body, headers)
+        assert reply.status == 200, reply.body
+        return self.upstream.sent[-1]["messages"]
+
+
+@pytest.fixture(scope="module", params=EVERY_KIND)
+def old(request, tmp_path_factory):
+    with (
+        scripted() as upstream,
+        restored(request.param, tmp_path_factory.mktemp("old"), upstream) as installation,
+        installation.serving() as client,
+    ):
+        upstream.chat(says([{"reasoning_content": "Hm."}, {"content": "Yes"}], counts=usage(10, 7, 4)))
+        yield Upgraded(installation, client, upstream)
+
+
+@pytest.mark.parametrize("report", ["keys", "usage", "page", "ledger"])
+def test_reports_are_as_they_were_with_the_backlog_written(old, report):
+    assert_keeps(old.told["reports"][report], old.first_reports[report])
+
+
+def test_new_requests_add_to_the_old_ledger(old):
+    def requests():
+        return sum(
+            row["requests"] for row in old.client.send("/v1/usage?days=3660", None, admin).body["rows"]
+        )
+
+    admin = old.keys.get("boss", {})
+    assert old.client.chat(PLAIN, headers=old.owner).answer == "Yes"
+    eventually(lambda: requests() > len(old.told["reports"]["ledger"]))
+
+
+def test_the_same_callers_get_in_under_the_same_rules(old):
+    def chat(name, model=PLAIN):
+        return old.client.chat(model, headers=old.keys.get(name))
+
+    if not old.keys:
+        assert chat("anyone").status == 200
+        return
+    callers = ("anyone", "ann", "gone", "spent", "paced", "paced")
+    assert [chat(name).status for name in callers] == [401, 200, 401, 402, 200, 429]
+    assert old.client.send("/metrics", None, old.keys["ann"]).error["code"] == "admin_only"
+    with urlopen(Request(f"{old.client.url}/metrics", headers=old.keys["boss"])) as metrics:
+        assert metrics.status == 200
+    assert chat("narrow", SIGNING).error["code"] == "model_not_allowed"
+    assert chat("narrow").answer.startswith("<think>")
+    uncapped = old.client.send("/v1/completions", {"model": PLAIN, "prompt": "Hello"}, old.keys["narrow"])
+    assert uncapped.error["code"] == "route_not_allowed"
+    # Only the file of rate limits knows of this debt.
+    assert int(chat("indebted").headers["Retry-After"]) > 365 * 86400
+
+
+def test_carried_thinking_is_restored_for_its_owner(old):
+    def turns(model, headers):
+        messages = old.told["tool_loops"][model]
+        return old.history_sent("/v1/chat/completions", headers, model=model, messages=messages, tools=TOOLS)[
+            1::2
+        ]
+
+    thoughts = [turn["reasoning_content"] for turn in turns(PLAIN, old.owner)]
+    assert thoughts == ["A random id.", "Ein Zähler, 计数器.", "No call."]
+    assert_keeps([{"reasoning_details": signed("A signed turn.")}], turns(SIGNING, old.owner))
+    assert [turn["reasoning_content"] for turn in turns(PLAIN, old.stranger)] == [" "] * 3
+
+
+def test_a_chain_of_responses_is_read_and_continued(old):
+    chain = old.told["chain"]
+    for response in chain["responses"]:
+        path = f"/v1/responses/{response['id']}"
+        assert_keeps(response, old.client.send(path, None, old.owner).body)
+        assert old.client.send(path, None, old.stranger).status == 404
+    assert_keeps(chain["input_items"], old.client.send(f"{path}/input_items", None, old.owner).body)
+
+    asked = {"model": PLAIN, "input": "Question 4.", "previous_response_id": response["id"]}
+    fourth = old.client.send("/v1/responses", asked, old.owner).body["id"]
+    sent = old.history_sent(
+        "/v1/responses", old.owner, model=PLAIN, input="Question 5.", previous_response_id=fourth
+    )
+    assert [message["content"] for message in sent[::2]] == [f"Question {turn}." for turn in range(1, 6)]
+    assert [(message["reasoning_content"], message["content"]) for message in sent[1::2]] == [
+        *((f"Thought {turn}.", f"Answer {turn}.") for turn in (1, 2, 3)),
+        ("Hm.", "Yes"),
+    ]
+
+
+@pytest.mark.parametrize("form", ["encrypted_content", "summarized", "omitted"])
+def test_sealed_thinking_opens_for_its_owner(old, form):
+    def turn(headers):
+        token = old.told["sealed"][form]
+        if form == "encrypted_content":
+            items = [
+                {"type": "reasoning", "summary": [], form: token},
+                {"role": "assistant", "content": "Yes"},
+            ]
+            return old.history_sent("/v1/responses", headers, model=SIGNING, input=[*HELLO, *items, *HELLO])[
+                1
+            ]
+        messages = [
+            *HELLO,
+            {"role": "assistant", "content": [token, {"type": "text", "text": "Yes"}]},
+            *HELLO,
+        ]
+        return old.history_sent("/v1/messages", headers, model=SIGNING, messages=messages, max_tokens=2048)[1]
+
+    assert_keeps(signed("Sealed."), turn(old.owner)["reasoning_details"])
+    assert "Signed" not in str(turn(old.stranger))
+
+
+def test_a_sweep_makes_no_request_again(tmp_path, upstream):
+    with restored("keyless", tmp_path, upstream) as installation, socket.socket() as refusing:
+        refusing.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        refusing.bind(("127.0.0.1", SWEEP_PORT))
+        assert_keeps(told_by("keyless")["sweep"], installation.sweep())
+    assert (tmp_path / "results.jsonl").read_bytes() == (STORED / "keyless/results.jsonl").read_bytes()
