@@ -11,6 +11,8 @@ from thinkwire.profiles.format import Format
 
 
 class UpstreamSettings(ModelOptions, kw_only=True):
+    """`[upstreams.NAME]`. What is left out comes from the dialect."""
+
     # Several are replicas of one another.
     url: str | Annotated[list[str], Meta(min_length=1)] | None = None
     dialect: str | None = None
@@ -19,12 +21,16 @@ class UpstreamSettings(ModelOptions, kw_only=True):
 
 
 class EmbeddedSettings(Section, kw_only=True):
+    """`[embedded]`. With no model, the first default that can be had is run."""
+
     model: str | None = None
     context: Positive = 8192
     threads: Positive | None = None
 
 
 class CacheSettings(Section, kw_only=True):
+    """`[carry]` or `[responses]`: whether to store, how much, and how long after the last use."""
+
     store: bool = True
     max_megabytes: Positive = 256
     max_days: Seconds = 7
@@ -38,6 +44,8 @@ class CallerSettings(Section, kw_only=True):
 
 
 class Limits(Section, kw_only=True):
+    """`[limits]`: the gateway's sizes, timeouts and retries. Limits on thinking are options of a model."""
+
     body_bytes: Positive = 32 * 2**20
     event_bytes: Positive = 16 * 2**20
     reply_bytes: Positive = 256 * 2**20
@@ -52,12 +60,16 @@ class Limits(Section, kw_only=True):
 
 
 class LogSettings(Section, kw_only=True):
+    """`[log]`: how much is logged, and in what form."""
+
     level: Literal["debug", "info", "warning", "error"] = "info"
     # "auto" is text on a terminal, and JSON elsewhere.
     format: Literal["auto", "text", "json"] = "auto"
 
 
 class Settings(ModelOptions, kw_only=True):
+    """The whole config. Its own options of a model are the defaults for every model."""
+
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 8321
     workers: Positive = 1

@@ -56,6 +56,8 @@ class Thought(Struct, kw_only=True):
 
 
 class Summary(Struct, kw_only=True):
+    """The last event of a reply: what is known only once all its deltas have come."""
+
     usage: Usage | None = None
     # What the upstream charges for: every call that the reply took, each with its prompt.
     billed: Usage | None = None

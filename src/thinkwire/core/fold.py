@@ -11,6 +11,8 @@ _PIECES = frozenset({"arguments", "input", "content", "refusal", "token_ids", "a
 
 
 class Choice(Struct):
+    """All that one choice has said, with its texts still in pieces."""
+
     thinking: list[str] = []
     answer: list[str] = []
     calls: dict[int, Json] = {}
@@ -21,6 +23,8 @@ class Choice(Struct):
 
 
 class Fold:
+    """A reply so far: its choices by index, and its own fields."""
+
     def __init__(self) -> None:
         self.choices: dict[int, Choice] = {}
         self.reply_fields: Json = {}

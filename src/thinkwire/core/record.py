@@ -8,6 +8,8 @@ from thinkwire.core.events import CountSource, Ending, Json
 
 
 class Record(Struct, kw_only=True):
+    """A row of the ledger. A new field needs a migration, and a default for the backlog's older files."""
+
     id: str
     # Seconds since the epoch, at the start.
     time: float

@@ -54,6 +54,8 @@ class Affinity(Struct):
 
 
 class Request(Struct, kw_only=True):
+    """What a client asked for, whichever API it spoke. A second call is a copy with `thought` set."""
+
     model: str
     messages: list[Json]
     stream: bool = False

@@ -17,6 +17,8 @@ _WARNINGS_AND_ERRORS = 2
 
 
 class Launch(msgspec.Struct, frozen=True):
+    """What the gateway tells the engine's process to serve, and how."""
+
     path: str
     name: str
     api_key: str

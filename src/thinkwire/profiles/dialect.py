@@ -61,6 +61,8 @@ class Continuation(Row, frozen=True, kw_only=True):
 
 
 class Dialect(Row, frozen=True, kw_only=True):
+    """The keys of a file in `dialects/`, as they hold for one model."""
+
     # The connection.
     url: str = ""
     key_variable: str = ""

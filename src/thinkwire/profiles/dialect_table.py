@@ -28,6 +28,8 @@ DialectPatch = _patch_type("DialectPatch", ("base", str), ("models", dict[str, M
 
 
 class DialectTable:
+    """Finds a dialect by name. A fault in one of the user's own is raised as the table is made."""
+
     def __init__(self, own: Mapping[str, Any] | None = None) -> None:
         folder = files(__package__).joinpath("dialects")
         self._files = {file.name.removesuffix(".toml"): file for file in folder.iterdir()}

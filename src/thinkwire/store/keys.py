@@ -28,6 +28,8 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Key(msgspec.Struct, frozen=True):
+    """A key as it is stored, without its secret. The times are in seconds since the epoch."""
+
     name: str
     digest: bytes
     created: float

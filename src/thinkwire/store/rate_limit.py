@@ -43,6 +43,8 @@ return waits
 
 
 class Draw(NamedTuple):
+    """What one request asks of one bucket."""
+
     bucket: str
     per_minute: int
     # What the bucket must hold, and what is then taken. Taking more than it holds leaves a debt.

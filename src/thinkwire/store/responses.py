@@ -11,6 +11,8 @@ from thinkwire.store.cache.base import Cache
 
 
 class Record(msgspec.Struct):
+    """One turn of a chain, as it is stored."""
+
     version: Literal[1]
     previous: str | None
     input: list[Json]

@@ -24,6 +24,8 @@ class ValkeyAway(ThinkwireError):
 
 
 class ValkeyLink:
+    """It needs the `valkey` extra. A command raises `ValkeyAway` while the server cannot be reached."""
+
     def __init__(self, url: str) -> None:
         try:
             from valkey import ValkeyError

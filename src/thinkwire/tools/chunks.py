@@ -8,6 +8,8 @@ from thinkwire.core.errors import ThinkwireError
 
 
 class Delta(msgspec.Struct):
+    """The text in one chunk. Its thinking may be in either field."""
+
     reasoning: str | None = None
     reasoning_content: str | None = None
     content: str | None = None
@@ -23,6 +25,8 @@ class Details(msgspec.Struct):
 
 
 class Usage(msgspec.Struct):
+    """The counts of a reply, any of which a server may leave out."""
+
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     completion_tokens_details: Details | None = None
@@ -33,6 +37,8 @@ class Usage(msgspec.Struct):
 
 
 class Thinking(msgspec.Struct):
+    """A reply's `thinkwire` object: the source of the count, and what ended the thinking."""
+
     count: str | None = None
     thinking_ended: str | None = None
 

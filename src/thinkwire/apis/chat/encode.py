@@ -31,6 +31,8 @@ _ROUTINE = frozenset({"id", "object", "created", "model", "choices", "system_fin
 
 
 class StreamEncoder:
+    """Writes one streamed reply as chunks, with the thinking in the shape that the client wants."""
+
     ping = b": thinking\n\n"
     ping_seconds: float | None = None
 
@@ -122,6 +124,8 @@ class StreamEncoder:
 
 
 class WholeEncoder(StreamEncoder):
+    """Gathers one unstreamed reply, and writes nothing until its finish."""
+
     def __init__(self, request: Request, thinking_as: ThinkingAs, metrics_provider: str | None) -> None:
         super().__init__(request, thinking_as)
         self._metrics_provider = metrics_provider

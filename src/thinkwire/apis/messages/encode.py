@@ -26,6 +26,8 @@ def _event(kind: str, fields: Json) -> bytes:
 
 
 class MessageEncoder:
+    """Writes one reply as content blocks, and signs each block of thinking."""
+
     ping = _event("ping", {})
     ping_seconds: float | None = 5
 

@@ -25,6 +25,8 @@ _TEXT_AT = dict.fromkeys(("input_text", "output_text", "text", "summary_text", "
 
 
 class Conversation:
+    """Gathers one request's items, those of earlier responses in its chain first, into chat's turns."""
+
     def __init__(self, instructions: str | None, tools: Tools, unseal: Unseal, notes: Notes) -> None:
         self._tools = tools
         self._unseal = unseal

@@ -48,6 +48,8 @@ _SUMMARIES = ("auto", "concise", "detailed")
 
 
 class Asked(NamedTuple):
+    """A decoded request, with what only the encoder of its response needs."""
+
     request: Request
     tools: Tools
     # The response's fields that repeat the request.

@@ -33,6 +33,8 @@ _DONE = b"data: [DONE]\n\n"
 
 
 class ResponseEncoder:
+    """Writes one response, and seals its thinking where the client is to hold that."""
+
     ping = b": thinking\n\n"
     ping_seconds: float | None = None
 

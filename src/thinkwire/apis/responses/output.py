@@ -47,6 +47,8 @@ def response_of(item_id: str) -> str:
 
 
 class Output:
+    """The items of one response so far, and the token that their ids share."""
+
     def __init__(self, response_id: str, events: Events) -> None:
         self.events = events
         self.items: list[Json] = []
@@ -54,6 +56,8 @@ class Output:
 
 
 class Item:
+    """One item of the output. To make it is to add it there, and to write the event that says so."""
+
     def __init__(self, output: Output, fields: Json) -> None:
         self._events, self._index = output.events, len(output.items)
         item_id = f"{_PREFIXES[fields['type']]}_{output.token}_{self._index}"

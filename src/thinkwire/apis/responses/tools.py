@@ -33,6 +33,8 @@ class Origin(NamedTuple):
 
 
 class Tools:
+    """One request's tools as functions, and the way back from a function's name to its tool."""
+
     def __init__(self, notes: Notes) -> None:
         self._notes = notes
         self._functions: dict[str, Json] = {}

@@ -8,6 +8,8 @@ STALE = 0.01
 
 
 class Cache(Protocol):
+    """Bytes by key, on one machine or shared. Any entry may be gone at the next read."""
+
     async def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         """Those that are there and have not expired. To read one is to use it."""
         ...

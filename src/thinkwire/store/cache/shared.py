@@ -22,6 +22,8 @@ _PRUNE = f"""
 
 
 class SharedCache:
+    """One named cache among those in the table `shelves`, each with its own size and lifetime."""
+
     def __init__(self, database: Database, name: str, *, max_bytes: int, max_seconds: float) -> None:
         self._database = database
         self._name = name

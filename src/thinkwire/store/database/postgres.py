@@ -23,6 +23,8 @@ _MIGRATION_LOCK = int.from_bytes(b"thinkwir")
 
 
 class PostgresDatabase(Database):
+    """A small pool of connections. No statement waits long for a server that is away or silent."""
+
     def __init__(self, url: str) -> None:
         self._url = url
         self._pool: Any = None

@@ -20,6 +20,8 @@ _RECORD = re.compile(r"[^\s\[\],]")
 
 
 class BadLine(ThinkwireError):
+    """A fault at one line of the file of prompts."""
+
     def __init__(self, line: int, problem: str) -> None:
         super().__init__(f"line {line}: {problem}")
 

@@ -44,6 +44,8 @@ class Choice(msgspec.Struct):
 
 
 class Summary(msgspec.Struct):
+    """What a sweep found. The report, the plot and `--json` all show this."""
+
     model: str
     measure: str
     grade: str

@@ -37,6 +37,8 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Trial:
+    """One request of a sweep, and the key under which its result is kept."""
+
     prompt: Prompt
     budget: Budget
     repeat: int
@@ -64,6 +66,8 @@ def plan(
 
 
 class Runner:
+    """Makes the trials that have no result, a few at a time. One that fails is noted in `failures`."""
+
     def __init__(self, client: GatewayClient, results: Results, concurrency: int) -> None:
         self._client, self._results, self._concurrency = client, results, concurrency
         self.failures: list[tuple[Trial, ThinkwireError]] = []
