@@ -36,6 +36,19 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in read(PAGES[0])] == []
 
 
+def test_every_file_that_a_page_names_is_in_the_repository():
+    named = {
+        name
+        for page in PAGES
+        for name in re.findall(
+            r"(?<=[` ])(?:\.\./|tests/|src/|examples/|benchmarks/)[\w./-]*(?=[`\s])", read(page)
+        )
+    }
+    named -= {name for name in named if "NAME" in name}
+    assert "tests/support/" in named
+    assert sorted(name for name in named if name.startswith("..") or not (ROOT / name).exists()) == []
+
+
 def test_the_readmes_python_runs():
     (code,) = re.findall(r"```python\n(.*?)```", read(PAGES[0]), re.DOTALL)
     names = {}

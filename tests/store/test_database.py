@@ -2,6 +2,7 @@ import asyncio
 import shutil
 import socket
 import stat
+from pathlib import Path
 
 import pytest
 
@@ -88,6 +89,12 @@ async def test_new_files_run_once_and_in_order_however_many_gateways_start(url, 
     # Version 0.1.0 asks just this, and refuses what sorts after its own.
     assert await database.fetch("SELECT version_num FROM alembic_version") == [(last,)]
     assert last > "0001"
+
+
+async def test_the_manuals_migration_runs(url, add_migration):
+    page = (Path(__file__).parents[2] / "docs/contributing/storage.md").read_text("utf-8")
+    add_migration(page.partition("```sql")[2].partition("```")[0])
+    assert await fetch_anew(url, "SELECT COUNT(content) FROM attachments") == [(0,)]
 
 
 async def test_a_migration_that_fails_changes_nothing(url, database, add_migration):

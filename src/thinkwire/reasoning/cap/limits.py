@@ -20,7 +20,7 @@ EFFORT_BUDGETS: dict[Effort, int] = {
     "high": 16384,
     "xhigh": 32768,
 }
-# docs/concepts/limits.md has the measurement that chose it.
+# docs/reference/models.md has the measurement that chose it.
 CLOSING_PHRASE = "I have thought enough. I will now give the final answer, briefly and directly."
 
 
