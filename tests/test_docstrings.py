@@ -5,7 +5,7 @@ from pathlib import Path
 
 SOURCE = Path(__file__).parents[1] / "src"
 # Packages that do not keep the rule yet.
-PENDING = ("reasoning", "pipeline", "upstreams", "server", "telemetry", "tools.doctor")
+PENDING = ("server", "telemetry")
 
 
 def name_of(path):

@@ -19,11 +19,9 @@ from thinkwire.pipeline.carry import Carrier
 from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.reasoning.carry.history import Carried
 from thinkwire.reasoning.carry.turn_keys import turn_key
+from thinkwire.reasoning.model import ModelProfile
 from thinkwire.store.cache.base import Cache
 from thinkwire.store.cache.file import FileCache
-from thinkwire.upstreams.engine_routes import EngineRoutes
-from thinkwire.upstreams.http.client import Bounds, Client
-from thinkwire.upstreams.model import Model
 
 OWNER = b"owner"
 THINKING = "Check the next file. " * 50
@@ -43,7 +41,7 @@ def conversation(size: int) -> list[dict]:
     return messages
 
 
-async def measure(size: int, model: Model, cache: Cache) -> tuple[float, float]:
+async def measure(size: int, model: ModelProfile, cache: Cache) -> tuple[float, float]:
     messages = conversation(size)
     for message in messages[::2]:
         await cache.put(turn_key(OWNER, message, {}), json.encode(Carried(THINKING)))
@@ -62,23 +60,14 @@ async def measure(size: int, model: Model, cache: Cache) -> tuple[float, float]:
 
 async def main(folder: Path) -> None:
     dialect = DialectTable().get("deepseek")
-    bounds = Bounds(event_bytes=1, reply_bytes=1, connect_seconds=1, silence_seconds=1)
-    client = Client("deepseek", ["http://127.0.0.1/v1"], {}, bounds)  # Never called.
-    routes = EngineRoutes(client, dialect, "m")
-    model = Model(
-        client=client,
-        name="m",
-        dialect=dialect,
-        dialect_name="deepseek",
-        options=ModelOptions(),
-        routes=routes,
+    model = ModelProfile(
+        upstream="deepseek", name="m", dialect=dialect, dialect_name="deepseek", options=ModelOptions()
     )
     print("| Messages | Repair, CPU ms | Per message, µs | Ratio to JSON |\n|---|---|---|---|")
     with closing(FileCache(folder / "cache", max_bytes=2**28, max_seconds=3600)) as cache:
         for size in (200, 2000):
             repair, coding = await measure(size, model, cache)
             print(f"| {size:,} | {repair * 1e3:.1f} | {repair / size * 1e6:.1f} | {repair / coding:.1f} |")
-    await client.close()
 
 
 if __name__ == "__main__":

@@ -117,7 +117,6 @@ MENDED = {
     "opened-by-the-prompt": ("sglang", Server(tags=("", "</think>")), "format", "qwen3"),
     "unknown-servers-switch": ("box", Server(off=("thinking.type", "disabled")), "switch", "works"),
     "another-switch": ("sglang", Server(off=("reasoning_effort", "none")), "switch", "works"),
-    "no-switch-but-continues": ("sglang", Server(off=None), "switch", "works"),
     "no-switch": ("lmstudio", Server(off=None), "switch", "always on"),
     "another-field": ("sglang", Server(reads=("content", "reasoning")), "history", "reaches the prompt"),
     "no-field": ("sglang", Server(reads=("content",)), "history", "reaches the prompt"),
@@ -136,6 +135,14 @@ def test_the_config_lines_mend_the_miss(doctor, upstream, name, server, check, v
     assert misses(before) == [check]
     after = doctor(name, config=before[check]["config"])
     assert (misses(after), after[check]["value"]) == ([], value)
+
+
+def test_a_model_with_no_switch_is_handed_a_closed_block_once_that_is_known(doctor, upstream):
+    upstream.lists("Qwen3-8B")
+    upstream.chat(Server(off=None))
+    before = doctor("sglang")
+    after = doctor("sglang", config=before["switch"]["config"])
+    assert (misses(before), misses(after), after["switch"]["value"]) == (["switch"], [], "works")
 
 
 def test_a_wrong_parser_that_swallows_the_answer_is_mended(doctor, upstream):

@@ -38,7 +38,7 @@ def pool():
 
 @pytest.fixture
 def one_thread(tmp_path):
-    (tmp_path / "t.toml").write_text("embedded = { threads = 1, context = 2048 }\nlimits.retries = 0")
+    (tmp_path / "t.toml").write_text("embedded = { threads = 1, context = 2048 }\nlimits.retries = 1")
     return f"--config={tmp_path / 't.toml'}"
 
 

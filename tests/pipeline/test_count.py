@@ -182,7 +182,8 @@ def test_a_field_of_ours_that_the_server_refuses_is_left_out_from_then_on(upstre
     )
     gateway = through()
     assert [gateway.chat(QWEN).answer for _ in range(2)] == ["b", "b"]
-    assert ["return_token_ids" in body for body in upstream.sent] == [True, False, False]
+    assert ["return_token_ids" in body for body in upstream.sent] == [True, True, False, False]
+    assert upstream.sent[1]["messages"] == [{"role": "user", "content": "Hi"}]
 
 
 def test_an_unstreamed_reply_has_llama_stacks_metrics(upstream, through):

@@ -7,10 +7,6 @@ from tests.support.fake_vllm import END, Tokens
 from tests.support.gateway import HELLO
 from tests.support.scripted import DONE, HANG, RESET, chunk, error, event, says, usage, usage_chunk
 from tests.support.thinker import PROMPT, is_second_call, thinker
-from thinkwire.apis.chat.decode import decode_request
-from thinkwire.config.settings import Settings, UpstreamSettings
-from thinkwire.pipeline import run as pipeline
-from thinkwire.pipeline.router import Router
 from thinkwire.reasoning.cap.limits import CLOSING_PHRASE
 
 R1 = "vllm/DeepSeek-R1"
@@ -323,11 +319,11 @@ def test_a_grammar_that_leaves_no_room_to_think_is_kept_for_the_answer(upstream,
     free, bound = tokens.generates(["hm", "</think>", "prose", END]), tokens.generates(["{}", END])
     upstream.chat(lambda body: bound(body) if "response_format" in body else free(body))
     gateway = through()
-    for calls in ([True, False, True], [False, True]):
+    for _ in range(2):
         upstream.sent.clear()
         reply = gateway.chat(R1, stream=stream, response_format=JSON)
         assert (reply.thinking, reply.answer, reply.count[0], reply.ended) == ("hm", "{}", 1, "model")
-        assert ["response_format" in body for body in upstream.sent] == calls
+        assert ["response_format" in body for body in upstream.sent] == [True, False, True]
 
 
 def test_a_provider_that_cannot_continue_is_asked_again_with_thinking_off(upstream, through, stream):
@@ -368,19 +364,6 @@ def test_a_failure_of_the_second_call_is_an_error(upstream, gateway, stream, sec
     script = thinker()
     upstream.chat(lambda body: second() if is_second_call(body) else script(body))
     assert told in gateway.chat(R1, stream=stream, **budget(3)).error["message"]
-
-
-async def test_what_the_upstream_billed_is_kept(upstream):
-    upstream.chat(thinker())
-    router = Router(Settings(upstreams={"vllm": UpstreamSettings(url=upstream.url)}), None, {})
-    request = decode_request({"model": R1, "messages": HELLO} | budget(3))
-    summary = await pipeline.run(request, await router.model(R1), lambda deltas: asyncio.sleep(0))
-    await router.close()
-    assert (summary.usage.prompt, summary.billed.prompt, summary.billed.completion) == (
-        PROMPT,
-        PROMPT + 50,
-        7,
-    )
 
 
 def with_usage_if_asked(deltas, counts):

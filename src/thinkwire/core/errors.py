@@ -35,6 +35,11 @@ class ApiError(ThinkwireError):
         self.headers = headers or {}
 
 
+def upstream_fault(upstream: str, problem: str, code: str = "upstream_invalid_reply") -> ApiError:
+    """The 502 for an upstream that did not do its part."""
+    return ApiError(502, f"The upstream {upstream!r} {problem}.", code=code)
+
+
 def bad_field(name: str, problem: str) -> ApiError:
     """The 400 for one field of a request."""
     return ApiError(400, f"`{name}` {problem}.", code="invalid_value", param=name)

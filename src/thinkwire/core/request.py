@@ -1,6 +1,6 @@
 """The one request that every client API decodes to. Messages and fields have the shape of chat's."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct, field
 
@@ -44,15 +44,6 @@ class Notes(Struct):
     unverified: set[str] = set()
 
 
-class Affinity(Struct):
-    """Keeps a conversation on the replica that has its prefix cached."""
-
-    conversation: int
-    goes_on: bool
-    # Where this turn began.
-    replica: object = None
-
-
 class Request(Struct, kw_only=True):
     """What a client asked for, whichever API it spoke. A second call is a copy with `thought` set."""
 
@@ -64,14 +55,7 @@ class Request(Struct, kw_only=True):
     control: Control = field(default_factory=Control)
     # Every other field of the request, known or not.
     fields: Json = {}
-    # Thinking that is over. The upstream is to go on from it, straight to the answer.
-    thought: str | None = None
-    # How. None asks again, with the thinking as context.
-    continuation: Any = None
-    # How the block was opened for the model, if thinkwire did that.
-    opener: Any = None
     traceparent: str | None = None
-    affinity: Affinity | None = None
     notes: Notes = field(default_factory=Notes)
 
     @property

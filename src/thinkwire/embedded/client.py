@@ -5,13 +5,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import aiohttp
-
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
 from thinkwire.embedded.state import EngineHandle, State
-from thinkwire.upstreams.http.client import Bounds, Client
+from thinkwire.upstreams.http.client import Bounds, Client, Response
 from thinkwire.upstreams.http.replicas import Replica, Replicas
+from thinkwire.upstreams.http.transfer import TransferError
 
 # The state is read again when it is this old, however many requests come.
 _FRESH_SECONDS = 0.2
@@ -30,6 +29,8 @@ class EmbeddedClient(Client):
     def __init__(self, name: str, handle: EngineHandle, bounds: Bounds) -> None:
         self.handle = handle
         self._state, self._read_at = handle.read(), time.monotonic()
+        self._failed_in: State | None = None
+        self._noticed_by = 0.0
         headers = {"Authorization": f"Bearer {self._state.api_key}"}
         super().__init__(name, [self._state.url or "http://127.0.0.1"], headers, bounds)
 
@@ -45,30 +46,32 @@ class EmbeddedClient(Client):
         """The state, once the model is known."""
         return self._state if self._state.name else await self._wait(lambda state: state.ready)
 
-    async def send(self, *args: Any, **options: Any) -> aiohttp.ClientResponse:
-        used = await self._wait(lambda state: state.ready)
-        try:
-            return await super().send(*args, **options)
-        except ApiError as error:
-            if error.code not in (_UNREACHABLE, _CUT):
-                raise
-        # It ended before any reply. The request goes to its successor, once.
-        deadline = time.monotonic() + _NOTICE_SECONDS
-        await self._wait(lambda state: state != used or time.monotonic() > deadline)
-        await self._wait(lambda state: state.ready)
-        return await super().send(*args, **options)
+    async def open(self, replica: Replica, *args: Any, **options: Any) -> Response:
+        await self._ready()
+        return await super().open(self.replicas.all[0], *args, **options)
 
     async def look_up(self, path: str, body: Json | None = None) -> Any:
-        await self._wait(lambda state: state.ready)  # The wait is no part of a look-up's short time.
+        await self._ready()  # The wait is no part of a look-up's short time.
         return await super().look_up(path, body)
 
-    def failure(self, error: BaseException, replica: Replica | None = None) -> ApiError:
-        fault = super().failure(error, replica)
+    def failure(self, error: TransferError, replica: Replica) -> ApiError:
+        fault, now = super().failure(error, replica), time.monotonic()
+        if fault.code not in (_CUT, _UNREACHABLE, "upstream_invalid_reply"):
+            return fault
+        if self._failed_in != self._state:
+            self._failed_in, self._noticed_by = self._state, now + _NOTICE_SECONDS
         if fault.code == _CUT:
             return ApiError(502, "The embedded engine stopped before the reply was complete.", code=_CUT)
-        if fault.code in (_UNREACHABLE, "upstream_invalid_reply"):
-            return _unavailable("does not answer")
-        return fault
+        down = _unavailable("does not answer")
+        if now < self._noticed_by:
+            down.headers = {}  # It has only just ended, and a retry will wait for its successor.
+        return down
+
+    async def _ready(self) -> None:
+        """After a failure, the supervisor is given time to notice that the engine has ended."""
+        await self._wait(
+            lambda state: state.ready and (state != self._failed_in or time.monotonic() > self._noticed_by)
+        )
 
     async def _wait(self, until: Callable[[State], bool]) -> State:
         """The first start has no bound: it gets on, or it ends the gateway."""

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Awaitable
 
 import msgspec
 
@@ -10,12 +11,12 @@ from thinkwire.core.events import Delta, Json
 from thinkwire.core.fold import Choice, Fold
 from thinkwire.core.jsontext import dig
 from thinkwire.core.request import Request
-from thinkwire.pipeline.answer import Send
 from thinkwire.reasoning.carry import history
 from thinkwire.reasoning.carry.history import Carried
 from thinkwire.reasoning.carry.turn_keys import turn_key
+from thinkwire.reasoning.model import UNKNOWN_FORMAT, ModelProfile
 from thinkwire.store.cache.base import Cache
-from thinkwire.upstreams.model import UNKNOWN_FORMAT, Model
+from thinkwire.upstreams.call import Send
 
 log = logging.getLogger("thinkwire")
 
@@ -23,12 +24,12 @@ log = logging.getLogger("thinkwire")
 class Carrier:
     """Works for one request. `owner` stands for the caller's key, and is part of every key in the store."""
 
-    def __init__(self, request: Request, model: Model, cache: Cache | None, owner: bytes) -> None:
+    def __init__(self, request: Request, model: ModelProfile, cache: Cache | None, owner: bytes) -> None:
         self._request = request
         self._model = model
         self._owner = owner
         dialect = model.dialect
-        needed = dialect.restore != "never" and model.thinks is not False
+        needed = dialect.restore != "never" and model.facts.thinks is not False
         has_tools = bool(request.fields.get("tools"))
         keeps_all = bool(model.options.keep_thinking and needed)
         if needed and dialect.restore == "with_tools" and not has_tools:
@@ -44,7 +45,7 @@ class Carrier:
         dialect = model.dialect
         if "as_sent" in dialect.history:
             return messages
-        formats = () if model.thinks is False else (model.format, UNKNOWN_FORMAT)
+        formats = () if model.facts.thinks is False else (model.format, UNKNOWN_FORMAT)
         places = history.turns_to_repair(messages, formats, every=self._all_need_it)
         if not places:
             return messages
@@ -59,7 +60,7 @@ class Carrier:
         repaired, lost = list(messages), 0
         for at, (bare, kept) in turns.items():
             if found := stored.get(wanted.get(at, b"")):
-                own = found.origin == model.client.name
+                own = found.origin == model.upstream
                 kept = Carried(
                     found.text or kept.text, found.details if own else [], found.signatures if own else {}
                 )
@@ -72,7 +73,7 @@ class Carrier:
             log.warning(
                 "No thinking is stored for %d turns on %s: sent placeholders.",
                 lost,
-                model.client.name,
+                model.upstream,
             )
         return repaired
 
@@ -83,13 +84,17 @@ class Carrier:
         fold = Fold()
 
         async def keep_and_send(deltas: list[Delta]) -> None:
-            fold.add_output(deltas)
             for delta in deltas:
                 if delta.finish:
                     await self._keep(fold.choices.pop(delta.choice))
-            await send(deltas)
+            if pending := send(deltas):
+                await pending
 
-        return keep_and_send
+        def watch(deltas: list[Delta]) -> Awaitable[None] | None:
+            fold.add_output(deltas)
+            return keep_and_send(deltas) if any(delta.finish for delta in deltas) else send(deltas)
+
+        return watch
 
     def _key(self, message: Json, before: Json) -> bytes:
         """Turns that look the same, as in a loop that polls, are told apart by their order."""
@@ -112,7 +117,7 @@ class Carrier:
             "".join(choice.thinking) if dialect.history else "",
             choice.details if "reasoning_details" in dialect.history else [],
             {call: signature for call, signature in signatures.items() if isinstance(signature, str)},
-            self._model.client.name,
+            self._model.upstream,
         )
         if self._needs_it(message) and (carried.text or carried.details or carried.signatures):
             try:

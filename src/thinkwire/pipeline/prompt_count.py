@@ -6,10 +6,10 @@ from msgspec.structs import replace
 from thinkwire.core.events import Json
 from thinkwire.core.request import Request
 from thinkwire.reasoning.carry.history import text_of
+from thinkwire.reasoning.plan import template_input
 from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN
 from thinkwire.reasoning.switch import translate
-from thinkwire.upstreams.abilities import abilities
-from thinkwire.upstreams.model import Model, template_input
+from thinkwire.upstreams.model import Model
 
 # A guess for an image or a file, whose bytes say nothing of its tokens.
 _ATTACHMENT_TOKENS = 1500
@@ -28,11 +28,11 @@ async def count_prompt(request: Request, model: Model) -> tuple[int, str]:
 
 
 async def _by_engine(request: Request, model: Model) -> int | None:
-    fields = translate(request, model.dialect, await abilities(model, request.control)).fields
+    fields = translate(request, model.profile.dialect, model.profile.abilities).fields
     asked = template_input(replace(request, fields=fields))
     if size := await model.routes.prompt_size(asked):
         return size
-    if not (model.dialect.tokenize or model.vocabulary):
+    if not (model.profile.dialect.tokenize or model.vocabulary):
         return None
     prompt = await model.routes.render_as_given(asked)
     ids = await model.tokenize(prompt) if isinstance(prompt, str) else prompt

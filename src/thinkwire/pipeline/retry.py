@@ -1,59 +1,116 @@
-"""Decide what to try after a failure: the same model a little later, or a fallback."""
+"""Decide where a request goes next after a failure: another replica, the same model later, or a fallback."""
 
 import asyncio
 import random
+import zlib
 from collections.abc import AsyncIterator
 
 from msgspec.structs import replace
 
-from thinkwire.config.settings import Limits
 from thinkwire.core.errors import ApiError
+from thinkwire.core.events import Json
 from thinkwire.core.request import Request
 from thinkwire.pipeline.context import RequestContext
 from thinkwire.pipeline.router import Router
+from thinkwire.reasoning.carry.history import text_of
+from thinkwire.upstreams.http.client import Client, Response
 from thinkwire.upstreams.http.errors import is_passing, retry_after
+from thinkwire.upstreams.http.replicas import Affinity, Replica
 from thinkwire.upstreams.model import Model
 
 _FIRST_PAUSE = 0.25
 # A second try would only wait as long again, or meet the same web page.
 _NOT_AGAIN = ("upstream_timeout", "upstream_invalid_reply", "no_answer")
+# Of all the calls of one choice of a request, whatever each is made again for.
+_MOST_FAILURES = 32
 
 
 class Attempts:
-    def __init__(self, request: Request, router: Router, limits: Limits, context: RequestContext) -> None:
-        self._request = request
-        self._router = router
-        self._limits = limits
-        self._context = context
-        self._tries = 0
-        self._waited = 0.0
-        self._fallbacks: AsyncIterator[Model] | None = None
+    """Counts one request's failed calls. A model has one try for each replica, and `retries` more."""
 
-    async def after(self, error: ApiError, model: Model) -> Model:
-        """The model to try next. Raises the error if there is none."""
-        if not is_passing(error):
-            raise error
+    def __init__(self, retries: int = 0, retry_seconds: float = 0, choices: int = 1) -> None:
+        self._retries, self._retry_seconds = retries, retry_seconds
+        self._failures_left = _MOST_FAILURES * choices
+        self._waited = 0.0
+
+    def turn_to(self, client: Client, affinity: Affinity | None = None) -> None:
+        """Begin with a model, on this upstream."""
+        self._client, self._affinity = client, affinity
+        self._failed: list[Replica] = []
+        self._tries = 0
+
+    def replica(self) -> Replica:
+        """Where the next call goes."""
+        order = self._client.replicas.order(self._affinity)
+        return next((one for one in order if one not in self._failed), order[0]) if self._failed else order[0]
+
+    def served(self, replica: Replica) -> None:
+        self._client.replicas.served(replica, self._affinity)
+
+    def failed(self, replica: Replica, error: ApiError) -> bool:
+        """Count a failed call. False if the request may make no more."""
+        if is_passing(error):
+            self._client.replicas.failed(replica, error)
+            self._failed.append(replica)
+        self._failures_left -= 1
+        return self._failures_left > 0
+
+    async def again(self, error: ApiError) -> bool:
+        """Whether to try the same model again. It returns when the time for that has come."""
+        if not is_passing(error) or self._failures_left < 1 or error.code == "no_answer":
+            return False
+        if 0 < len(set(self._failed)) == len(self._failed) < len(self._client.replicas.all):
+            return True
         pause = max(_FIRST_PAUSE * 2**self._tries * random.uniform(0.75, 1.25), retry_after(error) or 0)
         worth_it = error.status != 500 and error.code not in _NOT_AGAIN
-        if (
-            worth_it
-            and self._tries < self._limits.retries
-            and self._waited + pause <= self._limits.retry_seconds
-        ):
-            self._tries, self._waited = self._tries + 1, self._waited + pause
-            await asyncio.sleep(pause)
-            return model
-        self._fallbacks = self._fallbacks or self._usable(model.options.fallbacks or ())
-        if (fallback := await anext(self._fallbacks, None)) is None:
-            raise error
-        self._tries = 0
-        return fallback
+        if not (worth_it and self._tries < self._retries and self._waited + pause <= self._retry_seconds):
+            return False
+        self._tries, self._waited = self._tries + 1, self._waited + pause
+        await asyncio.sleep(pause)
+        return True
 
-    async def _usable(self, names: tuple[str, ...]) -> AsyncIterator[Model]:
-        for name in names:
-            try:
-                model = await self._router.model_for(replace(self._request, model=name))
-            except ApiError:
-                continue
-            if self._context.allows(model.full_name) and model.full_name != self._context.record.model:
-                yield model
+    def may_fall_back(self, error: ApiError) -> bool:
+        return is_passing(error) and self._failures_left > 0
+
+
+async def fallbacks(
+    first: Model, request: Request, router: Router, context: RequestContext
+) -> AsyncIterator[Model]:
+    """The first model's fallbacks that exist and that the caller may use."""
+    for name in first.profile.options.fallbacks or ():
+        try:
+            model = await router.model_for(replace(request, model=name))
+        except ApiError:
+            continue
+        if context.allows(model.profile.full_name) and model.profile.full_name != context.record.model:
+            yield model
+
+
+async def open_forwarded(client: Client, path: str, body: Json, traceparent: str | None) -> Response:
+    """The accepted response to a request that goes as it came, from the first replica that takes it."""
+    attempts = Attempts()
+    attempts.turn_to(client)
+    while True:
+        response = await client.open(replica := attempts.replica(), path, body, traceparent=traceparent)
+        try:
+            await response.accepted()
+        except BaseException as error:
+            response.close()
+            if not (
+                isinstance(error, ApiError)
+                and attempts.failed(replica, error)
+                and await attempts.again(error)
+            ):
+                raise
+        else:
+            return response
+
+
+def affinity_of(owner: bytes, messages: list[Json]) -> Affinity:
+    """A conversation is known by its owner and by what was said before the first reply."""
+    key = zlib.crc32(owner)
+    for message in messages:
+        if message.get("role") == "assistant":
+            return Affinity(key, goes_on=True)
+        key = zlib.crc32(text_of(message.get("content")).encode(), key)
+    return Affinity(key, goes_on=False)

@@ -1,6 +1,7 @@
 """Find the upstream and the model that a name means."""
 
 import asyncio
+import dataclasses
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import partial
@@ -13,7 +14,6 @@ from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
 from thinkwire.core.options import ModelOptions
 from thinkwire.core.request import Request
-from thinkwire.embedded import stand_in
 from thinkwire.embedded.attachments import refuse_links
 from thinkwire.embedded.client import EmbeddedClient
 from thinkwire.embedded.configured import EMBEDDED
@@ -22,11 +22,14 @@ from thinkwire.embedded.weights import default_budget
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.profiles.formats import find_format
+from thinkwire.reasoning.cap import stand_in
 from thinkwire.reasoning.count.vocabulary import Vocabulary
-from thinkwire.reasoning.switch import template_switch, wants_thinking
+from thinkwire.reasoning.model import ModelProfile
+from thinkwire.reasoning.switch import template_switch, will_think
 from thinkwire.upstreams.engine_routes import EngineRoutes
 from thinkwire.upstreams.http.client import Bounds, Client
 from thinkwire.upstreams.http.errors import is_passing
+from thinkwire.upstreams.inspect import inspect
 from thinkwire.upstreams.memo import Memo
 from thinkwire.upstreams.model import Model
 from thinkwire.upstreams.upstream import KNOWLEDGE_SECONDS, Upstream
@@ -38,6 +41,8 @@ _NAMES_IN_ERROR = 10
 
 
 class Router:
+    """The upstreams of one reading of the config, and the models that have been asked for."""
+
     def __init__(
         self, settings: Settings, engine: EngineHandle | None, vocabularies: Mapping[str, Vocabulary]
     ) -> None:
@@ -73,12 +78,12 @@ class Router:
         model = await self.model(name)
         if model.client is self.embedded:
             refuse_links(request.messages)
-        dialect = model.dialect
-        if dialect.detour_when == "tools" and request.fields.get("tools"):
-            off = dialect.off and control.enabled is False
-            needed = not (off or (dialect.thinking == "off" and not wants_thinking(control)))
-        else:
-            needed = dialect.detour_when == "always"
+        dialect = model.profile.dialect
+        needed = dialect.detour_when == "always" or (
+            dialect.detour_when == "tools"
+            and bool(request.fields.get("tools"))
+            and will_think(control, model.profile.abilities) is not False
+        )
         return await self._detours.get(name, lambda: self._inspect(name, dialect.detour)) if needed else model
 
     async def locate(self, name: str) -> tuple[Upstream, str]:
@@ -133,6 +138,9 @@ class Router:
         if holders:
             choices = " or ".join(f"{upstream.name}/{name}" for upstream in holders)
             raise ApiError(400, f"Several upstreams have this model. Ask for {choices}.", param="model")
+        down = (one for one in self.upstreams.values() if one not in lists and self._would_serve(one, name))
+        if name != DEFAULT_MODEL and (holder := next(down, None)):
+            return holder, name
         if failures and len(self.upstreams) == 1 and name != DEFAULT_MODEL:
             # It has no list, or is down. Either way its own answer tells the most.
             return next(iter(self.upstreams.values())), name
@@ -156,21 +164,28 @@ class Router:
             # Its tags are ordinary text to the engine, whose own budget therefore cannot work.
             dialect, defaults = replace(dialect, budget_field="", thinking="on"), defaults | stand_in.OPTIONS
         options = self._settings.for_model(upstream.name, own_name, ModelOptions(**defaults))
-        model = Model(
-            client=upstream.client,
+        profile = ModelProfile(
+            upstream=upstream.name,
             name=own_name,
             dialect=dialect,
             dialect_name=detour or identity.dialect,
             options=options,
             stand_in=bool(embedded and embedded.two_phase),
-            routes=EngineRoutes(upstream.client, dialect if identity.confirmed else Dialect(), own_name),
-            vocabulary=self._vocabularies.get(options.tokenizer or ""),
         )
-        await model.inspect(partial(find_format, sglang=dialect.sglang_names, extra=self._settings.formats))
-        if embedded and not model.format.thinks_by_default:
+        routes = EngineRoutes(upstream.client, dialect if identity.confirmed else Dialect(), own_name)
+        model = Model(upstream.client, routes, profile, self._vocabularies.get(options.tokenizer or ""))
+        await inspect(model, partial(find_format, sglang=dialect.sglang_names, extra=self._settings.formats))
+        if embedded and not (format := model.profile.format).thinks_by_default:
             # llama.cpp does so too, but only for a switch of the usual name.
-            model.dialect = replace(model.dialect, defaults=template_switch(model.format, True))
+            dialect = replace(dialect, defaults=template_switch(format, True))
+            model.profile = dataclasses.replace(model.profile, dialect=dialect)
         return model
+
+    def _would_serve(self, upstream: Upstream, name: str) -> bool:
+        """Of one that is down: it listed the model, or was never seen and has fallbacks for it."""
+        if upstream.listed is not None:
+            return name in upstream.listed or any(one.rpartition(":")[0] == name for one in upstream.listed)
+        return bool(self._settings.for_model(upstream.name, name, ModelOptions()).fallbacks)
 
 
 def _means_embedded(name: str, model: str) -> bool:

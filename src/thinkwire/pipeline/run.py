@@ -1,93 +1,144 @@
-"""Run one request within its limits: a single turn, or a turn for each choice."""
+"""Serve one decoded request, on its model or a fallback, and record what it spent."""
 
 import asyncio
-from collections.abc import Coroutine, Iterable
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
 
-from thinkwire.core.events import Summary
-from thinkwire.core.jsontext import merged
+from msgspec.structs import replace
+
+from thinkwire.config.settings import Limits
+from thinkwire.core.errors import ApiError, bad_field
+from thinkwire.core.events import Delta, Summary
 from thinkwire.core.request import Request
-from thinkwire.pipeline.answer import Send
-from thinkwire.pipeline.processor import Turn, as_choice, one_choice
-from thinkwire.pipeline.summary import combine
-from thinkwire.reasoning.cap import limits as capping
-from thinkwire.reasoning.cap.monitor import Grammar
-from thinkwire.reasoning.switch import Abilities, wants_thinking
-from thinkwire.upstreams.abilities import abilities
-from thinkwire.upstreams.continuation import can_continue
-from thinkwire.upstreams.model import Model, template_input
+from thinkwire.pipeline.carry import Carrier
+from thinkwire.pipeline.context import RequestContext
+from thinkwire.pipeline.loop import CallLoop
+from thinkwire.pipeline.retry import Attempts, affinity_of, fallbacks
+from thinkwire.pipeline.router import Router
+from thinkwire.pipeline.writer import ReplyWriter
+from thinkwire.reasoning.count.usage import combine, completed
+from thinkwire.reasoning.plan import CallPlan, for_each_choice, plan, with_prompt
+from thinkwire.store.cache.base import Cache
+from thinkwire.upstreams.call import Send
+from thinkwire.upstreams.model import Model
 
-T = TypeVar("T")
-
-
-async def run(request: Request, model: Model, send: Send, running: list[Turn] | None = None) -> Summary:
-    """The turns are added to `running`, through which their thinking can be ended."""
-    capping.check_reserve(request)
-    capping.apply_zero_budget(request.control, model.options, model.dialect)
-    can = await abilities(model, request.control)
-    control = request.control
-    if can.needs_opener and control.enabled is None and (control.max_seconds or control.answer_reserve):
-        control.enabled = True
-    # A model that has no switch can still be handed a block that is already closed.
-    unswitchable = control.enabled is False and can.thinks and not await _switch_holds(request, model, can)
-    skips = bool(unswitchable and await can_continue(request, model))
-    caps = capping.settle(request, model.options, model.dialect, can, skips=skips)
-    if caps.tokens and can.thinks and can.off is None and not await can_continue(request, model):
-        # Asked again, the model would think again. The engine's own close is then the better one.
-        capping.hand_over(caps, request, model.dialect, watches=model.dialect.shows_thinking)
-    grammar = _grammar(request, model, can)
-
-    # A call can only be cancelled whole, so a choice that may be cut needs its own.
-    apart = model.dialect.one_choice or caps.insists or grammar != "now"
-    if request.choices > 1 and apart:
-        turns = [
-            Turn(one_choice(request, at), model, caps, grammar, as_choice(at, send))
-            for at in range(request.choices)
-        ]
-    else:
-        turns = [Turn(request, model, caps, grammar, send)]
-    for turn in turns:
-        turn.stoppable = request.control.enabled is not False and capping.can_cut(model.dialect, can)
-    if running is not None:
-        running += turns
-    if len(turns) > 1:
-        return combine(await _all(turn.run() for turn in turns))
-    # Each chunk resumes every coroutine of its task, so a stream gets a task that has few.
-    return await (asyncio.create_task(turns[0].run()) if request.stream else turns[0].run())
+# Reads the request again for a fallback, where what is kept of it depends on the model.
+DecodeFor = Callable[[Model], Awaitable[Request]]
 
 
-async def _switch_holds(request: Request, model: Model, can: Abilities) -> bool:
-    """A template that takes its orders from the messages too is checked on this request's own."""
-    if can.off is None or not (can.needs_opener and can.by_default):
-        return can.off is not None
-    prompt = await model.routes.render(merged(template_input(request), can.off))
-    usual = await model.prompt(can.off)
-    closer = model.format.closers[0]
-    return not (prompt and usual) or prompt.rstrip().endswith(closer) or not usual.rstrip().endswith(closer)
+@dataclass
+class Pipeline:
+    """What all requests share. `thinking` is where it is kept between turns."""
+
+    router: Router
+    limits: Limits
+    thinking: Cache | None
+
+    async def run_request(
+        self,
+        context: RequestContext,
+        given: Request,
+        first: Model,
+        writer: ReplyWriter,
+        loops: list[CallLoop],
+        decode_for: DecodeFor | None = None,
+    ) -> Summary:
+        """It starts again only while the client has been given nothing. `loops` holds those that run."""
+        record = context.record
+        record.requested, record.stream, given.traceparent = given.model, given.stream, context.traceparent
+        if context.models is not None and given.fields.get("models"):
+            # OpenRouter would serve any of them.
+            raise bad_field("models", "cannot be used with a key that is limited to some models")
+        model, request, summary, others = first, given, None, None
+        attempts = Attempts(self.limits.retries, self.limits.retry_seconds, given.choices)
+        _turn_to(attempts, model, context, given)
+        try:
+            while summary is None:
+                try:
+                    writer.start(model.profile, is_fallback=model is not first)
+                    summary = await self._attempt(context, request, model, attempts, writer, loops)
+                except ApiError as error:
+                    if writer.committed or not attempts.may_fall_back(error):
+                        raise
+                    # A call that failed before its reply began has had its retries.
+                    if all(loop.processor.can_repeat for loop in loops) or not await attempts.again(error):
+                        others = others or fallbacks(first, given, self.router, context)
+                        if (fallback := await anext(others, None)) is None:
+                            raise
+                        model, request = fallback, await decode_for(fallback) if decode_for else given
+                        _turn_to(attempts, model, context, given)
+                    loops.clear()
+            return summary
+        finally:
+            _account(context, model, summary, loops)
+
+    async def _attempt(
+        self,
+        context: RequestContext,
+        request: Request,
+        model: Model,
+        attempts: Attempts,
+        writer: ReplyWriter,
+        loops: list[CallLoop],
+    ) -> Summary:
+        control = replace(request.control, ceiling=context.max_budget)
+        request = replace(request, control=control, traceparent=context.traceparent)
+        carrier = Carrier(request, model.profile, self.thinking, context.owner)
+        call = await planned(replace(request, messages=await carrier.repaired_history()), model)
+        writer.notes = call.request.notes
+        return await run_plan(call, model, attempts, carrier.keeping(writer.write), loops)
 
 
-def _grammar(request: Request, model: Model, can: Abilities) -> Grammar:
-    control = request.control
-    thinks = can.thinks and control.enabled is not False and (can.by_default or wants_thinking(control))
-    if not (request.constrained and thinks) or model.stand_in:
-        return "now"
-    if model.options.think_before_schema is not None:
-        return "later" if model.options.think_before_schema and capping.can_cut(model.dialect, can) else "now"
-    if can.needs_opener and wants_thinking(control) and model.dialect.continuations:
-        return "later"
-    # An engine that parses the thinking also knows to start its grammar after it.
-    if model.dialect.splits or model.engine_splits or not model.dialect.continuations:
-        return "now"
-    if model.engine_splits is False:
-        return "later"
-    return "try" if model.routes.available else "now"
+async def planned(request: Request, model: Model) -> CallPlan:
+    call = plan(request, model.profile)
+    if call.needs_prompt and call.prompt_query is not None:
+        return with_prompt(call, await model.prompt(call.prompt_query))
+    return call
 
 
-async def _all(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """Run all at once. The first failure cancels the rest, and is raised as it is."""
+async def run_plan(
+    call: CallPlan, model: Model, attempts: Attempts, send: Send, loops: list[CallLoop]
+) -> Summary:
+    """One loop, or one for each choice, all at once. The first failure cancels the rest."""
+    calls = for_each_choice(call)
+    if len(calls) == 1:
+        loops.append(loop := CallLoop(model, call, attempts, send))
+        return await loop.run()
+    # A write that has to wait must be over before the next choice's begins.
+    turn = asyncio.Lock()
+    loops += (
+        CallLoop(model, one, attempts, partial(_send_as, at, send, turn)) for at, one in enumerate(calls)
+    )
     try:
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(one) for one in work]
+            tasks = [group.create_task(loop.run()) for loop in loops]
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
-    return [task.result() for task in tasks]
+    return combine([task.result() for task in tasks])
+
+
+async def _send_as(index: int, send: Send, turn: asyncio.Lock, deltas: list[Delta]) -> None:
+    for delta in deltas:
+        delta.choice = index
+    async with turn:
+        if pending := send(deltas):
+            await pending
+
+
+def _turn_to(attempts: Attempts, model: Model, context: RequestContext, request: Request) -> None:
+    context.use_model(model.profile.full_name)
+    context.record.dialect = model.profile.dialect_name
+    several = len(model.client.replicas.all) > 1
+    attempts.turn_to(model.client, affinity_of(context.owner, request.messages) if several else None)
+
+
+def _account(context: RequestContext, model: Model, summary: Summary | None, loops: list[CallLoop]) -> None:
+    if not (summary and summary.usage and summary.usage.prompt):
+        told = bool(summary and summary.usage)
+        # The client's own summary stays as the upstream told it.
+        own = summary and replace(summary, usage=summary.usage and replace(summary.usage))
+        summary = completed(own, [loop.processor for loop in loops])
+        if not told and summary.usage and summary.usage.completion:
+            context.record.count = "estimate"
+    context.spent(summary, model.profile.options.price)

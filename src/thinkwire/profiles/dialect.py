@@ -167,6 +167,8 @@ class Dialect(Row, frozen=True, kw_only=True):
     continuations: tuple[Continuation, ...] = ()
     # The prefix cache belongs to one of several slots, which serves one request at a time.
     cache_per_slot: bool = False
+    # It closes the connection after a stream without saying so, and the next request would be lost in it.
+    closes_after_stream: bool = False
     # A last assistant message is continued without being asked.
     continues_by_default: bool = False
 

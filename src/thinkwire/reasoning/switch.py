@@ -19,6 +19,8 @@ class Abilities(Struct, kw_only=True):
     # None is unknown.
     thinks: bool | None
     by_default: bool
+    # False on an engine, whose own flags or a system prompt can make any model think.
+    default_is_sure: bool = True
     on: Json | None
     off: Json | None
     has_effort: bool
@@ -29,6 +31,8 @@ class Abilities(Struct, kw_only=True):
 
 
 class Translation(Struct, kw_only=True):
+    """A request's fields as one upstream wants them."""
+
     fields: Json
     # What the model will do: None if that is unknown.
     thinking: bool | None
@@ -53,7 +57,7 @@ def translate(request: Request, dialect: Dialect, can: Abilities) -> Translation
     if dialect.controls_as_sent:
         notes.unverified |= {control.names[one] for one in ("enabled", "effort") if one in control.names}
         result = Translation(fields=merged(fields, control.as_sent), thinking=None)
-        if control.respelled or (request.thought is not None and request.continuation is None):
+        if control.respelled:
             result.optional = set(control.as_sent)  # The client did not send these.
     else:
         forced_needs_off = dialect.forced_tool == "thinking_off" and request.forces_tool
@@ -71,6 +75,18 @@ def wants_thinking(control: Control) -> bool:
     return bool(control.enabled or control.effort or (control.budget and "budget" in control.names))
 
 
+def will_think(control: Control, can: Abilities) -> bool | None:
+    """Whether the model will think once it has been told all that it can be. None if that is unknown."""
+    if can.thinks is False or (control.enabled is False and can.off is not None):
+        return False
+    if control.enabled is not False and wants_thinking(control):
+        told = can.on is not None or can.needs_opener or (control.effort and can.has_effort)
+        return True if told or can.by_default else None
+    if can.by_default:
+        return can.thinks
+    return False if can.thinks and can.default_is_sure else None
+
+
 def asking_fields(control: Control) -> set[str]:
     """The client's names for the fields that ask for thinking."""
     return {control.names[one] for one in ("enabled", "effort", "budget") if one in control.names}
@@ -86,22 +102,18 @@ def _switched(fields: Json, control: Control, dialect: Dialect, can: Abilities, 
 
     patch: Json = {}
     optional = set()
-    thinking: bool | None = True if can.thinks and can.by_default else None
+    thinking = will_think(control, can)
     if control.enabled is False:
         if can.off is not None:
-            patch, thinking = can.off, False
+            patch = can.off
         else:
             notes.ignored |= {control.names["enabled"]} if "enabled" in control.names else set()
             if dialect.effort_field and dialect.efforts and can.has_effort:
                 patch = nested(dialect.effort_field, nearest_effort("minimal", dialect.efforts))
     elif wants_thinking(control):
-        patch, thinking = _not_set(can.on or {}, fields), True
-        if can.on is None and not can.by_default and not (control.effort and can.has_effort):
-            if "enabled" in control.names and not can.needs_opener:
-                notes.ignored.add(control.names["enabled"])
-            thinking = None
-    elif not can.by_default and can.thinks and dialect.thinking != "unknown":
-        thinking = False
+        patch = _not_set(can.on or {}, fields)
+        if thinking is None and "enabled" in control.names:
+            notes.ignored.add(control.names["enabled"])
 
     budget = control.budget if dialect.budget_field and thinking is not False else None
     if budget is not None:

@@ -7,7 +7,7 @@ import aiohttp
 from aiohttp import web
 
 from thinkwire.core.errors import ApiError
-from thinkwire.pipeline.processor import Turn
+from thinkwire.pipeline.loop import CallLoop
 from thinkwire.server.context import CONTEXT
 from thinkwire.server.http import json_response
 from thinkwire.store.valkey import ValkeyLink
@@ -18,9 +18,11 @@ _KEY_HEADERS = ("Authorization", "x-api-key")
 
 
 class RunningReplies:
+    """The replies that this worker is generating."""
+
     def __init__(self, sibling_ports: Sequence[int]) -> None:
         # By owner and id, so that another key cannot even tell that a reply exists.
-        self.turns: dict[tuple[bytes, str], list[Turn]] = {}
+        self.loops: dict[tuple[bytes, str], list[CallLoop]] = {}
         self._sibling_ports = sibling_ports
         self._valkey: ValkeyLink | None = None
 
@@ -43,10 +45,10 @@ class RunningReplies:
 
     def _stop_here(self, owner: bytes, reply_id: str) -> bool | None:
         """Whether any thinking was ended. None if this worker has no such reply."""
-        turns = self.turns.get((owner, reply_id))
-        if turns is None:
+        loops = self.loops.get((owner, reply_id))
+        if loops is None:
             return None
-        stopped = [turn.end_thinking("request") for turn in turns]
+        stopped = [loop.end_thinking("request") for loop in loops]
         return any(stopped)
 
     async def _ask_siblings(self, http: web.Request) -> bytes | None:
@@ -64,20 +66,20 @@ class RunningReplies:
 
 
 class Running:
-    """One reply's turns, listed under each of its names until `end`."""
+    """One reply's loops, listed under each of its names until `end`."""
 
     def __init__(self, replies: RunningReplies, owner: bytes) -> None:
-        self.turns: list[Turn] = []
-        self._listed = replies.turns
+        self.loops: list[CallLoop] = []
+        self._listed = replies.loops
         self._owner = owner
         self._keys: list[tuple[bytes, str]] = []
 
     def name(self, name: str) -> None:
         self._keys.append(key := (self._owner, name))
-        self._listed[key] = self.turns
+        self._listed[key] = self.loops
 
     def end(self) -> None:
         for key in self._keys:
-            if self._listed.get(key) is self.turns:  # A later reply may have taken the name.
+            if self._listed.get(key) is self.loops:  # A later reply may have taken the name.
                 del self._listed[key]
-        self.turns.clear()
+        self.loops.clear()

@@ -11,11 +11,13 @@ from thinkwire.apis.chat.errors import error_body
 from thinkwire.config.settings import Settings
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
+from thinkwire.core.options import ThinkingAs
 from thinkwire.core.record import Record
 from thinkwire.pipeline.router import Router
+from thinkwire.pipeline.run import Pipeline
 from thinkwire.server.answer_now import RunningReplies
 from thinkwire.server.http import Handler
-from thinkwire.server.run_request import Exchanges
+from thinkwire.store.keys import key_digest
 from thinkwire.store.stores import Stores
 from thinkwire.telemetry.metrics import Metrics
 
@@ -34,13 +36,15 @@ class Route(NamedTuple):
 
 @dataclass
 class Services:
-    """A reload replaces the settings, the router and the exchanges, so routes read them at each request."""
+    """A reload replaces the settings, the router and the pipeline, so routes read them at each request."""
 
     settings: Settings
     router: Router
     stores: Stores
     running: RunningReplies
-    exchanges: Exchanges = field(init=False)
+    pipeline: Pipeline = field(init=False)
+    # The shape of the thinking that the config gives each caller, by its key's digest.
+    shapes: dict[bytes, ThinkingAs | None] = field(init=False)
     # Run before a route, in order. One refuses the request by raising ApiError.
     admissions: list[Callable[[web.Request, Route], Awaitable[None]]] = field(default_factory=list)
     # Told of each finished request to a model. They neither wait nor raise.
@@ -49,7 +53,8 @@ class Services:
     active: set[asyncio.Task[Any]] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self.exchanges = Exchanges(self.settings, self.router, self.stores, self.running)
+        self.pipeline = Pipeline(self.router, self.settings.limits, self.stores.thinking)
+        self.shapes = {key_digest(one.api_key): one.thinking_as for one in self.settings.callers.values()}
 
     async def switch(self, settings: Settings, router: Router) -> None:
         """New requests get the new settings. The old connections close when the last old request is over."""

@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from thinkwire.core.at_once import AT_ONCE
 from thinkwire.core.errors import ApiError
 from thinkwire.server.context import CONTEXT
 from thinkwire.server.http import as_api_error
@@ -28,7 +27,7 @@ class Stream:
         self._ping: asyncio.Task[None] | None = None
         self._idle = False
 
-    def write(self, data: bytes) -> Awaitable[None]:
+    def write(self, data: bytes) -> Awaitable[None] | None:
         """`data` is not empty. Awaiting the result waits while the client is behind."""
         self._idle = False
         transport = self._protocol.transport
@@ -36,7 +35,7 @@ class Stream:
             return self._write_and_wait(data)
         # What `response.write` comes to here, without its four calls and two coroutines.
         transport.write(b"%x\r\n%b\r\n" % (len(data), data))
-        return AT_ONCE
+        return None
 
     def ping(self, data: bytes, seconds: float) -> None:
         """Once the stream has begun, write `data` whenever nothing else was written for about that long."""
@@ -72,7 +71,7 @@ class Stream:
     def _check_idle(self, data: bytes, seconds: float) -> None:
         async def write() -> None:
             with suppress(ConnectionError):
-                await self.write(data)
+                await self._write_and_wait(data)
 
         if self._idle and self.response is not None and (self._ping is None or self._ping.done()):
             self._ping = asyncio.create_task(write())

@@ -1,159 +1,139 @@
 """One request to an upstream, read as deltas whatever the wire protocol."""
 
-import asyncio
-from collections.abc import Awaitable
-from contextlib import suppress
-from typing import Any, Protocol
+from collections.abc import Awaitable, Callable
+from operator import length_hint
+from typing import Any
 
-import aiohttp
-from msgspec import Struct
+import msgspec
 
-from thinkwire.core.at_once import AT_ONCE
-from thinkwire.core.errors import ApiError
-from thinkwire.core.events import Delta, Json, Summary
+from thinkwire.core.errors import ApiError, upstream_fault
+from thinkwire.core.events import Delta
 from thinkwire.core.jsontext import decode_json
-from thinkwire.upstreams.http.body import Body
-from thinkwire.upstreams.http.client import TRANSPORT_ERRORS, Client
-from thinkwire.upstreams.http.errors import broken, unexpected_body
+from thinkwire.reasoning.plan import CallPlan
+from thinkwire.upstreams.chat import encode as chat
+from thinkwire.upstreams.http.client import Client, Response
+from thinkwire.upstreams.http.errors import unexpected_body
+from thinkwire.upstreams.http.replicas import Replica
 from thinkwire.upstreams.http.sse import SseDecoder
+from thinkwire.upstreams.messages import encode as messages
+from thinkwire.upstreams.near_json import NearJson
+from thinkwire.upstreams.responses import encode as responses
 
+# It returns None, or something to wait for before any more is read.
+Send = Callable[[list[Delta]], Awaitable[None] | None]
+
+_ENCODERS = {
+    "chat": chat.encode_request,
+    "messages": messages.encode_request,
+    "responses": responses.encode_request,
+}
 # What reading JSON of the wrong shape raises.
 _WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 
 
-class Call(Protocol):
-    """A reply that is being generated. Closing it early cancels the generation."""
+class UpstreamCall:
+    """A reply that is being generated. Closing it early cancels the generation, and is no error."""
 
-    # Whether the whole reply comes in one read.
-    whole: bool
-
-    def arrival(self) -> Awaitable[None]:
-        """Await it before each `take`."""
-        ...
-
-    def take(self) -> list[Delta] | None:
-        """The deltas of one socket read, or None once the reply has ended cleanly."""
-        ...
-
-    def summary(self) -> Summary: ...
-
-    def close(self) -> None: ...
-
-
-class Decoder(Protocol):
-    """Reads one wire protocol."""
-
-    # The protocol's own end was seen.
-    done: bool
-
-    def events(self, events: list[bytes], out: list[Delta]) -> None: ...
-
-    def whole(self, reply: Any, out: list[Delta]) -> None: ...
-
-    def end(self, out: list[Delta]) -> bool:
-        """Called at the end of the bytes. False if the reply was cut short."""
-        ...
-
-    def summary(self) -> Summary: ...
-
-
-class Outgoing(Struct):
-    path: str
-    body: Json
-    decoder: Decoder
-    stream: bool
-    # The fields that the client did not send, and that the reply can do without.
-    optional: set[str]
-
-
-class HttpCall:
-    def __init__(
-        self, client: Client, response: aiohttp.ClientResponse, decoder: Decoder, *, stream: bool
-    ) -> None:
+    def __init__(self, client: Client, plan: CallPlan) -> None:
         self._client = client
-        self._status = response.status
-        self._decoder = decoder
-        self.summary = decoder.summary
-        # Servers do not always answer in the way they were asked, or label a stream as one.
-        kind = response.content_type
-        self.whole = kind != "text/event-stream" and (not stream or kind in ("application/json", "text/html"))
+        self._plan = plan
+        self._outgoing = _ENCODERS[plan.model.dialect.wire](plan)
+        self._decoder = self._outgoing.decoder
+        self.optional, self.summary = self._outgoing.optional, self._decoder.summary
+        # Whether the whole reply comes in one piece.
+        self.whole = False
+        self._response: Response | None = None
         self._events = SseDecoder(client.bounds.event_bytes)
-        self._body = Body(response, client.bounds.silence_seconds)
-        self._first: list[Delta] | None = None
-        self._reply = b""
-        self._ended = False
+        self._near_json = NearJson()
         self._error: ApiError | None = None
+        self._closed = False
 
-    async def await_first(self) -> None:
-        """Raise an error that comes before any delta. vLLM refuses some fields only after its 200."""
-        first: list[Delta] | None = []
+    async def start(self, replica: Replica) -> bool:
+        """Send it, and wait until the reply begins. False if it was closed first."""
+        outgoing, plan = self._outgoing, self._plan
+        self._response = response = await self._client.open(
+            replica,
+            outgoing.path,
+            outgoing.body,
+            traceparent=plan.request.traceparent,
+            keep_alive=not (outgoing.stream and plan.model.dialect.closes_after_stream),
+        )
+        if self._closed:
+            response.close()
+        await response.accepted()
+        # Servers do not always answer in the way they were asked, or label a stream as one.
+        kind = response.transfer.content_type
+        self.whole = kind != "text/event-stream" and (
+            not outgoing.stream or kind in ("application/json", "text/html")
+        )
+        return not self._closed
+
+    async def read(self, send: Send) -> None:
+        """Push the deltas of each socket read. What came before a fault is sent before that is raised."""
+        response, decoder, out = self._response, self._decoder, list[Delta]()
+        assert response
+
+        def on_read(data: bytes) -> Awaitable[None] | None:
+            deltas: list[Delta] = []
+            try:
+                self._decode_events(self._events.feed(data), deltas)
+            except (ApiError, *_WRONG_SHAPE) as error:
+                self._error = self._as_api_error(error)
+                response.close()
+            if decoder.done:
+                response.close(complete=True)
+            return send(deltas) if deltas else None
+
+        cut = None
         try:
-            while first == []:
-                await self.arrival()
-                first = self.take()
-        except BaseException:
-            self.close()
-            raise
-        self._first = first
-
-    def arrival(self) -> Awaitable[None]:
-        if self._first or self._error:
-            return AT_ONCE
-        if self._ended:
-            return AT_ONCE if self._body.is_complete() else self._drain()
-        return self._read_whole() if self.whole else self._body.arrival()
-
-    def take(self) -> list[Delta] | None:
-        if self._first:
-            first, self._first = self._first, None
-            return first
-        if self._error:
-            raise self._error
-        if self._ended:
-            return None
-        out: list[Delta] = []
-        decoder = self._decoder
-        try:
-            if self.whole:
-                decoder.whole(self._decoded_reply(), out)
-            elif data := self._body.take():
-                decoder.events(self._events.feed(data), out)
-                if not decoder.done:
-                    return out
-            self._ended = True
-            if not decoder.end(out):
-                raise broken(
-                    self._client.name, "ended its reply before the model had finished", "upstream_cut"
-                )
-        # What came before a fault is still delivered: the error waits for the next read.
+            if not self.whole:
+                await response.stream(on_read)
+            elif (data := await response.read()) or not self._closed:
+                self._decode_whole(data, response.transfer.status, out)
         except ApiError as error:
-            self._error = self._client.redaction.of_error(error)
-        except TRANSPORT_ERRORS as error:
-            self._ended, error.__traceback__ = True, None  # The body keeps the error, and so its frames.
-            self._error = None if decoder.end(out) else self._client.failure(error)
-        except _WRONG_SHAPE as error:
-            self._error = broken(self._client.name, f"sent a reply that cannot be read: {error}")
-        return out
+            if self.whole or error.code not in ("upstream_cut", "upstream_timeout"):
+                raise
+            cut = error.with_traceback(None)
+        if not (self._error or self._closed or decoder.end(out)):
+            problem = "ended its reply before the model had finished"
+            self._error = cut or upstream_fault(self._client.name, problem, "upstream_cut")
+        if out and (pending := send(out)):
+            await pending
+        if self._error:
+            try:
+                raise self._error
+            finally:
+                self._error = cut = None  # The error's frames hold this call.
 
     def close(self) -> None:
-        self._body.close()
+        self._closed = True
+        if self._response:
+            self._response.close()
 
-    async def _read_whole(self) -> None:
-        try:
-            self._reply = await self._body.read_all(self._client.bounds.reply_bytes)
-        except TRANSPORT_ERRORS as error:
-            self._error = self._client.failure(error)
+    def _decode_events(self, events: list[bytes], out: list[Delta]) -> None:
+        rest = iter(events)
+        while True:
+            try:
+                return self._decoder.events(rest, out)
+            except msgspec.DecodeError:
+                self._decoder.events([self._near_json.mended(events[-1 - length_hint(rest)])], out)
 
-    def _decoded_reply(self) -> Any:
-        reply, self._reply = self._reply, b""
+    def _decode_whole(self, data: bytes, status: int, out: list[Delta]) -> None:
+        reply: Any
         try:
-            return decode_json(reply)
+            try:
+                reply = decode_json(data)
+            except ValueError:
+                reply = decode_json(self._near_json.mended(data))
         except ValueError:
-            text = self._client.redaction.of_bytes(reply)
-            raise unexpected_body(self._client.name, self._status, text) from None
+            error = unexpected_body(self._client.name, status, self._client.redaction.of_bytes(data))
+            raise self._as_api_error(error) from None
+        try:
+            self._decoder.whole(reply, out)
+        except (ApiError, *_WRONG_SHAPE) as error:
+            self._error = self._as_api_error(error)
 
-    async def _drain(self) -> None:
-        """Wait a moment for the end of the HTTP body, so that the connection can be used again."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(0.1):
-                await self._body.arrival()
+    def _as_api_error(self, error: BaseException) -> ApiError:
+        if isinstance(error, ApiError):
+            return self._client.redaction.of_error(error).with_traceback(None)
+        return upstream_fault(self._client.name, f"sent a reply that cannot be read: {error}")

@@ -14,7 +14,9 @@ from thinkwire.core.jsontext import dig
 from thinkwire.core.request import Request
 from thinkwire.profiles.dialect import Continuation
 from thinkwire.profiles.format import Format
-from thinkwire.upstreams.model import QUESTION, TEMPLATE_FIELDS, Model, template_input
+from thinkwire.reasoning.model import ModelProfile
+from thinkwire.reasoning.plan import TEMPLATE_FIELDS, CallPlan, template_input
+from thinkwire.upstreams.model import QUESTION, Model
 
 _SAMPLE = "Zebras think twice."
 # The raw route reads these otherwise, or not at all.
@@ -34,41 +36,25 @@ class Block(Struct, frozen=True):
     closing: str
 
 
-def suitable(request: Request, model: Model) -> list[Continuation]:
-    """The dialect's ways that can carry this request."""
-    parts = (
-        part for one in request.messages if isinstance(one.get("content"), list) for part in one["content"]
-    )
-    # The raw route parses no tool calls and takes no images.
-    plain = not request.fields.get("tools") and all(
-        isinstance(part, dict) and "text" in part for part in parts
-    )
-    return [
-        way
-        for way in model.dialect.continuations
-        if (way.form != "raw" or (plain and model.routes.renders))
-        and (way.with_grammar or not request.constrained)
-    ]
-
-
-async def can_continue(request: Request, model: Model) -> bool:
-    """Whether a way is seen to work on a sample. R1's template deletes the thinking."""
-    sample, block = Request(model=request.model, messages=QUESTION), _block(model.format, _SAMPLE)
-    for way in suitable(request, model):
-        if way.form == "raw" or await _as_message(sample, model, way, block, model.prompt, whole=False):
-            return True
-    return False
-
-
-async def continued(
-    request: Request, model: Model, way: Continuation, thinking: str | None
-) -> Request | None:
-    """The request with `thinking` in a closed block, or without it an open one. None if the way spoils it."""
-    block = _block(model.format, thinking)
+async def with_prefill(plan: CallPlan, model: Model) -> CallPlan:
+    """The plan with its prefill written into its request, or with no prefill if its way spoils the bytes."""
+    assert plan.prefill
+    way, block = plan.prefill.way, _block(plan.model.format, plan.prefill.thinking)
     if way.form == "raw":
-        return await _as_prompt(request, model, way, block)
-    whole = any(other.form == "raw" for other in suitable(request, model))
-    return await _as_message(request, model, way, block, model.routes.render, whole=whole)
+        written = await _as_prompt(plan.request, model, way, block)
+    else:
+        whole = any(other.form == "raw" for other in plan.model.ways(plan.request))
+        written = await _as_message(plan.request, model, way, block, model.routes.render, whole=whole)
+    return replace(plan, request=written) if written else replace(plan, prefill=None)
+
+
+async def spoiled_ways(model: Model) -> tuple[Continuation, ...]:
+    """Those that are seen to fail on a sample. R1's template deletes the thinking."""
+    sample, block = Request(model="", messages=QUESTION), _block(model.profile.format, _SAMPLE)
+    ways = [way for way in model.profile.dialect.continuations if way.form != "raw"]
+    return tuple(
+        [way for way in ways if not await _as_message(sample, model, way, block, model.sample, whole=False)]
+    )
 
 
 def _block(format: Format, thinking: str | None) -> Block:
@@ -83,11 +69,11 @@ async def _as_message(
 ) -> Request | None:
     """Unless `whole`, the last whitespace may be missing. Some templates trim it, and the model writes it."""
     prompt = await render(template_input(request))
-    before, block = ("", block) if prompt is None else _after(prompt, model.format, block)
+    before, block = ("", block) if prompt is None else _after(prompt, model.profile.format, block)
     if way.form != "inline":
         block, message = await _in_field(model, way, block, seen=prompt is not None)
     else:
-        opened = way.after_prompt and await model.prompt_opens(replace(request, continuation=None))
+        opened = way.after_prompt and _is_open(prompt, model.profile)
         message = {"content": ("" if opened else block.opening) + block.thinking + block.closing}
     written = _with_message(request, way, message, closed=bool(block.closing))
     if prompt is None:
@@ -95,6 +81,12 @@ async def _as_message(
     wanted = before[-_CONTEXT_CHARS:] + block.opening + block.thinking + block.closing
     rendered = await render(template_input(written)) or ""
     return written if rendered.endswith(wanted if whole else (wanted, wanted.rstrip())) else None
+
+
+def _is_open(prompt: str | None, model: ModelProfile) -> bool:
+    if model.options.opened is not None or prompt is None:
+        return bool(model.options.opened)
+    return model.format.opened_by(prompt)
 
 
 def _after(prompt: str, format: Format, block: Block) -> tuple[str, Block]:
@@ -109,9 +101,9 @@ def _after(prompt: str, format: Format, block: Block) -> tuple[str, Block]:
 
 async def _in_field(model: Model, way: Continuation, block: Block, *, seen: bool) -> tuple[Block, Json]:
     """The engine writes the markers around the field. What it leaves out goes in the field and after it."""
-    closed, format = bool(block.closing), model.format
+    closed, format = bool(block.closing), model.profile.format
     sample = _with_message(Request(model="", messages=QUESTION), way, {way.form: _SAMPLE}, closed=closed)
-    rendered = await model.prompt(template_input(sample)) if seen else None
+    rendered = await model.sample(template_input(sample)) if seen else None
     if rendered is None:
         lead, trail, content = "", format.before_closer if closed else "", ""
     else:
@@ -137,7 +129,7 @@ async def _as_prompt(request: Request, model: Model, way: Continuation, block: B
     prompt = await model.routes.detokenize(given) if isinstance(given, list) else given
     if not isinstance(prompt, str):
         return None
-    before, block = _after(prompt, model.format, block)
+    before, block = _after(prompt, model.profile.format, block)
     text = before + block.opening + block.thinking + block.closing
     if isinstance(given, list):
         # The engine's own ids are kept, since their text may be tokenized otherwise.

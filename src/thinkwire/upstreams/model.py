@@ -1,137 +1,101 @@
-"""What is known of one model on one upstream, and how it is found out."""
+"""One model on one upstream: its profile, and the questions that its engine can be asked."""
 
 import asyncio
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from msgspec.json import encode
-from msgspec.structs import replace
+from msgspec import json, structs
 
+from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
-from thinkwire.core.options import NO_PARSER, ModelOptions
 from thinkwire.core.request import Request
-from thinkwire.profiles.detect import detect_format
-from thinkwire.profiles.dialect import Dialect
 from thinkwire.profiles.format import Format
-from thinkwire.profiles.formats import FORMATS
-from thinkwire.profiles.template import read_template
+from thinkwire.reasoning.cap.limits import ThinkingLimits
+from thinkwire.reasoning.count.token_ids import count_token_ids
 from thinkwire.reasoning.count.vocabulary import Vocabulary
-from thinkwire.reasoning.switch import Abilities
+from thinkwire.reasoning.model import ModelProfile
+from thinkwire.reasoning.plan import CallPlan
+from thinkwire.upstreams.call import UpstreamCall
 from thinkwire.upstreams.engine_routes import EngineRoutes
 from thinkwire.upstreams.http.client import Client
+from thinkwire.upstreams.http.errors import named_fields
+from thinkwire.upstreams.http.replicas import Replica
 from thinkwire.upstreams.memo import Memo
 from thinkwire.upstreams.upstream import KNOWLEDGE_SECONDS
 
-# For a model that is not known to think: only an output that starts with the tag has a block.
-UNKNOWN_FORMAT = replace(FORMATS["think"], plain_markers=False)
 QUESTION = [{"role": "user", "content": "Hi"}]
-TEMPLATE_FIELDS = ("chat_template_kwargs", "reasoning_effort", "add_generation_prompt")
+# The least that the Responses protocol takes.
+_PROBE_TOKENS = 16
 
 
-def template_input(request: Request) -> Json:
-    """What of a request its prompt is rendered from."""
-    keys = (*TEMPLATE_FIELDS, "tools", "continue_final_message")
-    return {"messages": request.messages} | {
-        key: request.fields[key] for key in keys if key in request.fields
-    }
-
-
-@dataclass(kw_only=True)
+@dataclass
 class Model:
+    """What a request's model name leads to."""
+
     client: Client
-    name: str
-    dialect: Dialect
-    dialect_name: str
-    options: ModelOptions
     routes: EngineRoutes
+    profile: ModelProfile
     vocabulary: Vocabulary | None = None
-    format: Format = UNKNOWN_FORMAT
-    format_name: str | None = None
-    marker_ids: dict[str, list[int]] = field(default_factory=dict)
-    # The closers that are one token.
-    closer_ids: set[int] = field(default_factory=set)
-    # The model was not trained to reason, and is led through a block in two requests.
-    stand_in: bool = False
-
-    # None is unknown. Replies correct these.
-    thinks: bool | None = None
-    engine_splits: bool | None = None
-    # Fields that thinkwire added to a request and the upstream refused.
-    refused: set[str] = field(default_factory=set)
-    # What `upstreams.abilities` has worked out, by what it depends on.
-    abilities: dict[Hashable, Abilities] = field(default_factory=dict, init=False)
-
     _prompts: Memo[str | None] = field(default_factory=lambda: Memo(KNOWLEDGE_SECONDS, 32))
-
-    async def inspect(self, find_format: Callable[[str], Format]) -> None:
-        """Settle the format, from the user's word, the name or the template, and the ids of its markers."""
-        parser = self.options.reasoning_parser if self.split else None
-        template, thinks = await asyncio.gather(self.routes.template(), self.routes.thinks())
-        if template is None:
-            template = await self.prompt({})
-        self.format_name = parser or self.dialect.format or detect_format(self.name, template)
-        if self.format_name:
-            self.format = read_template(find_format(self.format_name), template)
-        markers = self.format.openers + self.format.closers + self.format.tool_markers
-        found = await asyncio.gather(*map(self.tokenize, markers))
-        self.marker_ids = {marker: ids for marker, ids in zip(markers, found, strict=True) if ids}
-        closers = (self.marker_ids.get(closer, ()) for closer in self.format.closers)
-        self.closer_ids = {ids[0] for ids in closers if len(ids) == 1}
-        if self.dialect.thinking != "unknown":
-            self.thinks = self.dialect.thinking != "never"
-        elif thinks or self.format_name:
-            self.thinks = True
-        elif thinks is False or (template is not None and not self.closer_ids):
-            self.thinks = False
-        if thinks is False:
-            # The engine then neither splits the thinking nor takes a switch, whatever the model can do.
-            self.dialect = replace(self.dialect, splits=False, on=False, off=False, effort_field="")
+    _probes: Memo[None] = field(default_factory=lambda: Memo(KNOWLEDGE_SECONDS, 32))
 
     @property
-    def full_name(self) -> str:
-        return f"{self.client.name}/{self.name}"
-
-    @property
-    def split(self) -> bool:
-        """False leaves `content` as it is, whatever it holds."""
-        return self.options.reasoning_parser != NO_PARSER
+    def has_vocabulary(self) -> bool:
+        return self.vocabulary is not None
 
     async def tokenize(self, text: str) -> list[int] | None:
         if self.vocabulary:
             return await asyncio.to_thread(self.vocabulary.encode, text)
         return await self.routes.tokenize(text)
 
-    def prefill(self, request: Request) -> Json | None:
-        """The last message, if it is the assistant's and the upstream will go on from it."""
-        if not request.messages or request.messages[-1].get("role") != "assistant":
+    async def detokenize(self, ids: list[int]) -> str | None:
+        return await self.routes.detokenize(ids)
+
+    async def count_ids(self, ids: list[int], format: Format, opened: bool) -> int | None:
+        if self.vocabulary is None:
             return None
-        continued = request.fields.get("continue_final_message", self.dialect.continues_by_default)
-        return request.messages[-1] if continued else None
+        return await asyncio.to_thread(count_token_ids, ids, format, self.vocabulary, opened)
 
-    async def prompt_opens(self, request: Request) -> bool | None:
-        """Whether this request's prompt ends inside a block, if that can be known."""
-        if request.continuation or request.opener:
-            return request.continuation is None
-        if (last := self.prefill(request)) and isinstance(last.get("content"), str):
-            return self.format.opened_by(last["content"])
-        if self.options.opened is not None:
-            return self.options.opened and (
-                request.control.enabled is not False or self.format.switch is None
-            )
-        if self.format_name is None:
-            return False
-        prompt = await self.prompt(
-            {key: request.fields[key] for key in TEMPLATE_FIELDS if key in request.fields}
-        )
-        return None if prompt is None else self.format.opened_by(prompt)
+    async def prompt(self, query: Json) -> str | None:
+        """The prompt for these request fields. With no messages, it is that of a short question."""
+        return await (self.routes.render(query) if "messages" in query else self.sample(query))
 
-    async def prompt_size(self, request: Request) -> int | None:
-        return await self.routes.prompt_size(template_input(request))
-
-    async def prompt(self, fields: Json) -> str | None:
-        """A short question as the template renders it with these request fields."""
-        if self.dialect.render is None:
+    async def sample(self, query: Json) -> str | None:
+        """For thinkwire's own questions, whose prompts are remembered."""
+        if not self.routes.renders:
             return None
         return await self._prompts.get(
-            encode(fields), lambda: self.routes.render({"messages": QUESTION} | fields)
+            json.encode(query), lambda: self.routes.render({"messages": QUESTION} | query)
         )
+
+    async def prompt_size(self, query: Json) -> int | None:
+        return await self.routes.prompt_size(query)
+
+    async def check_refusal(self, fields: frozenset[str], replica: Replica) -> None:
+        """Remember that these fields are refused, if they are so in a request of thinkwire's own too.
+
+        A caller's refused request proves nothing: the error may only quote its body.
+        """
+
+        async def probe() -> None:
+            request = Request(model="", messages=QUESTION, fields={"max_tokens": _PROBE_TOKENS})
+            own = CallPlan(
+                model=self.profile, asked=request, request=request, limits=ThinkingLimits(), stream=True
+            )
+            own.refused = self.profile.facts.refused
+            call = UpstreamCall(self.client, own)
+            try:
+                if fields & call.optional and await call.start(replica):
+                    await call.read(lambda deltas: call.close())
+            except ApiError as error:
+                self._learn(named_fields(error, call.optional))
+            finally:
+                call.close()
+
+        if fields:
+            await self._probes.get(fields, probe)
+
+    def _learn(self, refused: frozenset[str]) -> None:
+        facts = self.profile.facts
+        evidence = facts.evidence | dict.fromkeys(refused, "refused in a probe")
+        learned = structs.replace(facts, refused=facts.refused | refused, evidence=evidence)
+        self.profile = replace(self.profile, facts=learned)

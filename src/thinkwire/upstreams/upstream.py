@@ -3,13 +3,12 @@
 import asyncio
 from typing import NamedTuple
 
-from thinkwire.core.errors import ApiError
+from thinkwire.core.errors import ApiError, upstream_fault
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import dig
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.upstreams.http.client import Client
-from thinkwire.upstreams.http.errors import broken
 from thinkwire.upstreams.memo import Memo
 
 # An engine may be restarted with another model or other flags, so nothing about it is kept for long.
@@ -18,18 +17,23 @@ _LIST_SECONDS = 5
 
 
 class Identity(NamedTuple):
+    """What kind of server an upstream is."""
+
     dialect: str
     # The server answered as that engine does, so its other routes are safe to call.
     confirmed: bool
 
 
 class Upstream:
+    """A named engine or provider. `listed` has the names of its last list, and is None before the first."""
+
     def __init__(self, client: Client, dialect: str | None, dialects: DialectTable) -> None:
         self.client = client
         self.name = client.name
         self._named = dialect
         self.as_named = Identity(dialect or "generic", confirmed=False)
         self._dialects = dialects
+        self.listed: set[str] | None = None
         self._identity: Memo[Identity] = Memo(KNOWLEDGE_SECONDS)
         self._models: Memo[list[Json]] = Memo(_LIST_SECONDS)
 
@@ -69,5 +73,6 @@ class Upstream:
         reply = await self.client.look_up("models")
         entries = (reply.get("data") or []) if isinstance(reply, dict) else reply
         if not isinstance(entries, list) or not all(isinstance(dig(entry, "id"), str) for entry in entries):
-            raise broken(self.name, "sent a list of models that cannot be read")
+            raise upstream_fault(self.name, "sent a list of models that cannot be read")
+        self.listed = {entry["id"] for entry in entries}
         return entries

@@ -139,7 +139,7 @@ def test_a_summary_comes_as_paragraphs_with_the_upstreams_count(client, upstream
     assert reply.usage["prompt_tokens_details"]["cached_tokens"] == 24
 
 
-def test_an_account_that_gets_no_summaries_is_asked_once(client, upstream, gpt):
+def test_an_account_that_gets_no_summaries_is_asked_for_none_after_a_probe(client, upstream, gpt):
     def unverified(body):
         refusal = error(400, "Your organization must be verified.", param="reasoning.summary")
         return refusal if play.at(body, "reasoning.summary") else gpt(body)
@@ -149,7 +149,7 @@ def test_an_account_that_gets_no_summaries_is_asked_once(client, upstream, gpt):
         client, "openai/gpt-5.5", (), steps=2, headers={"Authorization": "Bearer unverified"}
     )
     assert [(reply.thinking, reply.count) for reply in replies] == [("", (12, "upstream"))] * 2
-    assert (len(upstream.sent), upstream.sent[-1]["input"][1]["type"]) == (3, "reasoning")
+    assert (len(upstream.sent), upstream.sent[-1]["input"][1]["type"]) == (4, "reasoning")
 
 
 def test_items_that_come_with_no_pieces_are_not_lost(client, upstream):

@@ -10,7 +10,7 @@ from thinkwire.core.options import ModelOptions
 from thinkwire.core.request import Control, Effort, Request
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.reasoning.cap.stops import MAX_STOP_CHARS, MAX_STOPS
-from thinkwire.reasoning.switch import Abilities, wants_thinking
+from thinkwire.reasoning.switch import Abilities, wants_thinking, will_think
 
 # For models that have no effort setting. "max" is no limit.
 EFFORT_BUDGETS: dict[Effort, int] = {
@@ -25,6 +25,8 @@ CLOSING_PHRASE = "I have thought enough. I will now give the final answer, brief
 
 
 class ThinkingLimits(Struct, kw_only=True):
+    """What thinkwire has to watch for in one reply."""
+
     # The most tokens of thinking, and which limit that is.
     tokens: int | None = None
     tokens_are: Ending = "budget"
@@ -35,8 +37,6 @@ class ThinkingLimits(Struct, kw_only=True):
     loops: bool = False
     # What cut thinking ends with.
     phrase: str = ""
-    # There is to be no thinking, so the turn starts with the call for the answer.
-    skips: bool = False
     # A reply that ends with no answer is continued.
     insists: bool = False
     # Matched in the answer by thinkwire, and not sent.
@@ -77,31 +77,29 @@ def settle(
 ) -> ThinkingLimits:
     """Leaves in the request's control the budget that the upstream is to get, and notes what cannot hold."""
     control, phrase = request.control, _phrase(request.control, options)
-    caps = ThinkingLimits(skips=skips, phrase=CLOSING_PHRASE if phrase is None else phrase)
-    # An engine's own flags, or a system prompt, can make any model think.
-    may_think = dialect.thinking == "unknown" and _can_watch(dialect, can)
-    thinks = can.thinks is not False and (can.by_default or may_think or wants_thinking(control))
-    if control.enabled is False and can.off is not None:
-        thinks = False
+    limits = ThinkingLimits(phrase=CLOSING_PHRASE if phrase is None else phrase)
+    thinks = will_think(control, can) is not False
+    # Even a model whose template shows no thinking may write some.
+    may_think = not can.default_is_sure and _can_watch(dialect, can)
     if request.fields.get("stop") is not None and (
         "stop" in dialect.refused(thinking=thinks) or (thinks and can.thinks and dialect.shows_thinking)
     ):
-        caps.stops = _stops(request.fields["stop"])
-        caps.shows_stop = request.fields.get("include_stop_str_in_output") is True
+        limits.stops = _stops(request.fields["stop"])
+        limits.shows_stop = request.fields.get("include_stop_str_in_output") is True
 
     ceiling = _ceiling(control, options)
     if (thinks or may_think) and control.enabled is not False:
-        _limit(caps, request, options, dialect, can, ceiling)
+        _limit(limits, request, options, dialect, can, ceiling)
     elif ceiling is not None and can.thinks is not False and _can_watch(dialect, can):
         # A ceiling must hold even on a server that thinks whatever it is told.
-        caps.tokens, caps.insists = max(ceiling, 1), True
-    if thinks and ceiling is not None and caps.tokens is None and not skips:
+        limits.tokens, limits.insists = max(ceiling, 1), True
+    if thinks and ceiling is not None and limits.tokens is None and not skips:
         request.notes.ignored.add("max_budget")
-    return caps
+    return limits
 
 
 def _limit(
-    caps: ThinkingLimits,
+    limits: ThinkingLimits,
     request: Request,
     options: ModelOptions,
     dialect: Dialect,
@@ -116,40 +114,40 @@ def _limit(
     )
     budget = _budget(request, options, dialect, ceiling, effort_is_budget=effort_is_budget)
     reserve, most = _reserve(request, options), request.max_tokens
-    caps.tokens = budget
+    limits.tokens = budget
     if reserve and most and (budget is None or most - reserve < budget):
-        caps.tokens, caps.tokens_are = most - reserve, "reserve"
-    caps.seconds = control.max_seconds or options.max_seconds
-    caps.loops = bool(options.break_loops if control.break_loops is None else control.break_loops)
+        limits.tokens, limits.tokens_are = most - reserve, "reserve"
+    limits.seconds = control.max_seconds or options.max_seconds
+    limits.loops = bool(options.break_loops if control.break_loops is None else control.break_loops)
     if control.budget:
         control.enabled = True
     # An engine that can continue a turn leaves the close to thinkwire, unless its own has the same bytes.
     if dialect.continuations:
-        closes_itself = watches and (bool(caps.phrase) or not can.bare_closer or can.thinks is False)
+        closes_itself = watches and (bool(limits.phrase) or not can.bare_closer or can.thinks is False)
     else:
         closes_itself = watches and bool(_phrase(control, options))
     control.budget = None
     if not closes_itself:
-        hand_over(caps, request, dialect, watches=watches)
+        hand_over(limits, request, dialect, watches=watches)
 
     unmet = [] if cuts else ["max_seconds"]
     if not watches:
-        unmet += ["break_loops"] if caps.native_holds else ["break_loops", "budget", "answer_reserve"]
-        if caps.tokens and not caps.native and not control.effort and can.has_effort:
+        unmet += ["break_loops"] if limits.native_holds else ["break_loops", "budget", "answer_reserve"]
+        if limits.tokens and not limits.native and not control.effort and can.has_effort:
             # The nearest thing to a budget that such a provider has.
-            fitting = [effort for effort, tokens in EFFORT_BUDGETS.items() if tokens <= caps.tokens]
+            fitting = [effort for effort, tokens in EFFORT_BUDGETS.items() if tokens <= limits.tokens]
             control.effort = fitting[-1] if fitting else "minimal"
-        caps.tokens, caps.loops = caps.tokens if caps.native_holds else None, False
+        limits.tokens, limits.loops = limits.tokens if limits.native_holds else None, False
     if control.names:
-        limits = {"budget": budget, "answer_reserve": reserve, "max_seconds": caps.seconds}
-        limits["break_loops"] = control.break_loops
-        asked = {one: name for one, name in control.names.items() if limits.get(one)}
+        given = {"budget": budget, "answer_reserve": reserve, "max_seconds": limits.seconds}
+        given["break_loops"] = control.break_loops
+        asked = {one: name for one, name in control.names.items() if given.get(one)}
         request.notes.ignored |= {asked[one] for one in unmet if one in asked}
         if dialect.controls_as_sent:
             # Whether such a server stops thinking when it is asked again cannot be known.
             request.notes.unverified.update(asked.values())
-    caps.seconds = caps.seconds if cuts else None
-    caps.insists = cuts and bool(caps.tokens or caps.seconds or caps.loops or (reserve and watches))
+    limits.seconds = limits.seconds if cuts else None
+    limits.insists = cuts and bool(limits.tokens or limits.seconds or limits.loops or (reserve and watches))
 
 
 def _budget(
@@ -180,17 +178,17 @@ def _phrase(control: Control, options: ModelOptions) -> str | None:
     return options.closing_phrase if control.closing_phrase is None else control.closing_phrase
 
 
-def hand_over(caps: ThinkingLimits, request: Request, dialect: Dialect, *, watches: bool) -> None:
+def hand_over(limits: ThinkingLimits, request: Request, dialect: Dialect, *, watches: bool) -> None:
     """Give the limit on tokens to the upstream, if it takes one."""
-    if caps.tokens and dialect.budget_field:
+    if limits.tokens and dialect.budget_field:
         least = dialect.budget_range[0]
-        if caps.tokens < least and dialect.budget_holds and not watches:
+        if limits.tokens < least and dialect.budget_holds and not watches:
             # Nothing else could limit it, so the upstream's least budget is the nearest.
-            caps.tokens = least
+            limits.tokens = least
             request.notes.adapted.add(f"{dialect.budget_field}={least}")
-        caps.native = caps.tokens >= least
-        caps.native_holds = caps.native and dialect.budget_holds
-    request.control.budget = caps.tokens if caps.native else None
+        limits.native = limits.tokens >= least
+        limits.native_holds = limits.native and dialect.budget_holds
+    request.control.budget = limits.tokens if limits.native else None
 
 
 def _ceiling(control: Control, options: ModelOptions) -> int | None:

@@ -1,5 +1,7 @@
 """Find a stop string in an answer that comes in pieces."""
 
+from thinkwire.core.events import Delta
+
 MAX_STOPS = 64
 MAX_STOP_CHARS = 1024
 
@@ -34,6 +36,37 @@ class StopScanner:
     def finish(self) -> str:
         held, self._held = self._held, ""
         return held
+
+
+class AnswerStops:
+    """Ends one choice's answer at the first stop string. With `shown`, the string stays in it."""
+
+    def __init__(self, stops: tuple[str, ...], *, shown: bool) -> None:
+        self._stops = stops
+        self._shown = shown
+        self._scanner: StopScanner | None = None
+
+    def cut(self, deltas: list[Delta], *, after_thinking: bool) -> bool:
+        """Change the deltas to what the client may see. True if the last of them now ends the answer."""
+        for at, delta in enumerate(deltas):
+            if delta.answer:
+                self._scanner = scanner = self._scanner or StopScanner(
+                    self._stops, after_thinking=after_thinking
+                )
+                delta.answer = scanner.feed(delta.answer)
+                if scanner.found is not None:
+                    delta.finish, delta.calls = "stop", None
+                    delta.answer += scanner.found if self._shown else ""
+                    # Where vLLM names the string that matched.
+                    delta.choice_fields = (delta.choice_fields or {}) | {"stop_reason": scanner.found}
+                    del deltas[at + 1 :]
+                    return True
+            if not delta.thinking and (delta.finish or delta.calls):
+                delta.answer += self.finish()
+        return False
+
+    def finish(self) -> str:
+        return self._scanner.finish() if self._scanner else ""
 
 
 def partial_start(text: str, stop: str) -> int:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 
 class Reading(NamedTuple):
+    """A count, and whether it is sure to the token."""
+
     tokens: int
     exact: bool
 

@@ -16,6 +16,8 @@ def hidden(deltas: list[Delta]) -> list[Delta]:
 
 
 class Inline:
+    """Puts one reply's thinking in think tags, before its answer."""
+
     def __init__(self) -> None:
         self._open: set[int] = set()
 

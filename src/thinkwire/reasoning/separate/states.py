@@ -23,6 +23,8 @@ class Action(Enum):
 
 
 class Rule(NamedTuple):
+    """A marker that leads out of a state."""
+
     action: Action
     target: "State"
     whole: str  # A pattern for the marker.

@@ -4,7 +4,9 @@ from aiohttp import web
 
 from thinkwire.apis.chat.decode import decode_request
 from thinkwire.apis.chat.encode import StreamEncoder, WholeEncoder
+from thinkwire.reasoning.model import ModelProfile
 from thinkwire.server.http import read_json
+from thinkwire.server.reply import reply, thinking_as
 from thinkwire.server.services import Route, Services
 
 
@@ -12,10 +14,13 @@ def routes(services: Services) -> list[Route]:
     async def chat(http: web.Request) -> web.StreamResponse:
         request = decode_request(await read_json(http))
         model = await services.router.model_for(request)
-        shape = services.exchanges.thinking_as(http, model)
-        provider = model.client.name if services.settings.metrics_in_reply else None
-        encoder = StreamEncoder(request, shape) if request.stream else WholeEncoder(request, shape, provider)
-        return await services.exchanges.run(http, request, model, encoder, inline=shape == "inline")
+        shape = thinking_as(services, http, model)
+
+        def encoder(serving: ModelProfile) -> StreamEncoder:
+            provider = serving.upstream if services.settings.metrics_in_reply else None
+            return StreamEncoder(request, shape) if request.stream else WholeEncoder(request, shape, provider)
+
+        return await reply(services, http, request, model, encoder, inline=shape == "inline")
 
     return [
         Route("POST", "/v1/chat/completions", chat, api="chat"),

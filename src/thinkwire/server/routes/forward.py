@@ -1,6 +1,6 @@
 """Forward the routes that need no change, by the model's name."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
@@ -9,9 +9,10 @@ from aiohttp import web
 
 from thinkwire.apis.chat.errors import error_event
 from thinkwire.apis.fields import optional, required
-from thinkwire.core.errors import ApiError
+from thinkwire.core.errors import ApiError, upstream_fault
 from thinkwire.core.events import Summary, Usage
 from thinkwire.core.options import ModelOptions
+from thinkwire.pipeline.retry import open_forwarded
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN
 from thinkwire.server.context import CONTEXT
@@ -19,9 +20,7 @@ from thinkwire.server.http import json_response, read_json
 from thinkwire.server.services import Route, Services
 from thinkwire.server.stream import Stream
 from thinkwire.upstreams.chat.usage import read_usage
-from thinkwire.upstreams.http.body import Body
-from thinkwire.upstreams.http.client import TRANSPORT_ERRORS
-from thinkwire.upstreams.http.errors import broken, reported, unexpected_body
+from thinkwire.upstreams.http.errors import reported, unexpected_body
 from thinkwire.upstreams.http.sse import SseDecoder
 
 # A list, not any path: engines also keep routes that manage them under /v1.
@@ -69,35 +68,36 @@ async def _forward(services: Services, path: str, http: web.Request) -> web.Stre
             return b""
         return msgspec.json.encode(fields | {"model": name} if "model" in fields else fields)
 
-    response = await client.send(
-        path, body, {"traceparent": context.traceparent} if context.traceparent else None
-    )
-    if response.content_type != "text/event-stream":
-        data = await client.read_all(response)
+    response = await open_forwarded(client, path, body, context.traceparent)
+    if response.transfer.content_type != "text/event-stream":
         try:
-            return json_response(renamed(data))
+            return json_response(renamed(data := await response.read()))
         except ValueError:
-            raise unexpected_body(client.name, response.status, client.redaction.of_bytes(data)) from None
+            raise unexpected_body(
+                client.name, response.transfer.status, client.redaction.of_bytes(data)
+            ) from None
+        finally:
+            response.close()
 
-    reply = Body(response, client.bounds.silence_seconds)
     stream, events, last, seen = Stream(http), SseDecoder(client.bounds.event_bytes), b"", 0
+
+    def on_read(data: bytes) -> Awaitable[None] | None:
+        nonlocal last, seen
+        if not (batch := events.feed(data)):
+            return None
+        last, seen = batch[-1], seen + len(batch)
+        written = b"".join(_event(event, renamed) for event in batch)
+        return stream.write(written) if written else None
+
     try:
-        while data := await reply.read():
-            if batch := events.feed(data):
-                last, seen = batch[-1], seen + len(batch)
-                if written := b"".join(_event(event, renamed) for event in batch):
-                    await stream.write(written)
+        await response.stream(on_read)
         if not _is_an_end(last):
-            raise broken(client.name, "ended its reply before the model had finished", "upstream_cut")
+            raise upstream_fault(client.name, "ended its reply before the model had finished", "upstream_cut")
         return await stream.end(b"")
     except ApiError as error:
         return await stream.fail(error, error_event)
-    except TRANSPORT_ERRORS as error:
-        return await stream.fail(
-            error if isinstance(error, ConnectionResetError) else client.failure(error), error_event
-        )
     finally:
-        reply.close()
+        response.close()
         if not context.record.prompt_tokens:
             # No usage came, and a stream that is left early must not be free.
             prompt = len(msgspec.json.encode(body.get("prompt"))) // BYTES_PER_TOKEN

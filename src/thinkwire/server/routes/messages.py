@@ -13,8 +13,10 @@ from thinkwire.apis.messages.thinking import shows_thinking
 from thinkwire.core.request import Request
 from thinkwire.pipeline.carry import Carrier
 from thinkwire.pipeline.prompt_count import count_prompt
+from thinkwire.reasoning.model import ModelProfile
 from thinkwire.server.context import CONTEXT
 from thinkwire.server.http import json_response, read_json
+from thinkwire.server.reply import reply
 from thinkwire.server.services import Route, Services
 from thinkwire.store.encryption import PREFIX
 from thinkwire.upstreams.model import Model
@@ -30,22 +32,24 @@ def routes(services: Services) -> list[Route]:
         body = await read_json(http)
         model = await services.router.model(required(body, "model", str))
         signatures, shown = signatures_for(http, model), shows_thinking(body)
-        request = decode_request(body, model.dialect, signatures)
-        encoder = MessageEncoder(request, signatures, shows_thinking=shown)
+        request = decode_request(body, model.profile.dialect, signatures)
+
+        def encoder(serving: ModelProfile) -> MessageEncoder:
+            return MessageEncoder(request, signatures, shows_thinking=shown)
 
         async def decode_for(fallback: Model) -> Request:
             signatures.origin = fallback.client.name
-            return decode_request(await read_json(http), fallback.dialect, signatures)
+            return decode_request(await read_json(http), fallback.profile.dialect, signatures)
 
         model = await services.router.model_for(request)
-        return await services.exchanges.run(http, request, model, encoder, decode_for=decode_for)
+        return await reply(services, http, request, model, encoder, decode_for=decode_for)
 
     async def count_tokens(http: web.Request) -> web.Response:
         body = await read_json(http)
         model = await services.router.model(required(body, "model", str))
-        http[CONTEXT].check_model(model.full_name)
-        request = decode_request(body, model.dialect, signatures_for(http, model), counting=True)
-        request.messages = await Carrier(request, model, None, http[CONTEXT].owner).repaired_history()
+        http[CONTEXT].check_model(model.profile.full_name)
+        request = decode_request(body, model.profile.dialect, signatures_for(http, model), counting=True)
+        request.messages = await Carrier(request, model.profile, None, http[CONTEXT].owner).repaired_history()
         tokens, source = await count_prompt(request, model)
         return json_response({"input_tokens": tokens}, headers={"thinkwire-count": source})
 

@@ -11,8 +11,10 @@ from thinkwire.core.errors import ApiError, ThinkwireError, bad_field
 from thinkwire.core.events import Json
 from thinkwire.core.request import Request
 from thinkwire.reasoning.carry.history import Carried
+from thinkwire.reasoning.model import ModelProfile
 from thinkwire.server.context import CONTEXT
 from thinkwire.server.http import json_response, log, read_json
+from thinkwire.server.reply import reply
 from thinkwire.server.services import Route, Services
 from thinkwire.store.responses import Record, StoredResponses
 from thinkwire.upstreams.model import Model
@@ -50,17 +52,19 @@ def routes(services: Services) -> list[Route]:
 
         asked = decoded(body, await services.router.model(required(body, "model", str)))
         model = await services.router.model_for(asked.request)
-        encoder = ResponseEncoder(asked, close)
 
-        async def keep() -> None:
+        def new_encoder(serving: ModelProfile) -> ResponseEncoder:
+            return ResponseEncoder(asked, close)
+
+        async def keep(encoder: ResponseEncoder) -> None:
             try:
                 await stored.put(encoder.response, with_ids(items))
             except ThinkwireError as error:
                 log.warning("A response was not stored. %s", error)
 
         before_end = keep if asked.echo["store"] else None
-        return await services.exchanges.run(
-            http, asked.request, model, encoder, before_end=before_end, decode_for=decode_for
+        return await reply(
+            services, http, asked.request, model, new_encoder, before_end=before_end, decode_for=decode_for
         )
 
     async def find(http: web.Request) -> tuple[StoredResponses, Record]:

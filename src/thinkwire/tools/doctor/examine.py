@@ -88,7 +88,7 @@ class _Doctor:
         report.model = name or await self._pick(upstream)
         # A strict gateway would refuse the very requests that show what is not obeyed.
         model = with_options(await self.router.model(f"{upstream.name}/{report.model}"), {"strict": False})
-        self._begins(f"{model.full_name}: thinking")
+        self._begins(f"{model.profile.full_name}: thinking")
         try:
             first = await first_reply(model, self._asker)
         except TooSlow as error:
@@ -110,7 +110,7 @@ class _Doctor:
             probes.continuation,
             probes.cut,
         ):
-            self._begins(f"{model.full_name}: {probe.__name__}")
+            self._begins(f"{model.profile.full_name}: {probe.__name__}")
             try:
                 report.checks[probe.__name__] = await probe()
             except ApiError as error:

@@ -34,7 +34,7 @@ _ENGINE_FIXES = {
 
 
 def engine_fix(model: Model, problem: str) -> str:
-    return _ENGINE_FIXES.get(model.dialect_name, {}).get(problem, "")
+    return _ENGINE_FIXES.get(model.profile.dialect_name, {}).get(problem, "")
 
 
 def upstream_lines(upstream: str, keys: Json) -> str:
@@ -42,13 +42,17 @@ def upstream_lines(upstream: str, keys: Json) -> str:
 
 
 def option_lines(model: Model, keys: Json) -> str:
-    return _table(f"models.{_toml(glob.escape(f'{model.client.name}/{model.name}'))}", keys)
+    return _table(f"models.{_toml(glob.escape(f'{model.client.name}/{model.profile.name}'))}", keys)
 
 
 def dialect_lines(model: Model, keys: Json) -> str:
     """For this model alone, since nothing was seen of the others."""
-    dialect = model.dialect_name if model.dialect_name.isidentifier() else _toml(model.dialect_name)
-    return _table(f"dialects.{dialect}.models.{_toml(glob.escape(model.name))}", keys)
+    dialect = (
+        model.profile.dialect_name
+        if model.profile.dialect_name.isidentifier()
+        else _toml(model.profile.dialect_name)
+    )
+    return _table(f"dialects.{dialect}.models.{_toml(glob.escape(model.profile.name))}", keys)
 
 
 def _table(name: str, keys: Json) -> str:

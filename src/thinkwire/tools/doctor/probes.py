@@ -26,7 +26,6 @@ from thinkwire.tools.doctor.requests import (
     with_dialect,
     with_options,
 )
-from thinkwire.upstreams.continuation import suitable
 from thinkwire.upstreams.model import QUESTION, Model
 
 # A word is at least a token. Half of that allows for what a template adds to, or trims from, either prompt.
@@ -50,8 +49,8 @@ _ALOUD = re.compile(r"\b(Okay|Wait|Hmm|Let me (think|check|verify))\b")
 async def first_reply(model: Model, asker: Asker) -> Reply:
     """The reply to the question, with thinking on. It runs to its end only if its start shows too little."""
     reply = await asker.ask_once(question(model, SHORT), model)
-    separated = reply.thinking and (model.engine_splits or model.stand_in or await model.prompt({}))
-    if reply.finish == "length" and not (separated or model.thinks is False or hosted(model)):
+    separated = reply.thinking and (reply.engine_split or model.profile.stand_in or await model.prompt({}))
+    if reply.finish == "length" and not (separated or model.profile.facts.thinks is False or hosted(model)):
         return await asker.ask_once(question(model, WHOLE), model)
     return reply
 
@@ -63,12 +62,12 @@ class Probes:
         self._asker = asker
         self._model = model
         self._first = first
-        self._inline = bool(first.thinking) and not (model.engine_splits or model.stand_in)
+        self._inline = bool(first.thinking) and not (first.engine_split or model.profile.stand_in)
 
     async def format(self) -> Finding:
         model, first = self._model, self._first
-        name = model.format_name or "unknown"
-        if not model.split:
+        name = model.profile.facts.format_name or "unknown"
+        if not model.profile.split:
             return Finding("note", "none", "The parser is set to none, so tags stay in the answer.")
         if other := self._unsplit_format():
             text = first.thinking + first.answer
@@ -83,8 +82,8 @@ class Probes:
             if self._inline:
                 return Finding("miss", name, detail, config=option_lines(model, {"opened": False}))
             return Finding("miss", name, detail, engine_fix(model, "parser"))
-        if model.format_name or self._inline:
-            return Finding("ok", model.format_name or "think")
+        if model.profile.facts.format_name or self._inline:
+            return Finding("ok", model.profile.facts.format_name or "think")
         return Finding("ok", "not needed")
 
     def _unsplit_format(self) -> str | None:
@@ -99,14 +98,14 @@ class Probes:
     async def _never_closed(self) -> bool:
         """Where the prompt is seen to open the block, the model merely stopped in mid-thought."""
         first = self._first
-        if not first.thinking or first.answer or first.finish != "stop" or self._model.stand_in:
+        if not first.thinking or first.answer or first.finish != "stop" or self._model.profile.stand_in:
             return False
-        return not self._model.format.opened_by(await self._model.prompt({}) or "")
+        return not self._model.profile.format.opened_by(await self._model.prompt({}) or "")
 
     async def thinking(self) -> Finding:
         model, first = self._model, self._first
         if first.thinking:
-            if model.stand_in:
+            if model.profile.stand_in:
                 return Finding(
                     "ok", "led", "The model was not trained to reason, and is led through a block."
                 )
@@ -115,7 +114,7 @@ class Probes:
             return Finding("note", "inline", "It is left in the answer.")
         if first.thought:
             return Finding("note", "hidden", "The upstream counts the thinking and does not show it.")
-        if model.thinks:
+        if model.profile.facts.thinks:
             detail = "The model is taken to be one that thinks, but it did not think here."
             return Finding("note", "none", detail, engine_fix(model, "thinking"))
         if first.finish == "length":
@@ -131,7 +130,7 @@ class Probes:
             return Finding("ok", thought.source)
         if hosted(model):
             return Finding("note", "estimate", "The provider gives no count.")
-        repo = model.name if re.fullmatch(r"[\w.-]+/[\w.-]+", model.name) else "REPO_OR_PATH"
+        repo = model.profile.name if re.fullmatch(r"[\w.-]+/[\w.-]+", model.profile.name) else "REPO_OR_PATH"
         return Finding(
             "miss",
             "estimate",
@@ -141,7 +140,7 @@ class Probes:
         )
 
     async def switch(self) -> Finding:
-        model, unknown = self._model, self._model.dialect.controls_as_sent
+        model, unknown = self._model, self._model.profile.dialect.controls_as_sent
         problem = "The model still thought when it was switched off."
         # An unknown server gets each client's own spelling, so no one request shows that the switch works.
         if not unknown:
@@ -174,7 +173,7 @@ class Probes:
     @property
     def _sees_only_closer(self) -> bool:
         """Inline thinking that an unseen prompt opened looks like an answer until it ends."""
-        return self._inline and self._model.dialect.render is None
+        return self._inline and self._model.profile.dialect.render is None
 
     async def _switched_off(self, model: Model) -> Reply:
         return await self._asker.ask(
@@ -182,7 +181,7 @@ class Probes:
         )
 
     def _shows_thinking(self, reply: Reply) -> bool:
-        closed = any(closer in reply.answer for closer in self._model.format.closers)
+        closed = any(closer in reply.answer for closer in self._model.profile.format.closers)
         return reply.thought or (self._sees_only_closer and (closed or reply.finish == "length"))
 
     async def _turns_off(self, model: Model) -> bool:
@@ -196,9 +195,9 @@ class Probes:
     async def system(self) -> Finding:
         """Some templates ask for thinking in their default system prompt, which a request's own replaces."""
         model = self._model
-        if hosted(model) or model.dialect.controls_as_sent or model.stand_in:
+        if hosted(model) or model.profile.dialect.controls_as_sent or model.profile.stand_in:
             return Finding("skipped", "not needed")
-        if model.format.opened_by(await model.prompt({"messages": [_SYSTEM, *QUESTION]}) or ""):
+        if model.profile.format.opened_by(await model.sample({"messages": [_SYSTEM, *QUESTION]}) or ""):
             return Finding("ok", "thinks")
         reply = await self._beside_system(model)
         if self._shows_thinking(reply):
@@ -217,8 +216,8 @@ class Probes:
         return await self._asker.ask(request, model)
 
     async def history(self) -> Finding:
-        model, dialect = self._model, self._model.dialect
-        if model.stand_in:
+        model, dialect = self._model, self._model.profile.dialect
+        if model.profile.stand_in:
             return Finding("skipped", "not needed")
         if dialect.signature_at:
             return Finding("note", "by signature", "Only the provider can make one, so this was not tried.")
@@ -271,20 +270,22 @@ class Probes:
 
     async def continuation(self) -> Finding:
         model = self._model
-        if not (model.dialect.continuations and self._first.thinking):
+        if not (model.profile.dialect.continuations and self._first.thinking):
             return Finding(
                 "note", "asks again", "No way is known here, so cut thinking goes in a new prompt."
             )
-        request = replace(question(model, START), thought=THINKING)
+        request = question(model, START)
         problem = "The chat template deletes a last turn's thinking."
-        for way in [None] if model.stand_in else suitable(request, model):
+        for way in [None] if model.profile.stand_in else model.profile.ways(request):
             try:
-                reply = await self._asker.ask_once(replace(request, continuation=way), model)
+                reply = await self._asker.go_on(request, model, way)
             except ApiError as error:
                 # A raw route may be missing, and llama.cpp gives a template's failure as 500.
                 if not (refused(error) or error.status in (404, 500)):
                     raise
                 problem = f"It was refused: {error}"
+                continue
+            if reply is None:
                 continue
             growth = reply.prompt_tokens - self._first.prompt_tokens
             if reply.thinking or not reply.answer:
@@ -306,8 +307,8 @@ class Probes:
 
     def _leaves_its_turn(self, answer: str) -> bool:
         """A stray closer does no harm, since the gateway drops it."""
-        answer = answer.replace(self._model.format.closers[0], "")
-        return AnswerFilter(self._model.format, continued=True).feed(answer, last=True) != answer
+        answer = answer.replace(self._model.profile.format.closers[0], "")
+        return AnswerFilter(self._model.profile.format, continued=True).feed(answer, last=True) != answer
 
     async def cut(self) -> Finding:
         model = self._model
@@ -339,13 +340,13 @@ class Probes:
 def _other_ways_to_carry(model: Model) -> list[tuple[Model, str]]:
     """The model as it would be with other settings, and the lines that make it so."""
     ways = []
-    if model.dialect.keep_thinking and not model.options.keep_thinking:
+    if model.profile.dialect.keep_thinking and not model.profile.options.keep_thinking:
         keys: Json = {"keep_thinking": True}
         ways.append((with_options(model, keys), option_lines(model, keys)))
     for form in _HISTORY_FORMS:
-        if model.dialect.history != (form,):
+        if model.profile.dialect.history != (form,):
             keys = {"history": (form,)} | (
-                {"restore": "tool_calls"} if model.dialect.restore == "never" else {}
+                {"restore": "tool_calls"} if model.profile.dialect.restore == "never" else {}
             )
             ways.append((with_dialect(model, keys), dialect_lines(model, keys)))
     return ways

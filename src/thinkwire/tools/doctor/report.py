@@ -22,6 +22,8 @@ class Finding(Struct, omit_defaults=True):
 
 
 class Report(Struct, kw_only=True):
+    """The findings on one model, by check."""
+
     # None where it could not be found.
     upstream: str | None = None
     model: str | None = None

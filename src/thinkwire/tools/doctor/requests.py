@@ -2,7 +2,7 @@
 
 import asyncio
 import dataclasses
-from contextlib import suppress
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,10 +11,15 @@ from thinkwire.apis.chat.decode import decode_request
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Json, Summary
 from thinkwire.core.request import Request
-from thinkwire.pipeline import run as pipeline
-from thinkwire.pipeline.call import Leg
 from thinkwire.pipeline.carry import Carrier
-from thinkwire.pipeline.summary import summarize
+from thinkwire.pipeline.loop import CallLoop
+from thinkwire.pipeline.retry import Attempts
+from thinkwire.pipeline.run import planned, run_plan
+from thinkwire.profiles.dialect import Continuation
+from thinkwire.reasoning.cap.limits import ThinkingLimits
+from thinkwire.reasoning.count.usage import summarize
+from thinkwire.reasoning.plan import CallPlan, answer_call
+from thinkwire.upstreams.continuation import with_prefill
 from thinkwire.upstreams.model import Model
 
 # Limits on a reply: one that is to reach its answer, one that is to show how it thinks, and a mere start.
@@ -43,12 +48,16 @@ _CALL = {"id": "call00001", "type": "function", "function": {"name": "count_pens
 
 
 class Reply(Struct):
+    """What came of one probe."""
+
     thinking: str
     answer: str
     finish: str | None
     summary: Summary
     # The gateway would tell the client that it could not obey the switch.
     ignored: bool
+    # The thinking came in a field of its own.
+    engine_split: bool
 
     @property
     def prompt_tokens(self) -> int:
@@ -60,7 +69,7 @@ class Reply(Struct):
 
 
 def hosted(model: Model) -> bool:
-    return bool(model.dialect.key_variable)
+    return bool(model.profile.dialect.key_variable)
 
 
 def refused(error: ApiError) -> bool:
@@ -69,17 +78,21 @@ def refused(error: ApiError) -> bool:
 
 
 def with_dialect(model: Model, keys: Json) -> Model:
-    return dataclasses.replace(model, dialect=replace(model.dialect, **keys))
+    return _with(model, dialect=replace(model.profile.dialect, **keys))
 
 
 def with_options(model: Model, keys: Json) -> Model:
-    return dataclasses.replace(model, options=replace(model.options, **keys))
+    return _with(model, options=replace(model.profile.options, **keys))
+
+
+def _with(model: Model, **parts: Any) -> Model:
+    return dataclasses.replace(model, profile=dataclasses.replace(model.profile, **parts))
 
 
 def question(model: Model, limit: int, *, think: bool = True) -> Request:
-    dialect = model.dialect
+    dialect = model.profile.dialect
     body: Json = {
-        "model": model.name,
+        "model": model.profile.name,
         "messages": [{"role": "user", "content": _QUESTION}],
         "stream": True,
         "max_tokens": _HOSTED_LIMIT if hosted(model) else limit,
@@ -120,44 +133,41 @@ class Asker:
 
     async def ask(self, request: Request, model: Model) -> Reply:
         """Through the whole pipeline, with no store."""
-        deltas: list[Delta] = []
-
-        async def send(batch: list[Delta]) -> None:
-            deltas.extend(batch)
-
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._seconds):
-                request.messages = await Carrier(request, model, None, b"").repaired_history()
-                summary = await pipeline.run(request, model, send)
-                return _reply(request, deltas, summary)
-        raise self._too_slow(model)
+        request.messages = await Carrier(request, model.profile, None, b"").repaired_history()
+        return await self._run(await planned(request, model), model, partial_will_do=False)
 
     async def ask_once(self, request: Request, model: Model) -> Reply:
         """In one call, so that no second try hides what the upstream did. A slow reply is taken as it is."""
-        leg, deltas = Leg(request, model), []
+        call = replace(await planned(request, model), limits=ThinkingLimits())
+        return await self._run(call, model, partial_will_do=True)
+
+    async def go_on(self, request: Request, model: Model, way: Continuation | None) -> Reply | None:
+        """The reply, unfiltered, after made-up thinking. None if the template spoils that way."""
+        call = answer_call(request, model.profile, THINKING, way, ThinkingLimits())
+        if call.prefill and (await with_prefill(call, model)).prefill is None:
+            return None
+        return await self._run(call, model, partial_will_do=True)
+
+    async def _run(self, call: CallPlan, model: Model, *, partial_will_do: bool) -> Reply:
+        deltas, loops, attempts = list[Delta](), list[CallLoop](), Attempts()
+        attempts.turn_to(model.client)
         try:
             async with asyncio.timeout(self._seconds):
-                await leg.start(stream=True)
-                while (batch := await leg.read()) is not None:
-                    deltas += batch
+                summary = await run_plan(call, model, attempts, deltas.extend, loops)
         except TimeoutError:
-            if not any(delta.thinking or delta.answer for delta in deltas):
+            if not (partial_will_do and any(delta.thinking or delta.answer for delta in deltas)):
                 raise self._too_slow(model) from None
             deltas.append(Delta(finish="length"))
-        finally:
-            leg.close()
-        return _reply(request, deltas, await summarize(leg))
+            summary = await summarize(loops[0].processor, model)
+        return Reply(
+            "".join(delta.thinking for delta in deltas),
+            "".join(delta.answer for delta in deltas).strip(),
+            next((delta.finish for delta in deltas if delta.finish), None),
+            summary,
+            ignored=bool(call.request.notes.ignored),
+            engine_split=any(one.engine_split for one in loops[0].processor.first.choices.values()),
+        )
 
     def _too_slow(self, model: Model) -> TooSlow:
         problem = f"did not finish a short reply in {self._seconds:g} seconds"
         return TooSlow(504, f"The upstream {model.client.name!r} {problem}.", code="upstream_timeout")
-
-
-def _reply(request: Request, deltas: list[Delta], summary: Summary) -> Reply:
-    return Reply(
-        "".join(delta.thinking for delta in deltas),
-        "".join(delta.answer for delta in deltas).strip(),
-        next((delta.finish for delta in deltas if delta.finish), None),
-        summary,
-        bool(request.notes.ignored),
-    )

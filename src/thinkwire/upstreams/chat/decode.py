@@ -1,6 +1,7 @@
 """An upstream's chat chunks, or its whole reply, as events."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -28,6 +29,8 @@ _FAILED = frozenset({"abort", "error", "network_error", "insufficient_system_res
 
 
 class ChatDecoder:
+    """Reads one reply. `tokens` reads the engine's accounting off it."""
+
     def __init__(
         self, dialect: Dialect, tokens: TokenReader | None, *, keep_running_usage: bool = False
     ) -> None:
@@ -48,7 +51,7 @@ class ChatDecoder:
         # The fields of chunks that had no choice, until a delta or the summary can carry them.
         self._spare: Json = {}
 
-    def events(self, events: list[bytes], out: list[Delta]) -> None:
+    def events(self, events: Iterable[bytes], out: list[Delta]) -> None:
         for data in events:
             if self._usual:
                 try:

@@ -1,28 +1,27 @@
 """A Request as the body of a chat call, with what a count needs added to it."""
 
-from thinkwire.core.request import Request
-from thinkwire.upstreams.call import Outgoing
+from thinkwire.reasoning.plan import CallPlan
 from thinkwire.upstreams.chat.accounting import TokenReader
 from thinkwire.upstreams.chat.decode import ChatDecoder
-from thinkwire.upstreams.model import Model
+from thinkwire.upstreams.wire import Outgoing
 
 
-def encode_request(request: Request, model: Model, *, stream: bool, optional: set[str]) -> Outgoing:
-    """`optional` names fields of the request that are ours too."""
+def encode_request(plan: CallPlan) -> Outgoing:
+    request, model, stream = plan.request, plan.model, plan.stream
     dialect, fields = model.dialect, request.fields
     body = {"model": model.name, "messages": request.messages} | fields
-    path, way = "chat/completions", request.continuation or request.opener
+    path, way = "chat/completions", plan.prefill and plan.prefill.way
     if way and way.form == "raw":
         path = "completions"
         del body["messages"]
     path = way.path if way and way.path else path
-    added = {key: body.pop(key) for key in optional if key in body}
+    added = {key: body.pop(key) for key in plan.optional if key in body}
     if dialect.usage_per_choice and request.choices > 1 and not fields.get("logprobs"):
         stream = True  # Its whole reply would count one choice.
 
     tokens = None
     accounting = dialect.accounting
-    if accounting and model.thinks is not False and accounting.ask not in model.refused:
+    if accounting and model.facts.thinks is not False and accounting.ask not in plan.refused:
         # Ids come with a whole reply too, and so do llama.cpp's, inside logprobs. The rest needs steps.
         stream |= accounting.kind == "logprobs" or (
             accounting.kind == "running" and not fields.get("logprobs")
@@ -31,9 +30,9 @@ def encode_request(request: Request, model: Model, *, stream: bool, optional: se
         if hide and (stream or accounting.kind == "token_ids"):
             added[accounting.ask] = True
         tokens = TokenReader(accounting, hide=hide)
-    if model.format.special_tokens and model.split and not model.engine_splits:
+    if model.format.special_tokens and model.split:
         added |= {key: value for key, value in dialect.keep_special_tokens.items() if key not in fields}
-    if model.format.plain_markers and model.split and request.thought is None and not request.constrained:
+    if model.format.plain_markers and model.split and not (plan.answers_only or request.constrained):
         added |= {key: value for key, value in dialect.keep_markers.items() if key not in fields}
     options = fields.get("stream_options") or {}
     if stream:
@@ -42,7 +41,7 @@ def encode_request(request: Request, model: Model, *, stream: bool, optional: se
         if asks and not options.get("include_usage"):
             added["stream_options"] = options | {"include_usage": True}
 
-    added = {key: value for key, value in added.items() if key not in model.refused}
+    added = {key: value for key, value in added.items() if key not in plan.refused}
     running_usage = request.wants_usage and bool(options.get("continuous_usage_stats"))
     return Outgoing(
         path, body | added, ChatDecoder(dialect, tokens, keep_running_usage=running_usage), stream, set(added)

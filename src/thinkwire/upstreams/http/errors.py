@@ -3,19 +3,15 @@
 import html
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from thinkwire.core.errors import ApiError
+from thinkwire.core.errors import ApiError, upstream_fault
 from thinkwire.core.jsontext import decode_json
 
 _PASSED_HEADERS = ("Retry-After", "Retry-After-Ms")
-
-
-def broken(upstream: str, problem: str, code: str = "upstream_invalid_reply") -> ApiError:
-    return ApiError(502, f"The upstream {upstream!r} {problem}.", code=code)
 
 
 def unexpected_body(upstream: str, status: int, body: bytes) -> ApiError:
@@ -28,19 +24,21 @@ def unexpected_body(upstream: str, status: int, body: bytes) -> ApiError:
     what = "an HTML page" if is_page else "something other than JSON" if text else "an empty body"
     quote = f" ({' '.join(text.split())[:300]})" if text else ""
     hint = ". Check its URL, which usually ends in /v1" if status < 500 and status != 429 else ""
-    error = broken(upstream, f"answered {status} with {what}{quote}{hint}")
+    error = upstream_fault(upstream, f"answered {status} with {what}{quote}{hint}")
     if status >= 400:
         error.status = status
     return error
 
 
-def refusal(upstream: str, status: int, headers: Mapping[str, str], body: bytes) -> ApiError:
+def refusal(upstream: str, status: int, header_lines: list[bytes], body: bytes) -> ApiError:
     """An upstream's own error, with its status and message."""
     try:
         error = reported(decode_json(body), status if status >= 400 else 502)
     except ValueError:
         error = unexpected_body(upstream, status, body)
-    error.headers = {name: headers[name] for name in _PASSED_HEADERS if name in headers}
+    for name, _, value in (line.decode("latin-1").partition(":") for line in header_lines):
+        if name.title() in _PASSED_HEADERS and value.strip().isprintable():
+            error.headers[name.title()] = value.strip()
     return error
 
 
@@ -62,6 +60,12 @@ def reported(body: Any, status: int | None = None) -> ApiError:
         param=None if param is None else str(param),
         extra=fields,
     )
+
+
+def named_fields(error: ApiError, fields: Iterable[str]) -> frozenset[str]:
+    """Those that a refusal mentions."""
+    said = f"{error.message} {error.param} {error.code}" if error.status in (400, 422) else ""
+    return frozenset(field for field in fields if field in said)
 
 
 def is_passing(error: ApiError) -> bool:

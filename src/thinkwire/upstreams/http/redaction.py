@@ -16,6 +16,8 @@ _PLACEHOLDERS = ("", "none", "null", "empty", "dummy", "unused")
 
 
 class Redaction:
+    """Knows one upstream's secrets: its headers' values, and those in its URLs."""
+
     def __init__(self, upstream: str, headers: Mapping[str, str], urls: Iterable[URL]) -> None:
         given = [(name, value.rpartition(" ")[2]) for name, value in headers.items()]
         for url in urls:

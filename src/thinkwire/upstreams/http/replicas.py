@@ -5,35 +5,50 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from msgspec import Struct
 from yarl import URL
 
-from thinkwire.core.request import Affinity
+from thinkwire.core.errors import ApiError
+from thinkwire.upstreams.http.errors import retry_after
 
 # How many conversations' replicas are remembered.
 _REMEMBERED = 50_000
 
 
 class Replica:
+    """One server. Its `load` is the requests that this worker has open there."""
+
     def __init__(self, url: str) -> None:
         self.base = URL(url)
         self.load = 0
         self.resting_until = 0.0
-        self._urls: dict[str, URL] = {}
+        self._urls: dict[str, str] = {}
 
-    def url(self, path: str) -> URL:
+    def url(self, path: str) -> str:
         """A relative path is under the base URL; one with a leading slash is beside its `/v1`."""
         if path not in self._urls:
             base = self.base.path.rstrip("/")
             joined = base.removesuffix("/v1") + path if path.startswith("/") else f"{base}/{path}"
-            self._urls[path] = self.base.with_path(joined).with_query(self.base.query)
+            self._urls[path] = str(self.base.with_path(joined).with_query(self.base.query))
         return self._urls[path]
 
     def release(self) -> None:
         self.load -= 1
 
 
+class Affinity(Struct):
+    """Keeps a conversation on the replica that has its prefix cached."""
+
+    conversation: int
+    goes_on: bool
+    # Where this turn began.
+    replica: Replica | None = None
+
+
 @dataclass
 class Replicas:
+    """The servers of one upstream, and which of them each conversation has been on."""
+
     all: Sequence[Replica]
     cooldown_seconds: float
 
@@ -70,6 +85,10 @@ class Replicas:
             self._homes[affinity.conversation] = replica
             if len(self._homes) > _REMEMBERED:
                 del self._homes[next(iter(self._homes))]
+
+    def failed(self, replica: Replica, error: ApiError) -> None:
+        if error.status != 500:  # That is as often the request's fault.
+            self.rest(replica, retry_after(error))
 
     def rest(self, replica: Replica, seconds: float | None = None) -> None:
         replica.resting_until = time.monotonic() + (self.cooldown_seconds if seconds is None else seconds)

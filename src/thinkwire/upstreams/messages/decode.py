@@ -9,7 +9,7 @@ from thinkwire.core.events import Delta, Json, Summary, Usage
 from thinkwire.core.jsontext import dig
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.upstreams.http.errors import reported
-from thinkwire.upstreams.typed_events import TypedEvents
+from thinkwire.upstreams.wire import TypedEvents
 
 _FINISHES = {
     "tool_use": "tool_calls",
@@ -40,6 +40,8 @@ _decode = msgspec.json.Decoder(_Event).decode
 
 
 class MessagesDecoder(TypedEvents):
+    """Reads one reply."""
+
     def __init__(self, dialect: Dialect) -> None:
         self._label = {"format": dialect.verifies[0]} if dialect.verifies else {}
         self._finished = False

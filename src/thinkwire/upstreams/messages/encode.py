@@ -3,19 +3,20 @@
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import dig, merged
-from thinkwire.core.request import Request
-from thinkwire.upstreams.call import Outgoing
+from thinkwire.reasoning.model import ModelProfile
+from thinkwire.reasoning.plan import CallPlan
 from thinkwire.upstreams.messages.conversation import conversation, drop_thinking, loop_lacks_thinking
 from thinkwire.upstreams.messages.decode import MessagesDecoder
-from thinkwire.upstreams.model import Model
 from thinkwire.upstreams.reshape import picked, placeable, reading
+from thinkwire.upstreams.wire import Outgoing
 
 _UNPLACED = ("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "verbosity")
 _CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 _TIERS = {"auto": "auto", "default": "standard_only", "standard_only": "standard_only"}
 
 
-def encode_request(request: Request, model: Model, *, stream: bool, optional: set[str]) -> Outgoing:
+def encode_request(plan: CallPlan) -> Outgoing:
+    request, model, stream = plan.request, plan.model, plan.stream
     if request.max_tokens is None:
         raise bad_field("max_tokens", "must be a whole number above 0 for this model")
     system, turns = conversation(request.messages, model.dialect)
@@ -92,7 +93,7 @@ def _place_account(body: Json, adapted: set[str]) -> None:
             adapted.add("service_tier")
 
 
-def _fit_thinking(body: Json, model: Model, adapted: set[str]) -> None:
+def _fit_thinking(body: Json, model: ModelProfile, adapted: set[str]) -> None:
     """The rules that tie `thinking` to the rest of the body, which a dialect's patches cannot see."""
     thinking = body.pop("thinking", {})
     kind = thinking.get("type")

@@ -9,7 +9,7 @@ from thinkwire.core.events import Delta, Json, Summary, Usage
 from thinkwire.core.jsontext import dig
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.upstreams.http.errors import reported
-from thinkwire.upstreams.typed_events import TypedEvents
+from thinkwire.upstreams.wire import TypedEvents
 
 # The events that hold a piece of a string, by what the string is. Parts are named the same way.
 _PIECES = {
@@ -49,6 +49,8 @@ _decode = msgspec.json.Decoder(_Event).decode
 
 
 class ResponsesDecoder(TypedEvents):
+    """Reads one reply."""
+
     def __init__(self, dialect: Dialect) -> None:
         self._label = {"format": dialect.verifies[0]} if dialect.verifies else {}
         self._finished = False

@@ -2,18 +2,18 @@
 
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import merged
-from thinkwire.core.request import Request
-from thinkwire.upstreams.call import Outgoing
-from thinkwire.upstreams.model import Model
+from thinkwire.reasoning.plan import CallPlan
 from thinkwire.upstreams.reshape import picked, placeable, reading
 from thinkwire.upstreams.responses.conversation import input_items
 from thinkwire.upstreams.responses.decode import ResponsesDecoder
+from thinkwire.upstreams.wire import Outgoing
 
 _LEAST_OUTPUT = 16
 _ENCRYPTED = "reasoning.encrypted_content"
 
 
-def encode_request(request: Request, model: Model, *, stream: bool, optional: set[str]) -> Outgoing:
+def encode_request(plan: CallPlan) -> Outgoing:
+    request, model, stream = plan.request, plan.model, plan.stream
     body = placeable(request, ("stop", "cache_control"))
     body |= {"model": model.name, "input": input_items(request.messages, model.dialect), "store": False}
     if stream:
@@ -35,7 +35,7 @@ def encode_request(request: Request, model: Model, *, stream: bool, optional: se
     if text := text | picked(body, "verbosity"):
         body.pop("verbosity", None)
         body = merged(body, {"text": text})
-    ours = _place_reasoning(body, request, model)
+    ours = _place_reasoning(body, plan)
     return Outgoing("responses", body, ResponsesDecoder(model.dialect), stream, ours)
 
 
@@ -56,16 +56,16 @@ def _tool(tool: Json) -> Json:
     return flat
 
 
-def _place_reasoning(body: Json, request: Request, model: Model) -> set[str]:
+def _place_reasoning(body: Json, plan: CallPlan) -> set[str]:
     """Returns the fields that the reply can do without: only a verified organization gets summaries."""
-    effort = body.pop("reasoning_effort", None)
-    if model.thinks is False:
+    request, model, effort = plan.request, plan.model, body.pop("reasoning_effort", None)
+    if model.facts.thinks is False:
         return set()
-    ours = {"include", "reasoning.summary"} - model.refused
+    ours = {"include", "reasoning.summary"} - plan.refused
     reasoning = dict(request.control.leftovers.get("reasoning") or {}) | (
         {"effort": effort} if effort else {}
     )
-    if "reasoning.summary" in model.refused:
+    if "reasoning.summary" in plan.refused:
         if reasoning.pop("summary", None):
             request.notes.adapted.add("reasoning.summary")
     elif effort != "none" and not model.dialect.shows_thinking:

@@ -1,86 +1,111 @@
 """Count a choice's thinking from the best source that there is."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
+from typing import Protocol
 
-from thinkwire.core.events import CountSource, Usage
-from thinkwire.pipeline.call import Leg
-from thinkwire.reasoning.count import methods as tally
-from thinkwire.reasoning.count.token_ids import count_token_ids
+from thinkwire.core.events import CountSource, Json, Usage
+from thinkwire.profiles.format import Format
+from thinkwire.reasoning.call import CallReader
+from thinkwire.reasoning.count import methods
+from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN, Separator
 from thinkwire.reasoning.separate.splitter import Machine
-from thinkwire.upstreams.model import Model
 
 
-def upstream_count(leg: Leg, usage: Usage | None) -> int | None:
-    """The upstream's own count for all of the leg's choices, if it is credible."""
+class Engine(Protocol):
+    """What a count can ask about a model's tokens. Each answer is None where it cannot be had."""
+
+    @property
+    def has_vocabulary(self) -> bool:
+        """Whether the model's tokenizer is at hand, so that `count_ids` answers."""
+
+    async def tokenize(self, text: str) -> list[int] | None: ...
+
+    async def detokenize(self, ids: list[int]) -> str | None: ...
+
+    async def count_ids(self, ids: list[int], format: Format, opened: bool) -> int | None: ...
+
+    async def prompt(self, query: Json) -> str | None: ...
+
+    async def prompt_size(self, query: Json) -> int | None: ...
+
+
+def upstream_count(call: CallReader, usage: Usage | None) -> int | None:
+    """The upstream's own count for all of the call's choices, if it is credible."""
     if usage is None or not usage.reasoning or usage.reasoning > usage.completion:
         return None
-    choices = leg.choices.values()
+    choices = call.choices.values()
     if not any(choice.thought for choice in choices) and any(choice.blank for choice in choices):
         return None
     # vLLM counts gpt-oss's tool calls as thinking. The ids tell them apart.
-    if leg.model.format.headers and any(
+    if call.plan.model.format.headers and any(
         choice.token_ids and choice.finish == "tool_calls" for choice in choices
     ):
         return None
     return usage.reasoning
 
 
-async def own_count(leg: Leg, choice: Separator, usage: Usage | None) -> tuple[int, CountSource]:
-    model = leg.model
-    total = usage.completion if usage and usage.completion and len(leg.choices) == 1 else None
+async def own_count(
+    call: CallReader, choice: Separator, usage: Usage | None, engine: Engine
+) -> tuple[int, CountSource]:
+    plan, model = call.plan, call.plan.model
+    total = usage.completion if usage and usage.completion and len(call.choices) == 1 else None
     if total and total < choice.tokens:
         total = None
     if choice.engine_split:
-        opened = model.stand_in or await model.prompt_opens(leg.request)
-        choice.opened = model.format.default_opened(leg.request.control.enabled) if opened is None else opened
+        choice.opened = await _was_opened(plan, engine)
 
     has_ids = bool(choice.token_ids) and choice.meter.usable
-    if has_ids and (count := tally.by_marker_ids(choice, model.marker_ids)):
+    if has_ids and (count := methods.by_marker_ids(choice, model.facts.marker_ids)):
         return count, "token_ids"
     steps = None
     if accounting := model.dialect.accounting:
-        steps = tally.by_steps(choice, accounting, model.marker_ids, max(total or 0, choice.tokens))
+        steps = methods.by_steps(choice, accounting, model.facts.marker_ids, max(total or 0, choice.tokens))
     if (
         has_ids
-        and (model.vocabulary or not (steps and steps.exact))
-        and (count := await _by_decoding(choice, model))
+        and (engine.has_vocabulary or not (steps and steps.exact))
+        and (count := await _by_decoding(choice, engine))
     ):
         return count, "token_ids"
     if steps and steps.exact:
         return steps.tokens, "token_ids" if has_ids else "stream"
-    if total and tally.is_all_thinking(choice):
+    if total and methods.is_all_thinking(choice):
         return total, "upstream"
     # Text does not fix its tokenization, so from here on nothing is exact.
-    if steps and steps.tokens > 0 and leg.call and not leg.call.whole and not model.vocabulary:
+    if steps and steps.tokens > 0 and not (call.whole or engine.has_vocabulary):
         return steps.tokens, "estimate"
     if total and not model.dialect.shows_thinking:
         # The text is a summary, whose size says nothing. The thinking is what the answer leaves.
         return max(total - choice.answer_chars // BYTES_PER_TOKEN, 1), "estimate"
-    if ids := await model.tokenize(choice.thinking_text()):
+    if ids := await engine.tokenize(choice.thinking_text()):
         return min(len(ids), total or len(ids)), "tokenizer"
-    return tally.by_size(choice, total), "estimate"
+    return methods.by_size(choice, total), "estimate"
 
 
-async def _by_decoding(choice: Separator, model: Model) -> int | None:
+async def _was_opened(plan: CallPlan, engine: Engine) -> bool:
+    format = plan.model.format
+    if plan.model.stand_in or plan.opened is not None:
+        return plan.model.stand_in or bool(plan.opened)
+    prompt = None if plan.prompt_query is None else await engine.prompt(plan.prompt_query)
+    return format.default_opened(plan.request.control.enabled) if prompt is None else format.opened_by(prompt)
+
+
+async def _by_decoding(choice: Separator, engine: Engine) -> int | None:
     ids = choice.token_ids.tolist()
-    if model.vocabulary:
-        count = await asyncio.to_thread(count_token_ids, ids, choice.format, model.vocabulary, choice.opened)
-    else:
+    if (count := await engine.count_ids(ids, choice.format, choice.opened)) is None:
         try:
-            count = await _by_engine(ids, choice, model)
+            count = await _by_engine(ids, choice, engine)
         except LookupError:
             return None
     # Ids that decode to no closer, although there was one, are of another model's vocabulary.
     return None if choice.closed and count == len(ids) else count
 
 
-async def _by_engine(ids: list[int], choice: Separator, model: Model) -> int:
+async def _by_engine(ids: list[int], choice: Separator, engine: Engine) -> int:
     """Find the markers' tokens by bisection, for an engine that only turns ids into text."""
 
     async def decode(length: int) -> str:
-        text = await model.routes.detokenize(ids[:length])
+        text = await engine.detokenize(ids[:length])
         if text is None:
             raise LookupError
         return text

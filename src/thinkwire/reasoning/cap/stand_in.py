@@ -12,7 +12,6 @@ from thinkwire.core.events import Delta
 from thinkwire.core.jsontext import dig
 from thinkwire.core.request import Request
 from thinkwire.reasoning.cap.ask_again import with_notes
-from thinkwire.upstreams.call import Call
 
 _THINKING_LEAD = "Let me think step by step."
 _ANSWER_LEAD = "In short,"
@@ -25,47 +24,44 @@ _STOPS = ["</", "<think"]
 _FOR_THE_ANSWER = ("stop", "response_format", "tools", "tool_choice", "grammar", "json_schema")
 
 
-class Led(NamedTuple):
-    request: Request
+class Lead(NamedTuple):
+    """The words that a call's output goes on from, and whether that output is thinking."""
+
     phrase: str
     thinking: bool
 
 
-def lead(request: Request) -> Led:
-    """The request for this phase."""
+def lead(request: Request, thought: str | None) -> tuple[Request, Lead]:
+    """The request for the first phase, or with the `thought` of that for the second."""
     # So small a model is right far more often when it does not sample.
     fields = {"temperature": 0} | request.fields
-    if request.thought is None:
+    if thought is None:
         if request.control.enabled is False or dig(request.messages[-1:], "0.role") == "assistant":
-            return Led(replace(request, fields=fields), "", False)
-        fields = {key: value for key, value in fields.items() if key not in _FOR_THE_ANSWER}
-        fields["stop"] = _STOPS
-        start = {"role": "assistant", "content": f"<think>\n{_THINKING_LEAD}"}
-        return Led(replace(request, messages=[*request.messages, start], fields=fields), _THINKING_LEAD, True)
-    answering = replace(request, fields=fields, thought=None)
-    if not request.thought or request.constrained or fields.get("tools") or "grammar" in fields:
-        return Led(replace(answering, messages=with_notes(request.messages, request.thought)), "", False)
-    start = {"role": "assistant", "content": f"<think>\n{request.thought.rstrip()}{CLOSING}"}
-    answering.fields = {"stop": _STOPS} | fields
-    return Led(replace(answering, messages=[*request.messages, start]), _ANSWER_LEAD, False)
+            return replace(request, fields=fields), Lead("", False)
+        fields = {key: value for key, value in fields.items() if key not in _FOR_THE_ANSWER} | {
+            "stop": _STOPS
+        }
+        text, led = f"<think>\n{_THINKING_LEAD}", Lead(_THINKING_LEAD, True)
+    elif not thought or request.constrained or fields.get("tools") or "grammar" in fields:
+        return replace(request, fields=fields, messages=with_notes(request.messages, thought)), Lead(
+            "", False
+        )
+    else:
+        fields = {"stop": _STOPS} | fields
+        text, led = f"<think>\n{thought.rstrip()}{CLOSING}", Lead(_ANSWER_LEAD, False)
+    messages = [*request.messages, {"role": "assistant", "content": text}]
+    return replace(request, messages=messages, fields=fields), led
 
 
-class StandInCall:
+class LeadIn:
     """Puts the phrase before the model's first words, and calls the first phase's text thinking."""
 
-    whole = False
-
-    def __init__(self, call: Call, led: Led) -> None:
-        self._call = call
+    def __init__(self, led: Lead) -> None:
         self._thinking = led.thinking
         self._phrase: str | None = led.phrase
-        self.arrival = call.arrival
-        self.summary = call.summary
-        self.close = call.close
 
-    def take(self) -> list[Delta] | None:
-        deltas = self._call.take()
-        for delta in deltas or ():
+    def feed(self, deltas: list[Delta]) -> None:
+        for delta in deltas:
             text, delta.answer = delta.answer, ""
             if self._phrase is not None:
                 self._phrase += text
@@ -76,4 +72,3 @@ class StandInCall:
                 delta.thinking = text
             else:
                 delta.answer = text
-        return deltas

@@ -1,0 +1,130 @@
+"""Make the calls that a reply's processor asks for. All of a reply's I/O with its upstream starts here."""
+
+import asyncio
+import time
+from collections.abc import Awaitable
+
+from msgspec.structs import replace
+
+from thinkwire.core.errors import ApiError
+from thinkwire.core.events import Delta, Ending, Summary
+from thinkwire.core.jsontext import without
+from thinkwire.pipeline.retry import Attempts
+from thinkwire.reasoning.count.usage import summarize
+from thinkwire.reasoning.plan import CallPlan, without_fields
+from thinkwire.reasoning.processor import ReplyProcessor
+from thinkwire.upstreams.call import Send, UpstreamCall
+from thinkwire.upstreams.continuation import with_prefill
+from thinkwire.upstreams.http.errors import named_fields
+from thinkwire.upstreams.http.replicas import Replica
+from thinkwire.upstreams.model import Model
+
+
+class CallLoop:
+    """Runs one plan, and gives `send` the client's deltas."""
+
+    def __init__(self, model: Model, plan: CallPlan, attempts: Attempts, send: Send) -> None:
+        self.processor = ReplyProcessor(plan)
+        self._model = model
+        self._attempts = attempts
+        self._send = send
+        self._seconds = plan.limits.seconds
+        self._call: UpstreamCall | None = None
+        self._timers: list[asyncio.TimerHandle] = []
+        # What this upstream has refused of this request, and the later calls therefore leave out.
+        self._refused = frozenset[str]()
+        self._without_details = False
+
+    async def run(self) -> Summary:
+        processor, attempts = self.processor, self._attempts
+        if self._seconds:
+            self._timers.append(
+                asyncio.get_running_loop().call_later(self._seconds, self.end_thinking, "time")
+            )
+        try:
+            while processor.state != "done":
+                if processor.pause:
+                    await asyncio.sleep(processor.pause)
+                plan = self._as_accepted(processor.next_call())
+                if plan.prefill and (plan := await with_prefill(plan, self._model)).prefill is None:
+                    processor.skip_way()
+                    continue
+                processor.begin(plan)
+                call, replica = UpstreamCall(self._model.client, plan), attempts.replica()
+                try:
+                    await self._read(call, replica)
+                except ApiError as error:
+                    if processor.hang_up_after is None:
+                        await self._write(processor.fail(call.summary()))
+                        if attempts.failed(replica, error) and await self._recover(
+                            plan, call, replica, error
+                        ):
+                            continue
+                        raise
+                await self._write(processor.end(call.summary(), time.monotonic()))
+        finally:
+            while self._timers:
+                self._timers.pop().cancel()
+        return await summarize(processor, self._model)
+
+    def end_thinking(self, why: Ending) -> bool:
+        """Cut every choice that has not begun its answer. False if there is none."""
+        cut = self.processor.end_thinking(why)
+        if self.processor.hang_up_after is not None:
+            self._hang_up()
+        return cut
+
+    async def _read(self, call: UpstreamCall, replica: Replica) -> None:
+        self._call = call
+        try:
+            if self.processor.hang_up_after is None and await call.start(replica):
+                self._attempts.served(replica)
+                self.processor.accept(time.monotonic(), whole=call.whole)
+                await call.read(self._on_read)
+        except asyncio.CancelledError:
+            self.processor.fail(call.summary())
+            raise
+        finally:
+            self._call = None
+            call.close()
+
+    def _on_read(self, deltas: list[Delta]) -> Awaitable[None] | None:
+        """The hot path: plain calls from the socket's read to the client's write."""
+        out = self.processor.feed(deltas)
+        if self.processor.hang_up_after is not None:
+            self._hang_up()
+        return self._send(out) if out else None
+
+    def _hang_up(self) -> None:
+        call, self._call = self._call, None
+        if call and (seconds := self.processor.hang_up_after):
+            self._timers.append(asyncio.get_running_loop().call_later(seconds, call.close))
+        elif call:
+            call.close()
+
+    async def _write(self, deltas: list[Delta]) -> None:
+        if deltas and (pending := self._send(deltas)):
+            await pending
+
+    async def _recover(self, plan: CallPlan, call: UpstreamCall, replica: Replica, error: ApiError) -> bool:
+        """Whether to go on, after a call that failed."""
+        if not self.processor.can_repeat:
+            return False
+        if error.status in (400, 422):
+            if named_fields(error, plan.model.dialect.rejects_thinking):
+                # It was made for another account, or before the conversation was edited.
+                self._without_details = any("reasoning_details" in one for one in plan.request.messages)
+                return self._without_details
+            if named := named_fields(error, call.optional):
+                # An old or strict server may refuse a field of ours. The client must not pay for that.
+                self._refused |= named
+                await self._model.check_refusal(named - plan.optional, replica)
+                return True
+        return self.processor.try_another_way(error) or await self._attempts.again(error)
+
+    def _as_accepted(self, plan: CallPlan) -> CallPlan:
+        if self._without_details:
+            plan.request.notes.adapted.add("reasoning_details")
+            bare = [without(message, "reasoning_details") for message in plan.request.messages]
+            plan = replace(plan, request=replace(plan.request, messages=bare))
+        return without_fields(plan, self._refused) if self._refused else plan

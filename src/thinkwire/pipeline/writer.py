@@ -1,0 +1,113 @@
+"""The client's end of a reply: deltas in, and its API's bytes out."""
+
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+from thinkwire.apis.api import Encoder
+from thinkwire.core.events import Delta, Json
+from thinkwire.core.fold import Fold
+from thinkwire.core.request import Notes, Request
+from thinkwire.pipeline.context import RequestContext
+from thinkwire.reasoning.model import ModelProfile
+from thinkwire.reasoning.separate import display
+
+
+class EventStream(Protocol):
+    """The connection to a client that streams. Its headers go out with the first write."""
+
+    headers: dict[str, str]
+
+    def write(self, data: bytes) -> Awaitable[None] | None:
+        """It may be called outside any task. What it returns has to be awaited before the next write."""
+
+
+class ReplyWriter:
+    """`new_encoder` makes the encoder for one try on a model. `named` is told the reply's id as it begins."""
+
+    def __init__(
+        self,
+        context: RequestContext,
+        request: Request,
+        first: ModelProfile,
+        new_encoder: Callable[[ModelProfile], Encoder],
+        stream: EventStream,
+        *,
+        named: Callable[[str], None],
+        inline: bool = False,
+    ) -> None:
+        self.encoder = new_encoder(first)
+        self.notes = request.notes
+        # Whether the client may have been given something, after which nothing starts again.
+        self.committed = False
+        self._context, self._record = context, context.record
+        self._request, self._first = request, first
+        self._new_encoder, self._stream, self._named = new_encoder, stream, named
+        self._inline = inline
+        self._fallback: str | None = None
+        self._begun = False
+        self._text: Fold | None = None
+
+    def start(self, model: ModelProfile, *, is_fallback: bool) -> None:
+        """Begin a try, and forget any before it."""
+        if self._begun or is_fallback:
+            self.encoder, self._begun = self._new_encoder(model), False
+        self._fallback = model.full_name if is_fallback else None
+        self._text = Fold() if self._first.options.keep_text else None
+        self._show: Callable[[list[Delta]], list[Delta]] | None = (
+            display.hidden if self._request.control.exclude else display.Inline() if self._inline else None
+        )
+        # A chunk that only opens the reply waits here, so that a failure right after it can still fall back.
+        self._held: list[Delta] | None = [] if self._first.options.fallbacks else None
+
+    def write(self, deltas: list[Delta]) -> Awaitable[None] | None:
+        """Not a coroutine, since this runs for every chunk."""
+        if self._record.first_answer is None:
+            for delta in deltas:
+                if delta.answer or delta.calls or self._record.first_token is None:
+                    self._time(delta)
+        if self._held is not None:
+            self._held += deltas
+            if not any(one.thinking or one.answer or one.calls or one.finish for one in deltas):
+                return None
+            deltas, self._held = self._held, None
+        if self._text:
+            self._text.add_output(deltas)
+        data = self.encoder.feed(self._show(deltas) if self._show else deltas)
+        if not self._begun:
+            self._begun, self.committed = True, self._request.stream
+            if self.encoder.id:
+                self._named(self.encoder.id)
+            if self.committed:
+                self._stream.headers = self.headers()
+        return self._stream.write(data) if data else None
+
+    def headers(self) -> dict[str, str]:
+        """What the client is told of how its request was treated."""
+        headers = {}
+        for kind in Notes.__struct_fields__:
+            if names := getattr(self.notes, kind):
+                headers[f"thinkwire-{kind}"] = ", ".join(sorted(names))
+        if self._fallback:
+            headers["thinkwire-fallback"] = self._fallback.encode("ascii", "backslashreplace").decode()
+        return headers
+
+    def texts(self) -> Json | None:
+        """The messages and what each choice said, if that is to be kept."""
+        if self._text is None:
+            return None
+        choices = [
+            {
+                "thinking": "".join(choice.thinking),
+                "answer": "".join(choice.answer),
+                "calls": list(choice.calls.values()),
+            }
+            for _, choice in sorted(self._text.choices.items())
+        ]
+        return {"messages": self._request.messages, "choices": choices}
+
+    def _time(self, delta: Delta) -> None:
+        record, answers = self._record, delta.calls or delta.answer.strip()
+        if record.first_token is None and (answers or delta.thinking):
+            record.first_token = self._context.elapsed()
+        if record.first_answer is None and answers:
+            record.first_answer = self._context.elapsed()

@@ -1,0 +1,105 @@
+"""Read the reply to one call, choice by choice."""
+
+from thinkwire.core.errors import upstream_fault
+from thinkwire.core.events import Delta, Ending, Summary
+from thinkwire.reasoning.cap.stand_in import LeadIn
+from thinkwire.reasoning.choice import ChoiceReader, StopReason
+from thinkwire.reasoning.plan import CallPlan
+from thinkwire.reasoning.separate.separator import Separator
+
+# Fewer deltas than this are separated faster one by one.
+_RUN = 8
+
+
+class CallReader:
+    """Takes one call's deltas, and keeps what counting them will need."""
+
+    def __init__(self, plan: CallPlan) -> None:
+        self.plan = plan
+        self.readers: dict[int, ChoiceReader] = {}
+        # The choices that thinkwire ended. Whatever more the upstream sends for them is dropped.
+        self.stop_reasons: dict[int, StopReason] = {}
+        # The upstream took the call, and whether its reply comes in one piece.
+        self.accepted = self.whole = False
+        # What the upstream said of its usage.
+        self.told = Summary()
+        # A deadline that passed before the model was known to think.
+        self._overdue: Ending | None = None
+        # Choices whose reason came with the upstream's own finish. Its usage is then worth reading on for.
+        self._ended_anyway: set[int] = set()
+        self._before_fault: list[Delta] = []
+        self._lead_in = LeadIn(plan.lead) if plan.lead else None
+
+    @property
+    def choices(self) -> dict[int, Separator]:
+        return {index: reader.separator for index, reader in self.readers.items()}
+
+    @property
+    def abandoned(self) -> bool:
+        """Whether thinkwire has cut a choice short, and no other is still wanted from this call."""
+        reasons, readers = self.stop_reasons, self.readers
+        return bool(reasons.keys() - self._ended_anyway) and all(
+            index in reasons or (index in readers and readers[index].separator.finish)
+            for index in range(self.plan.request.choices)
+        )
+
+    def after(self, earlier: "CallReader") -> "CallReader":
+        """Take over the cuts that were made while an earlier try at this call had not yet sent anything."""
+        self.stop_reasons, self._overdue = dict(earlier.stop_reasons), earlier._overdue
+        return self
+
+    def feed(self, deltas: list[Delta]) -> list[Delta]:
+        if self._lead_in:
+            self._lead_in.feed(deltas)
+        readers, reasons, out = self.readers, self.stop_reasons, list[Delta]()
+        unwatched = not (reasons or self._overdue)
+        if len(deltas) > _RUN and unwatched:
+            reader = readers.get(deltas[0].choice)
+            if reader and reader.plain and reader.separator.feed_run(deltas):
+                return deltas
+        for delta in deltas:
+            reader = readers.get(delta.choice) or self._add_choice(delta, out)
+            if reader.plain and unwatched:
+                reader.separator.feed(delta, out)
+            elif delta.choice not in reasons:
+                self._watch(reader, delta, out)
+        return out
+
+    def end_thinking(self, why: Ending) -> bool:
+        """Cut every choice that has not begun its answer. False if there is none."""
+        readers = self.readers
+        if not (self.plan.model.facts.thinks or any(one.separator.thought for one in readers.values())):
+            self._overdue = why if why == "time" else self._overdue
+            return False
+        thinking = [
+            index
+            for index in range(self.plan.request.choices)
+            if index not in self.stop_reasons and (index not in readers or readers[index].in_thinking)
+        ]
+        self.stop_reasons |= dict.fromkeys(thinking, why)
+        return bool(thinking)
+
+    def flush(self) -> list[Delta]:
+        """All text that was held back, once no more will be read."""
+        out, self._before_fault = self._before_fault, []
+        for index, reader in self.readers.items():
+            if self.stop_reasons.get(index) not in ("stop_string", "grammar"):
+                reader.flush(out)
+        return [delta for delta in out if not (delta.answer and delta.choice in self.stop_reasons)]
+
+    def _watch(self, reader: ChoiceReader, delta: Delta, out: list[Delta]) -> None:
+        index = delta.choice
+        if delta.finish:
+            self._ended_anyway.add(index)
+        if reason := reader.feed(delta, out):
+            self.stop_reasons[index] = reason
+        elif self._overdue and reader.wrote_thinking and reader.in_thinking:
+            self.stop_reasons[index] = self._overdue
+
+    def _add_choice(self, first: Delta, out: list[Delta]) -> ChoiceReader:
+        if not 0 <= first.choice < self.plan.request.choices:
+            self._before_fault = out
+            problem = f"sent choice {first.choice}, which was not asked for"
+            raise upstream_fault(self.plan.model.upstream, problem)
+        self.readers[first.choice] = reader = ChoiceReader(self.plan, first, whole=self.whole)
+        return reader

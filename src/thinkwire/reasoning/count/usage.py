@@ -1,0 +1,180 @@
+"""Sum up a reply: its usage, its count and how its thinking ended."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+import msgspec
+
+from thinkwire.core.events import CountSource, Ending, Summary, Thought, Usage
+from thinkwire.reasoning.call import CallReader
+from thinkwire.reasoning.cap import stand_in
+from thinkwire.reasoning.count.methods import by_size
+from thinkwire.reasoning.count.sources import Engine, own_count, upstream_count
+from thinkwire.reasoning.plan import template_input
+from thinkwire.reasoning.processor import ReplyProcessor
+from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN, Separator
+
+_BEST_FIRST = get_args(CountSource)
+# A budget of 8 gives 7 tokens on vLLM and llama.cpp, which count the newline that ends the prompt.
+_NATIVE_SLACK = 1
+
+
+async def summarize(reply: ReplyProcessor, engine: Engine) -> Summary:
+    """The usage has the prompt once. What is billed has it for every call."""
+    first = reply.first
+    summary = await _first_call(first, engine)
+    usage = summary.usage
+    summary.billed = billed = usage and msgspec.structs.replace(usage)
+    if not (usage and billed and (first.stop_reasons or len(reply.calls) > 1)):
+        return summary
+    at = reply.calls.index(first) if first in reply.calls else -1
+    wasted, answers = (
+        [_usage_of(call) for call in calls if call.readers]
+        for calls in (reply.calls[: max(at, 0)], reply.calls[at + 1 :])
+    )
+    if not usage.prompt:
+        usage.prompt = await _prompt_tokens(first, answers, usage.reasoning or 0, engine)
+        billed.prompt = 0 if first.plan.skips_thinking else usage.prompt
+    if not first.told.usage:
+        billed.completion += sum(choice.discarded for choice in first.choices.values())
+    usage.completion += sum(one.completion for one in answers)
+    billed.prompt += sum(one.prompt for one in answers + wasted)
+    billed.completion += sum(one.completion for one in answers + wasted)
+    if first.plan.model.stand_in and answers and usage.reasoning:
+        usage.prompt += len(await engine.tokenize(stand_in.CLOSING) or ())
+    return summary
+
+
+async def _first_call(call: CallReader, engine: Engine) -> Summary:
+    summary, choices, reasons = (
+        msgspec.structs.replace(call.told, thoughts=[]),
+        call.choices,
+        call.stop_reasons,
+    )
+    model = call.plan.model
+    summary.usage = summary.usage and msgspec.structs.replace(summary.usage)
+    # What the upstream says of a choice that was cut covers tokens that were not delivered.
+    usage = None if any(reason != "stop_string" for reason in reasons.values()) else summary.usage
+    theirs = upstream_count(call, usage)
+    indexes = sorted({*choices, *reasons})
+    for index in indexes if len(indexes) > 1 or not theirs else ():
+        choice = choices.get(index)
+        if choice and choice.thought:
+            tokens, source = await own_count(call, choice, usage, engine)
+        elif reasons.get(index) in ("time", "request"):
+            tokens, source = 0, "stream" if model.dialect.shows_thinking else "estimate"
+        else:
+            continue
+        summary.thoughts.append(
+            Thought(choice=index, tokens=tokens, source=source, ended=_ending(call, index, tokens))
+        )
+    if theirs:
+        endings = [_ending(call, index, theirs // len(indexes)) for index in indexes]
+        summary.thought = Thought(tokens=theirs, source="upstream", ended=_most_telling(endings))
+    elif summary.thoughts:
+        summary.thought = summary.thoughts[0] if len(indexes) == 1 else _together(summary.thoughts)
+    if len(indexes) == 1:
+        summary.thoughts = []
+
+    if summary.thought or reasons:
+        summary.usage = _with_count(summary.usage or Usage(), summary.thought, list(choices.values()))
+        if not (summary.thought or model.dialect.shows_thinking):
+            summary.usage.reasoning = None  # Unknown, which is not zero.
+    elif summary.usage:
+        summary.usage.reasoning = 0 if model.facts.thinks or summary.usage.reasoning else None
+    return summary
+
+
+def _with_count(usage: Usage, thought: Thought | None, choices: list[Separator]) -> Usage:
+    usage.reasoning = count = thought.tokens if thought else 0
+    if not usage.completion:
+        usage.completion = sum(choice.generated() for choice in choices)
+    elif usage.completion < sum(choice.tokens for choice in choices) and usage.prompt > count:
+        # With a schema Ollama makes two passes, and counts the first one's thinking as prompt.
+        usage.prompt -= count
+        usage.completion += count
+    usage.completion = max(usage.completion, count)
+    return usage
+
+
+def _usage_of(call: CallReader) -> Usage:
+    return call.told.usage or Usage(completion=sum(choice.generated() for choice in call.choices.values()))
+
+
+async def _prompt_tokens(first: CallReader, answers: list[Usage], thinking: int, engine: Engine) -> int:
+    """For a call that was cancelled before its usage came."""
+    if first.accepted and (
+        tokens := first.told.prompt_tokens or await engine.prompt_size(template_input(first.plan.request))
+    ):
+        return tokens
+    if answers and answers[-1].prompt:
+        return max(answers[-1].prompt - thinking, 1)
+    return _rough_prompt(first)
+
+
+def completed(summary: Summary | None, replies: Sequence[ReplyProcessor]) -> Summary:
+    """For a reply that did not end, or whose upstream told no usage or no prompt. It asks nobody anything."""
+    usage, billed = Usage(reasoning=0), Usage()
+    for reply in replies:
+        for call in (call for call in reply.calls if call.accepted):
+            told = call.told
+            prompt = (told.usage and told.usage.prompt) or told.prompt_tokens or _rough_prompt(call)
+            usage.prompt, billed.prompt = usage.prompt or prompt, billed.prompt + prompt
+            for choice in call.choices.values():
+                usage.completion = billed.completion = billed.completion + choice.generated()
+                if choice.thought and call is reply.first:
+                    usage.reasoning = (usage.reasoning or 0) + by_size(choice, choice.generated())
+    if summary is None or summary.usage is None:
+        return Summary(usage=usage, billed=billed)
+    summary.usage.prompt = usage.prompt
+    summary.billed = msgspec.structs.replace(summary.billed or summary.usage, prompt=billed.prompt)
+    return summary
+
+
+def _rough_prompt(call: CallReader) -> int:
+    request = call.plan.request
+    return len(msgspec.json.encode([request.messages, request.fields.get("tools")])) // BYTES_PER_TOKEN
+
+
+def combine(summaries: list[Summary]) -> Summary:
+    """One summary for choices that had a request each. The prompt counts once."""
+    whole = Summary(reply_fields=summaries[0].reply_fields)
+    for index, summary in enumerate(summaries):
+        if summary.thought:
+            summary.thought.choice = index
+            whole.thoughts.append(summary.thought)
+    if usages := [summary.usage for summary in summaries if summary.usage]:
+        bills = [summary.billed for summary in summaries if summary.billed]
+        whole.billed = Usage(
+            prompt=sum(one.prompt for one in bills), completion=sum(one.completion for one in bills)
+        )
+        whole.usage = usages[0]
+        whole.usage.completion = sum(usage.completion for usage in usages)
+        if whole.thoughts:
+            whole.thought = _together(whole.thoughts)
+            whole.usage.reasoning = whole.billed.reasoning = whole.thought.tokens
+    return whole
+
+
+def _together(thoughts: list[Thought]) -> Thought:
+    """A sum is only as good as its weakest part."""
+    return Thought(
+        tokens=sum(thought.tokens for thought in thoughts),
+        source=max((thought.source for thought in thoughts), key=_BEST_FIRST.index),
+        ended=_most_telling([thought.ended for thought in thoughts]),
+    )
+
+
+def _most_telling(endings: list[Ending]) -> Ending:
+    return next((ending for ending in endings if ending != "model"), "model")
+
+
+def _ending(call: CallReader, index: int, tokens: int) -> Ending:
+    reason, limits = call.stop_reasons.get(index), call.plan.limits
+    if reason is not None and reason != "stop_string" and reason != "grammar" and reason != "model":
+        return reason
+    choice = call.choices[index]
+    if choice.finish == "length" and not (choice.closed if choice.thought else choice.answered):
+        return "length"
+    reached = limits.native and limits.tokens and tokens >= limits.tokens - _NATIVE_SLACK
+    return limits.tokens_are if reached else "model"

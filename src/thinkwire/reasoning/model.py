@@ -1,0 +1,136 @@
+"""All that is known of one model on one upstream. It never changes because of a caller's request or reply."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from thinkwire.core.events import Json
+from thinkwire.core.options import NO_PARSER, ModelOptions
+from thinkwire.core.request import Request
+from thinkwire.profiles.dialect import Continuation, Dialect
+from thinkwire.profiles.format import Format
+from thinkwire.profiles.formats import FORMATS
+from thinkwire.reasoning.switch import Abilities, template_switch
+
+# For a model that is not known to think: only an output that starts with the tag has a block.
+UNKNOWN_FORMAT = replace(FORMATS["think"], plain_markers=False)
+
+
+class Facts(Struct, frozen=True, kw_only=True):
+    """What the engine's own routes, and thinkwire's own probes, showed of a model. None is unknown."""
+
+    format: Format = UNKNOWN_FORMAT
+    format_name: str | None = None
+    thinks: bool | None = None
+    marker_ids: dict[str, list[int]] = {}
+    # The server answered as its engine does, and that engine shows the prompt that a request becomes.
+    has_routes: bool = False
+    renders: bool = False
+    # Whether the prompt changes with the switch, and with the effort.
+    reads_switch: bool | None = None
+    reads_effort: bool = False
+    # With thinking off, a short question's prompt ends in a closed block.
+    off_closes: bool = False
+    # The ways to continue a turn that spoil a sample's bytes.
+    spoiled: tuple[Continuation, ...] = ()
+    # Fields of thinkwire's that the upstream refused in a probe.
+    refused: frozenset[str] = frozenset()
+    # Where each of the main facts came from.
+    evidence: dict[str, str] = {}
+    # By `time.monotonic`. An engine may be restarted with another model or other flags.
+    expires: float = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelProfile:
+    """A model as a plan sees it: the user's options, the upstream's dialect, and the facts."""
+
+    upstream: str
+    name: str
+    dialect: Dialect
+    dialect_name: str
+    options: ModelOptions
+    facts: Facts = Facts()  # noqa: RUF009 (it is frozen)
+    # The model was not trained to reason, and is led through a block in two requests.
+    stand_in: bool = False
+
+    @cached_property
+    def full_name(self) -> str:
+        return f"{self.upstream}/{self.name}"
+
+    @property
+    def format(self) -> Format:
+        return self.facts.format
+
+    @property
+    def split(self) -> bool:
+        """False leaves `content` as it is, whatever it holds."""
+        return self.options.reasoning_parser != NO_PARSER
+
+    @cached_property
+    def closer_ids(self) -> frozenset[int]:
+        """The closers that are one token."""
+        found = (self.facts.marker_ids.get(closer, ()) for closer in self.format.closers)
+        return frozenset(ids[0] for ids in found if len(ids) == 1)
+
+    @cached_property
+    def abilities(self) -> Abilities:
+        dialect, facts = self.dialect, self.facts
+        format = facts.format if facts.format_name else None
+        unknown = dialect.thinking == "unknown"
+        by_default = dialect.thinking in ("on", "always") or (
+            unknown and (format is None or format.thinks_by_default)
+        )
+        on, off = (patch if isinstance(patch, dict) else None for patch in (dialect.on, dialect.off))
+        if dialect.template_switch:
+            reads_it = facts.reads_switch
+            if reads_it is None:
+                reads_it = format is None or format.switch is not None
+            switched = reads_it or self.stand_in or facts.thinks is False
+            on, off = (template_switch(format, value) if switched else None for value in (True, False))
+
+        has_effort = bool(dialect.effort_field and dialect.efforts)
+        if has_effort and dialect.effort_by_template:
+            known = format and (format.headers or format.paired or format.switch == "reasoning_effort")
+            has_effort = bool(known) or facts.reads_effort
+        needs_opener = self.options.open_block
+        if needs_opener is None:
+            unswitched = on is None and not by_default and bool(dialect.continuations)
+            needs_opener = format is not None and unknown and (format.needs_opener or unswitched)
+        return Abilities(
+            thinks=facts.thinks,
+            by_default=by_default,
+            default_is_sure=not unknown,
+            on=on,
+            off=off,
+            has_effort=has_effort,
+            needs_opener=needs_opener and not self.stand_in,
+            bare_closer=not facts.format.before_closer,
+        )
+
+    def ways(self, request: Request) -> list[Continuation]:
+        """The ways to write the start of the model's turn that can carry this request."""
+        return [
+            way
+            for way in self.dialect.continuations
+            if way not in self.facts.spoiled
+            and (way.form != "raw" or (self.facts.renders and _is_plain(request)))
+            and (way.with_grammar or not request.constrained)
+        ]
+
+    def client_prefill(self, request: Request) -> Json | None:
+        """The last message, if it is the assistant's and the upstream will go on from it."""
+        if not request.messages or request.messages[-1].get("role") != "assistant":
+            return None
+        continued = request.fields.get("continue_final_message", self.dialect.continues_by_default)
+        return request.messages[-1] if continued else None
+
+
+def _is_plain(request: Request) -> bool:
+    """The raw route parses no tool calls and takes no images."""
+    contents = (content for one in request.messages if isinstance(content := one.get("content"), list))
+    return not request.fields.get("tools") and all(
+        isinstance(part, dict) and "text" in part for content in contents for part in content
+    )

@@ -1,0 +1,272 @@
+"""Decide all that can be decided of a request before it is sent. Nothing downstream decides these again."""
+
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from thinkwire.core.errors import bad_field
+from thinkwire.core.events import Json
+from thinkwire.core.jsontext import merged
+from thinkwire.core.request import Control, Notes, Request
+from thinkwire.profiles.dialect import Continuation
+from thinkwire.reasoning.cap import limits as capping
+from thinkwire.reasoning.cap import stand_in
+from thinkwire.reasoning.cap.ask_again import with_notes
+from thinkwire.reasoning.cap.limits import ThinkingLimits
+from thinkwire.reasoning.carry.history import take_thinking, text_of
+from thinkwire.reasoning.model import ModelProfile
+from thinkwire.reasoning.switch import asking_fields, translate, wants_thinking, will_think
+
+# With a grammar that may bind the thinking too: "try" sends it and sees, and "later" keeps it for the answer.
+Grammar = Literal["now", "try", "later"]
+TEMPLATE_FIELDS = ("chat_template_kwargs", "reasoning_effort", "add_generation_prompt")
+_CLIENT_PREFILL = ("continue_final_message", "add_generation_prompt")
+
+
+class Prefill(Struct, frozen=True):
+    """The start of the model's turn, written for it: this thinking in a closed block, or an opener."""
+
+    way: Continuation
+    thinking: str | None = None
+
+
+class CallPlan(Struct, kw_only=True):
+    """One call to an upstream, and how to read its reply."""
+
+    model: ModelProfile
+    # With its control settled, but not yet spelled. Later calls are planned from this.
+    asked: Request
+    # As the upstream is to get it. Its notes say what was ignored or adapted.
+    request: Request
+    limits: ThinkingLimits
+    stream: bool = False
+    grammar: Grammar = "now"
+    prefill: Prefill | None = None
+    lead: stand_in.Lead | None = None
+    # Whether the model will think, and whether the prompt ends inside a block. None is unknown.
+    thinks: bool | None = None
+    opened: bool | None = None
+    # What to render in order to learn that, and whether `with_prompt` needs it before the call.
+    prompt_query: Json | None = None
+    needs_prompt: bool = False
+    # Thinking was asked for, and comes only in a block that is open.
+    needs_opener: bool = False
+    # There is to be no thinking, so the turn starts with the call for the answer.
+    skips_thinking: bool = False
+    # The thinking is over, or was switched off.
+    answers_only: bool = False
+    # False where there would be no way to an answer after a cut.
+    can_cut: bool = False
+    # Fields of thinkwire's that the reply can do without, and those that are left out for being refused.
+    optional: set[str] = set()
+    refused: frozenset[str] = frozenset()
+
+
+def plan(request: Request, model: ModelProfile) -> CallPlan:
+    """The first call. `request` is left as it is."""
+    notes = Notes(set(request.notes.ignored), set(request.notes.adapted), set(request.notes.unverified))
+    control = replace(request.control, names=dict(request.control.names))
+    request, can = replace(request, control=control, notes=notes), model.abilities
+    capping.check_reserve(request)
+    capping.apply_zero_budget(control, model.options, model.dialect)
+    if can.needs_opener and control.enabled is None and (control.max_seconds or control.answer_reserve):
+        control.enabled = True
+
+    # A model that has no switch can still be handed a block that is already closed.
+    unswitchable = bool(can.thinks and can.off is None)
+    continues = unswitchable and bool(model.ways(request))
+    skips = continues and control.enabled is False
+    limits = capping.settle(request, model.options, model.dialect, can, skips=skips)
+    if skips:
+        return CallPlan(model=model, asked=request, request=request, limits=limits, skips_thinking=True)
+    if limits.tokens and unswitchable and not continues:
+        # Asked again, the model would think again. The engine's own close is then the better one.
+        capping.hand_over(limits, request, model.dialect, watches=model.dialect.shows_thinking)
+    return thinking_call(request, model, limits, _grammar(request, model))
+
+
+def thinking_call(asked: Request, model: ModelProfile, limits: ThinkingLimits, grammar: Grammar) -> CallPlan:
+    """The call in which the model may think."""
+    request, control, can = asked, asked.control, model.abilities
+    if grammar == "later":
+        # The tools stay, so that the prompt is the one that the second call will have.
+        fields = _without(request.fields, "response_format")
+        request = replace(request, fields=fields | ({"tool_choice": "none"} if request.forces_tool else {}))
+    call = _call(asked, request, model, limits, None)
+    _refuse_if_strict(call)
+    call.grammar, call.stream = grammar, call.stream or grammar == "later"
+    call.can_cut = control.enabled is not False and capping.can_cut(model.dialect, can)
+    call.needs_opener = can.needs_opener and wants_thinking(control) and not model.client_prefill(request)
+    if control.enabled is False and can.needs_opener and model.facts.off_closes and call.needs_prompt:
+        # Such a template takes its orders from the messages too.
+        call.prompt_query = template_input(call.request)
+    return call
+
+
+def with_prompt(call: CallPlan, prompt: str | None) -> CallPlan:
+    """The plan, now that `prompt_query` has been rendered."""
+    if prompt is None:
+        return call
+    format = call.model.format
+    overruled = "messages" in (call.prompt_query or ()) and not prompt.rstrip().endswith(format.closers)
+    return replace(call, opened=format.opened_by(prompt), skips_thinking=overruled)
+
+
+def for_each_choice(call: CallPlan) -> list[CallPlan]:
+    """A call can only be cancelled whole, so a choice that may be cut needs its own."""
+    choices = call.asked.choices
+    if choices == 1 or not (call.model.dialect.one_choice or call.limits.insists or call.grammar != "now"):
+        return [call]
+    return [
+        replace(call, asked=_one_choice(call.asked, at), request=_one_choice(call.request, at))
+        for at in range(choices)
+    ]
+
+
+def opening_calls(call: CallPlan) -> list[CallPlan]:
+    """The ways to make this call with its block open, in the order to try them."""
+    ways = () if call.request.constrained else call.model.ways(call.request)
+    return [replace(call, prefill=Prefill(way), opened=True) for way in ways]
+
+
+def unopened(call: CallPlan) -> CallPlan:
+    """The call, after no way to open its block has worked."""
+    call.request.notes.ignored |= asking_fields(call.request.control)
+    _refuse_if_strict(call)
+    return call
+
+
+def answer_calls(first: CallPlan, index: int, thinking: str, max_tokens: int | None) -> list[CallPlan]:
+    """The ways to an answer after this thinking, best first: continue the turn, or ask again."""
+    model, request = first.model, _one_choice(first.asked, index)
+    if max_tokens:
+        keys = (key for key in ("max_tokens", "max_completion_tokens") if request.fields.get(key))
+        request.fields |= dict.fromkeys(keys, max_tokens)
+    ways: list[Continuation | None] = [] if model.stand_in else [*model.ways(request)]
+    switch_is_enough = model.abilities.off is not None and not model.abilities.needs_opener
+    ways.insert(0 if switch_is_enough and not thinking else len(ways), None)
+    if last := model.client_prefill(request):
+        # Where the client itself began the block, its words become the start of the thinking.
+        bare, begun = take_thinking(last, (model.format,))
+        if not text_of(bare.get("content")).strip():
+            fields, thinking = _without(request.fields, *_CLIENT_PREFILL), begun.text + thinking
+            request = replace(request, messages=request.messages[:-1], fields=fields)
+    return [answer_call(request, model, thinking, way, first.limits) for way in ways]
+
+
+def answer_call(
+    request: Request, model: ModelProfile, thinking: str, way: Continuation | None, first: ThinkingLimits
+) -> CallPlan:
+    """With no `way`, the model is asked again, with thinking off and its thinking as context."""
+    # A continuation keeps the switch and the effort, which are part of the prompt that the engine has cached.
+    off = model.dialect.off if isinstance(model.dialect.off, dict) else {}
+    control = (
+        replace(request.control, budget=None) if way else Control(enabled=False, as_sent=off, respelled=True)
+    )
+    request = replace(request, control=control, notes=Notes(), stream=True)
+    # After a closed block, stop strings can go upstream again: there is no thinking left for them to end.
+    own_stops = "stop" in model.dialect.refused(thinking=True) or not (way or model.stand_in)
+    limits = ThinkingLimits(stops=first.stops, shows_stop=first.shows_stop) if own_stops else ThinkingLimits()
+    call = _call(request, request, model, limits, thinking)
+    if way:
+        call.prefill, call.opened, call.answers_only = Prefill(way, thinking), False, True
+        call.needs_prompt = False
+    elif not model.stand_in:
+        call.request = replace(call.request, messages=with_notes(request.messages, thinking))
+    return call
+
+
+def without_fields(call: CallPlan, refused: frozenset[str]) -> CallPlan:
+    """The call without these of its optional fields."""
+    native = call.limits.native and call.model.dialect.budget_field not in refused
+    return replace(call, refused=call.refused | refused, limits=replace(call.limits, native=native))
+
+
+def template_input(request: Request) -> Json:
+    """What of a request its prompt is rendered from."""
+    keys = (*TEMPLATE_FIELDS, "tools", "continue_final_message")
+    return {"messages": request.messages} | {
+        key: request.fields[key] for key in keys if key in request.fields
+    }
+
+
+def _call(
+    asked: Request, request: Request, model: ModelProfile, limits: ThinkingLimits, thought: str | None
+) -> CallPlan:
+    dialect, control, fields = model.dialect, request.control, request.fields
+    if limits.stops:
+        request.notes.adapted |= {"stop"} & {*dialect.refuses}
+        fields = _without(fields, "stop")
+    if model.options.keep_thinking:
+        fields = merged(dialect.keep_thinking, fields)
+    request = replace(request, fields=fields)
+    spelled = translate(request, dialect, model.abilities)
+    request.fields = fields = spelled.fields
+    # In a whole reply, these could not be cut down to the answer's part.
+    spells_it_out = control.exclude and any(fields.get(key) for key in ("logprobs", "return_token_ids"))
+    only_streamed = dialect.thinks_only_streamed and spelled.thinking is not False
+    call = CallPlan(
+        model=model,
+        asked=asked,
+        request=request,
+        limits=limits,
+        stream=request.stream or limits.watched or spells_it_out or only_streamed or model.stand_in,
+        thinks=spelled.thinking,
+        answers_only=spelled.thinking is False and control.enabled is False,
+        optional=spelled.optional,
+        refused=model.facts.refused,
+    )
+    _find_start(call)
+    if model.stand_in:
+        call.request, call.lead = stand_in.lead(request, thought)
+    return call
+
+
+def _find_start(call: CallPlan) -> None:
+    """Say whether the output will start inside the block, or else what to render in order to see that."""
+    model, request = call.model, call.request
+    format, configured = model.format, model.options.opened
+    if (last := model.client_prefill(request)) and isinstance(last.get("content"), str):
+        call.opened = format.opened_by(last["content"])
+    elif configured is not None:
+        call.opened = configured and (request.control.enabled is not False or format.switch is None)
+    elif model.facts.format_name is None:
+        call.opened = False
+    elif model.facts.renders:
+        call.prompt_query = {key: request.fields[key] for key in TEMPLATE_FIELDS if key in request.fields}
+        # An engine that always splits needs it only for the count, and may load a model in order to render.
+        call.needs_prompt = not model.dialect.splits
+    if request.messages and request.messages[-1].get("role") == "assistant" and not call.opened:
+        begun = text_of(request.messages[-1].get("content"))
+        call.answers_only |= any(closer in begun for closer in format.closers)
+
+
+def _grammar(request: Request, model: ModelProfile) -> Grammar:
+    control, can, dialect = request.control, model.abilities, model.dialect
+    thinks = request.constrained and can.thinks and control.enabled is not False and will_think(control, can)
+    if not thinks or model.stand_in:
+        return "now"
+    if model.options.think_before_schema is not None:
+        return "later" if model.options.think_before_schema and capping.can_cut(dialect, can) else "now"
+    if can.needs_opener and wants_thinking(control) and dialect.continuations:
+        return "later"
+    # An engine that parses the thinking also knows to start its grammar after it.
+    return "try" if dialect.continuations and model.facts.has_routes and not dialect.splits else "now"
+
+
+def _refuse_if_strict(call: CallPlan) -> None:
+    if call.model.options.strict and (ignored := call.request.notes.ignored):
+        problem = f"cannot be obeyed by {call.request.model!r}, and the gateway is set to be strict"
+        raise bad_field(min(ignored), problem)
+
+
+def _one_choice(request: Request, index: int) -> Request:
+    fields = _without(request.fields, "n")
+    if type(fields.get("seed")) is int:
+        fields["seed"] += index  # With one seed, every choice would be the same.
+    return replace(request, choices=1, fields=fields)
+
+
+def _without(fields: Json, *keys: str) -> Json:
+    return {key: value for key, value in fields.items() if key not in keys}

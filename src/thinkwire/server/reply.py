@@ -1,0 +1,78 @@
+"""Answer an HTTP request with a model's reply."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar, cast, get_args
+
+from aiohttp import web
+
+from thinkwire.apis.api import Encoder
+from thinkwire.core.errors import bad_field
+from thinkwire.core.options import ThinkingAs
+from thinkwire.core.request import Request
+from thinkwire.pipeline.run import DecodeFor
+from thinkwire.pipeline.writer import ReplyWriter
+from thinkwire.reasoning.model import ModelProfile
+from thinkwire.server.answer_now import Running
+from thinkwire.server.context import CONTEXT
+from thinkwire.server.http import json_response
+from thinkwire.server.services import Services
+from thinkwire.server.stream import Stream
+from thinkwire.upstreams.model import Model
+
+E = TypeVar("E", bound=Encoder)
+
+_SHAPE_HEADER = "thinkwire-thinking-as"
+# While the thinking is hidden.
+_PING_SECONDS = 1
+
+
+def thinking_as(services: Services, http: web.Request, model: Model) -> ThinkingAs:
+    asked, context = http.headers.get(_SHAPE_HEADER), http[CONTEXT]
+    if asked is not None and asked not in get_args(ThinkingAs):
+        raise bad_field(_SHAPE_HEADER, f"must be one of {', '.join(get_args(ThinkingAs))}")
+    by_key = context.thinking_as or services.shapes.get(context.owner)
+    return cast(ThinkingAs, asked or by_key or model.profile.options.thinking_as or "both")
+
+
+async def reply(
+    services: Services,
+    http: web.Request,
+    request: Request,
+    model: Model,
+    new_encoder: Callable[[ModelProfile], E],
+    *,
+    inline: bool = False,
+    before_end: Callable[[E], Awaitable[None]] | None = None,
+    decode_for: DecodeFor | None = None,
+) -> web.StreamResponse:
+    """`before_end` is awaited once the reply is complete, before its last bytes go out."""
+    context, stream = http[CONTEXT], Stream(http)
+    # The reply is known by its id once that is sent, and before then by the caller's own name for it.
+    running = Running(services.running, context.owner)
+    for name in (context.record.id, *http.headers.getall("x-request-id", ())):
+        running.name(name)
+    writer = ReplyWriter(
+        context, request, model.profile, new_encoder, stream, named=running.name, inline=inline
+    )
+    if request.stream and (
+        seconds := _PING_SECONDS if request.control.exclude else writer.encoder.ping_seconds
+    ):
+        stream.ping(writer.encoder.ping, seconds)
+    try:
+        summary = await services.pipeline.run_request(
+            context, request, model, writer, running.loops, decode_for
+        )
+        last = writer.encoder.finish(summary)
+        if before_end:
+            await before_end(cast(E, writer.encoder))
+    except Exception as failure:
+        return await stream.fail(failure, writer.encoder.fail)
+    finally:
+        stream.stop_pinging()
+        running.end()
+        context.record.text = writer.texts()
+    if not request.stream:
+        return json_response(last, headers=writer.headers())
+    if not writer.committed:
+        stream.headers = writer.headers()
+    return await stream.end(last)

@@ -1,0 +1,267 @@
+"""One HTTP exchange on libcurl, whose reads are pushed to a callback."""
+
+import asyncio
+import errno
+import ssl
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from functools import partial
+
+import pycurl
+
+# It returns None, or something to wait for before any more is read.
+Consumer = Callable[[bytes], Awaitable[None] | None]
+
+# uvicorn and llama.cpp close an idle connection after 5 seconds.
+_IDLE_SECONDS = 4
+_IDLE_CONNECTIONS = 1024
+# The silence is measured in this many steps, so it is noticed at most one step late.
+_STEPS = 8
+# After a reply's last event, for the end of the body, so that the connection can be used again.
+_LINGER_SECONDS = 0.1
+
+
+class TransferError(Exception):
+    """libcurl's `code` and message for an exchange that failed."""
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+# Beside libcurl's own codes.
+SILENCE = -1
+
+
+class Pool:
+    """The connections to one upstream, and libcurl's handles, which are used again."""
+
+    def __init__(self, *, proxy: str | None, connect_seconds: float, silence_seconds: float) -> None:
+        self.multi = pycurl.AsyncCurlMulti()
+        self.multi.setopt(pycurl.M_MAXCONNECTS, _IDLE_CONNECTIONS)
+        self.silence_seconds = silence_seconds
+        self._idle: list[pycurl.Curl] = []
+        # libcurl's wheels look for certificates where their builder kept them. Python knows this machine's.
+        trusted = ssl.get_default_verify_paths()
+        self._options = {
+            pycurl.NOSIGNAL: 1,
+            # In HTTP/2, what a paused stream's upstream sends would pile up here.
+            pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
+            # Compression would hold chunks back. A body that is compressed all the same is unpacked.
+            pycurl.ACCEPT_ENCODING: "identity",
+            pycurl.CONNECTTIMEOUT_MS: max(round(connect_seconds * 1000), 1),
+            pycurl.MAXAGE_CONN: _IDLE_SECONDS,
+            pycurl.PROXY: proxy or "",
+            pycurl.CAINFO: trusted.cafile,
+            pycurl.CAPATH: trusted.capath,
+        }
+
+    def take(self) -> pycurl.Curl:
+        if self._idle:
+            return self._idle.pop()
+        curl = pycurl.Curl()
+        for option, value in self._options.items():
+            if value is not None:
+                curl.setopt(option, value)
+        return curl
+
+    def give_back(self, curl: pycurl.Curl) -> None:
+        if len(self._idle) < _IDLE_CONNECTIONS and not self.multi.closed:
+            curl.setopt(pycurl.POSTFIELDS, b"")
+            for option in (pycurl.WRITEFUNCTION, pycurl.PREREQFUNCTION):
+                curl.setopt(option, None)
+            self._idle.append(curl)
+        else:
+            curl.close()
+
+    async def close(self) -> None:
+        await self.multi.aclose()
+        while self._idle:
+            self._idle.pop().close()
+
+
+class Transfer:
+    """It starts at once, and has to be closed. `done` is called when it no longer holds a connection.
+
+    Unless it is `repeatable`, it is sent once. libcurl itself would send it again whenever a used connection
+    closes with no reply, and the server may have read it.
+    """
+
+    def __init__(
+        self,
+        pool: Pool,
+        url: str,
+        body: bytes | None,
+        headers: list[bytes],
+        *,
+        repeatable: bool = False,
+        keep_alive: bool = True,
+        done: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.status = 0
+        self.content_type = ""
+        self.header_lines: list[bytes] = []
+        self._pool, self._done = pool, done
+        self._loop = asyncio.get_running_loop()
+        self._pieces: list[bytes] = []
+        self._consume: Consumer | None = None
+        self._pending: Awaitable[None] | None = None
+        self._waiter: asyncio.Future[None] | None = None
+        self._error: Exception | None = None
+        self._repeatable = repeatable
+        self._sent = self._paused = self.closed = False
+        self._silent_steps = 0
+
+        curl = pool.take()
+        curl.setopt(pycurl.URL, url)
+        curl.setopt(pycurl.HTTPHEADER, headers)
+        curl.setopt(*((pycurl.HTTPGET, 1) if body is None else (pycurl.POSTFIELDS, body)))
+        curl.setopt(pycurl.FORBID_REUSE, not keep_alive)
+        curl.setopt(pycurl.HEADERFUNCTION, self.header_lines.append)
+        curl.setopt(pycurl.WRITEFUNCTION, self._on_data)
+        curl.setopt(pycurl.PREREQFUNCTION, self._before_sending)
+        self._curl: pycurl.Curl | None = curl
+        pool.multi.add_handle(curl).add_done_callback(partial(self._on_end, curl))
+        self._timer = self._loop.call_later(pool.silence_seconds / _STEPS, self._check_silence)
+
+    async def started(self) -> None:
+        """Wait for the first bytes of the body, or its end, or `close`."""
+        if self._curl and not (self._pieces or self.closed):
+            await self._wait()
+        if self._curl:
+            self._read_head(self._curl)
+        if not self._pieces:
+            self._raise_error()
+
+    async def stream(self, consume: Consumer) -> None:
+        """Push all that each read brings, until the end or `close`. A fault comes after what preceded it."""
+        try:
+            while True:
+                self._consume = None if self.closed else consume
+                self._flush()
+                if self._pending is None and self._curl and not self.closed:
+                    self._set_paused(False)
+                    await self._wait()
+                if (pending := self._pending) is not None:
+                    self._pending = None
+                    await pending
+                elif self.closed or not (self._curl or self._pieces):
+                    return self._raise_error()
+        finally:
+            if isinstance(self._pending, Coroutine):
+                self._pending.close()
+            self._consume = self._pending = None
+
+    def close(self, *, complete: bool = False) -> None:
+        """Drop the connection, which cancels a generation. Once the reply is `complete`, try to keep it."""
+        if self.closed:
+            return
+        self.closed, self._consume, self._error = True, None, None
+        self._pieces.clear()
+        self._wake()
+        if complete and self._curl and not self._paused:
+            self._timer.cancel()
+            self._timer = self._loop.call_later(_LINGER_SECONDS, self._abort)
+        else:
+            self._abort()
+
+    def _before_sending(self, *addresses: object) -> int:
+        again, self._sent = self._sent, True
+        return pycurl.PREREQFUNC_ABORT if again and not self._repeatable else pycurl.PREREQFUNC_OK
+
+    def _on_data(self, data: bytes) -> None:
+        """libcurl calls this for each HTTP chunk of a read, and may not be called from it."""
+        if not self._pieces:
+            self._loop.call_soon(self._flush)
+        self._pieces.append(data)
+
+    def _flush(self) -> None:
+        if not self._pieces:
+            return
+        self._silent_steps = 0
+        if self._consume is None:
+            if self.closed:
+                self._pieces.clear()
+            elif not self._wake():
+                self._set_paused(True)  # Nobody is reading yet.
+            return
+        data = b"".join(self._pieces)
+        self._pieces.clear()
+        try:
+            pending = self._consume(data)
+        except Exception as error:
+            self._fail(error)
+        else:
+            if pending is not None:
+                self._pending, self._consume = pending, None
+                self._set_paused(not self.closed)
+                self._wake()
+
+    def _on_end(self, curl: pycurl.Curl, future: asyncio.Future[pycurl.Curl]) -> None:
+        if future.cancelled():
+            error: BaseException | None = pycurl.error(pycurl.E_ABORTED_BY_CALLBACK, "it was closed")
+        else:
+            error = future.exception()
+            self._read_head(curl)
+        if error and not self.closed:
+            refused = curl.getinfo(pycurl.OS_ERRNO) == errno.ECONNREFUSED
+            self._error = TransferError(error.args[0], "connection refused" if refused else error.args[-1])
+        self._release()
+        # Not before now: pycurl's own callback for this future would end the handle's next transfer.
+        self._pool.give_back(curl)
+
+    def _check_silence(self) -> None:
+        # While bytes wait for a slow client, the upstream is held back, not silent.
+        self._silent_steps = 0 if self._paused else self._silent_steps + 1
+        if self._silent_steps > _STEPS:
+            self._fail(TransferError(SILENCE, "silence"))
+        else:
+            self._timer = self._loop.call_later(self._pool.silence_seconds / _STEPS, self._check_silence)
+
+    def _read_head(self, curl: pycurl.Curl) -> None:
+        if not self.status:
+            self.status = curl.getinfo(pycurl.RESPONSE_CODE)
+            kind = curl.getinfo_raw(pycurl.CONTENT_TYPE) or b""
+            self.content_type = kind.partition(b";")[0].strip().lower().decode("latin-1")
+
+    def _set_paused(self, paused: bool) -> None:
+        if self._curl and paused != self._paused:
+            self._paused = paused
+            # It fails where libcurl has just finished, and `_on_end` is on its way.
+            with suppress(pycurl.error):
+                self._curl.pause(pycurl.PAUSE_RECV if paused else pycurl.PAUSE_CONT)
+
+    def _fail(self, error: Exception) -> None:
+        self.close()
+        self._error = error
+
+    def _raise_error(self) -> None:
+        if self._error:
+            try:
+                raise self._error
+            finally:
+                self._error = None  # The error's frames hold this object.
+
+    def _abort(self) -> None:
+        if self._curl:
+            with suppress(RuntimeError):  # It has just finished, or the pool is closed.
+                self._pool.multi.remove_handle(self._curl)
+            self._release()
+
+    def _release(self) -> None:
+        if self._curl:
+            self._curl = None
+            self._timer.cancel()
+            self._done()
+            self._wake()
+
+    async def _wait(self) -> None:
+        self._waiter = self._loop.create_future()
+        await self._waiter
+
+    def _wake(self) -> bool:
+        waiter, self._waiter = self._waiter, None
+        if waiter is None or waiter.done():
+            return False
+        waiter.set_result(None)
+        return True

@@ -1,0 +1,84 @@
+"""Find out the facts about a model from its name and its engine's own routes."""
+
+import asyncio
+import dataclasses
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from thinkwire.core.events import Json
+from thinkwire.core.jsontext import nested
+from thinkwire.profiles.detect import detect_format
+from thinkwire.profiles.format import Format
+from thinkwire.profiles.template import read_template
+from thinkwire.reasoning.model import UNKNOWN_FORMAT, Facts
+from thinkwire.reasoning.switch import template_switch
+from thinkwire.upstreams.continuation import spoiled_ways
+from thinkwire.upstreams.model import Model
+from thinkwire.upstreams.upstream import KNOWLEDGE_SECONDS
+
+
+async def inspect(model: Model, find_format: Callable[[str], Format]) -> None:
+    """Give the model's profile its facts."""
+    profile, routes = model.profile, model.routes
+    source, capable = await asyncio.gather(routes.template(), routes.thinks())
+    template = await model.sample({}) if source is None else source
+    parser = profile.options.reasoning_parser if profile.split else None
+    name = parser or profile.dialect.format or detect_format(profile.name, template)
+    format = read_template(find_format(name), template) if name else UNKNOWN_FORMAT
+    markers = format.openers + format.closers + format.tool_markers
+    found = await asyncio.gather(*map(model.tokenize, markers))
+    marker_ids = {marker: ids for marker, ids in zip(markers, found, strict=True) if ids}
+
+    seen = "the name" if template is None else "the name and the " + ("template" if source else "prompt")
+    thinks, why = None, "nothing"
+    if profile.dialect.thinking != "unknown":
+        thinks, why = profile.dialect.thinking != "never", "the dialect"
+    elif name:
+        thinks, why = True, "the format"
+    elif capable is not None:
+        thinks, why = capable, "the engine's capabilities"
+    elif template is not None and not any(len(marker_ids.get(one, ())) == 1 for one in format.closers):
+        thinks, why = False, "a template and a vocabulary with no markers"
+    facts = Facts(
+        format=format,
+        format_name=name,
+        thinks=thinks,
+        marker_ids=marker_ids,
+        has_routes=routes.available,
+        renders=routes.renders,
+        evidence={
+            "format": "the config" if parser else "the dialect" if profile.dialect.format else seen,
+            "thinks": why,
+        },
+        expires=time.monotonic() + KNOWLEDGE_SECONDS,
+    )
+    dialect = profile.dialect
+    if capable is False:
+        # The engine then neither splits the thinking nor takes a switch, whatever the model can do.
+        dialect = replace(dialect, splits=False, on=False, off=False, effort_field="")
+    model.profile = dataclasses.replace(profile, dialect=dialect, facts=facts)
+    # Ollama loads a model in order to render its prompt, which takes too long to wait for.
+    if thinks is not False and routes.renders and not dialect.splits:
+        model.profile = dataclasses.replace(model.profile, facts=await _rendered(model))
+
+
+async def _rendered(model: Model) -> Facts:
+    """Add what the prompt of a short question shows."""
+    dialect, facts = model.profile.dialect, model.profile.facts
+
+    async def prompts(*queries: Json) -> list[str | None]:
+        return await asyncio.gather(*map(model.sample, queries))
+
+    if dialect.template_switch:
+        format = facts.format if facts.format_name else None
+        on, off = await prompts(template_switch(format, True), template_switch(format, False))
+        if on is not None and off is not None:
+            closed = on != off and off.rstrip().endswith(facts.format.closers)
+            facts = replace(facts, reads_switch=on != off, off_closes=closed)
+        if dialect.effort_field and dialect.efforts and dialect.effort_by_template:
+            low, high = await prompts(*(nested(dialect.effort_field, dialect.efforts[at]) for at in (0, -1)))
+            facts = replace(facts, reads_effort=None not in (low, high) and low != high)
+    # With a switch there is always a way to an answer, so none has to be known beforehand.
+    return facts if facts.reads_switch else replace(facts, spoiled=await spoiled_ways(model))

@@ -1,0 +1,53 @@
+"""What each upstream protocol has to provide."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from thinkwire.core.events import Delta, Json, Summary
+
+
+class Decoder(Protocol):
+    """Reads one reply."""
+
+    # The protocol's own end was seen.
+    done: bool
+
+    def events(self, events: Iterable[bytes], out: list[Delta]) -> None:
+        """An event that is not JSON raises DecodeError, and changes nothing."""
+
+    def whole(self, reply: Any, out: list[Delta]) -> None: ...
+
+    def end(self, out: list[Delta]) -> bool:
+        """Called at the end of the bytes. False if the reply was cut short."""
+
+    def summary(self) -> Summary: ...
+
+
+class Outgoing(Struct):
+    """A call in its protocol's own terms."""
+
+    path: str
+    body: Json
+    decoder: Decoder
+    stream: bool
+    # The fields that the client did not send, and that the reply can do without.
+    optional: set[str]
+
+
+class TypedEvents(ABC):
+    """What the decoders share whose events each name their own type."""
+
+    done = False
+
+    def events(self, events: Iterable[bytes], out: list[Delta]) -> None:
+        for data in events:
+            if data[:6] == b"[DONE]":  # Chat's end, which some servers add to every protocol.
+                self.done = True
+                return
+            self._event(data, out)
+
+    @abstractmethod
+    def _event(self, data: bytes, out: list[Delta]) -> None: ...

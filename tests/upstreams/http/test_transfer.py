@@ -1,0 +1,212 @@
+"""What the gateway takes for granted of libcurl."""
+
+import asyncio
+import gzip
+import random
+import ssl
+from contextlib import asynccontextmanager, nullcontext
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
+
+import pycurl
+import pytest
+import uvloop
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+from thinkwire.upstreams.http.transfer import SILENCE, Pool, Transfer, TransferError
+
+CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+END = b"0\r\n\r\n"
+TEXT = random.Random(0).randbytes(1_500_000).hex().encode()
+
+
+def framed(data, size):
+    pieces = (data[start : start + size] for start in range(0, len(data), size))
+    return b"".join(b"%x\r\n%b\r\n" % (len(piece), piece) for piece in pieces)
+
+
+@asynccontextmanager
+async def replying(*writes, then_close=False, tls=None, silence=60, host="127.0.0.1"):
+    """Yields a function that starts a Transfer, and the server's connections. A number is a pause."""
+    connections, tasks = [], []
+
+    async def serve(reader, writer):
+        connections.append(writer)
+        tasks.append(asyncio.current_task())
+        while await reader.read(2**16):
+            for write in writes:
+                writer.write(write) if isinstance(write, bytes) else await asyncio.sleep(write)
+            if then_close:
+                break
+        writer.close()
+
+    def get(body=None, **options):
+        url = f"{'https' if tls else 'http'}://{host}:{server.sockets[0].getsockname()[1]}"
+        return Transfer(pool, url, body, [], **options)
+
+    server = await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls)
+    pool = Pool(proxy=None, connect_seconds=10, silence_seconds=silence)
+    yield get, connections
+    await pool.close()
+    server.close()
+    for writer in connections:
+        writer.transport.abort()
+    for task in tasks:
+        task.cancel()
+
+
+async def read(transfer, into=None, pause=None):
+    pieces = [] if into is None else into
+
+    def consume(data):
+        pieces.append(data)
+        return None if pause is None else asyncio.sleep(pause)
+
+    await transfer.started()
+    await transfer.stream(consume)
+    transfer.close()
+    return b"".join(pieces)
+
+
+@pytest.mark.parametrize("length", [0, 1, 50_000, len(TEXT)])
+@pytest.mark.parametrize("framing", ["tokens", "blocks", "length", "gzip"])
+async def test_a_body_comes_whole_and_its_connection_is_used_again(framing, length):
+    text = TEXT[:length]
+    packed = gzip.compress(text, 1) if framing == "gzip" else b""
+    reply = {
+        "tokens": lambda: CHUNKED + framed(text, 200) + END,
+        "blocks": lambda: CHUNKED + framed(text, 2**20) + END,
+        "length": lambda: b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (length, text),
+        "gzip": lambda: CHUNKED[:-2] + b"Content-Encoding: gzip\r\n\r\n" + framed(packed, 5000) + END,
+    }[framing]()
+    async with replying(reply) as (get, connections):
+        for _ in range(2):
+            assert await read(get()) == text
+        assert len(connections) == 1
+
+
+@pytest.fixture
+def tls(tmp_path, monkeypatch):
+    """A server's context, whose certificate for 127.0.0.1 this machine is told to trust."""
+    key, name, now = Ed25519PrivateKey.generate(), x509.Name.from_rfc4514_string("CN=x"), datetime.now(UTC)
+    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
+    draft = draft.add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False)
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    (tmp_path / "pem").write_bytes(private + draft.sign(key, None).public_bytes(Encoding.PEM))
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "pem"))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "pem")
+    return context
+
+
+@pytest.mark.parametrize("length", [20_000, 600_000, 900_000, 2_000_000])
+def test_a_slow_reader_loses_nothing_when_tls_closes_behind_the_body(tls, length):
+    async def read_slowly():
+        reply = CHUNKED, 0.05, framed(TEXT[:length], 200) + END
+        async with replying(*reply, then_close=True, tls=tls) as (get, _):
+            return await read(get(), pause=0.002)
+
+    assert uvloop.run(read_slowly()) == TEXT[:length]
+
+
+@pytest.mark.parametrize(("host", "trusted"), [("localhost", True), ("127.0.0.1", False)])
+async def test_a_certificate_for_another_name_or_from_nobody_known_is_refused(
+    tls, monkeypatch, host, trusted
+):
+    if not trusted:
+        monkeypatch.delenv("SSL_CERT_FILE")
+    async with replying(CHUNKED + END, tls=tls, host=host) as (get, _):
+        with pytest.raises(TransferError) as refused:
+            await read(get())
+    assert refused.value.code == pycurl.E_PEER_FAILED_VERIFICATION
+
+
+@pytest.mark.parametrize("chunks", [513, 16_385])
+async def test_no_number_of_chunks_beside_the_headers_leaves_it_paused(chunks):
+    async with replying(CHUNKED + framed(TEXT[:chunks], 1), 0.1, framed(b"ab", 1) + END, silence=5) as (
+        get,
+        _,
+    ):
+        assert await read(get()) == TEXT[:chunks] + b"ab"
+
+
+async def test_a_body_may_end_with_its_connection():
+    async with replying(b"HTTP/1.0 200 OK\r\n\r\n" + TEXT, then_close=True) as (get, _):
+        assert await read(get()) == TEXT
+
+
+async def test_a_reply_that_has_no_body_is_empty():
+    async with replying(b"HTTP/1.1 204 No Content\r\n\r\n") as (get, _):
+        assert (await read(transfer := get()), transfer.status) == (b"", 204)
+
+
+async def test_what_came_before_a_fault_is_given_first():
+    async with replying(CHUNKED, 0.05, framed(b"abc", 1), then_close=True) as (get, _):
+        transfer, pieces = get(), []
+        await asyncio.sleep(0.3)
+        with pytest.raises(TransferError):
+            await read(transfer, pieces)
+    assert pieces == [b"abc"]
+
+
+async def test_a_slow_reader_holds_its_upstream_back_and_that_is_not_silence():
+    async with replying(CHUNKED + framed(TEXT * 10, 2000) + END, silence=0.4) as (get, connections):
+        pieces, freed = [], asyncio.Event()
+
+        def consume(data):
+            pieces.append(data)
+            return None if freed.is_set() else freed.wait()
+
+        reading = asyncio.create_task(get().stream(consume))
+        await asyncio.sleep(0.8)
+        assert connections[0].transport.get_write_buffer_size() > len(TEXT)
+        freed.set()
+        await reading
+    assert b"".join(pieces) == TEXT * 10
+
+
+async def test_silence_is_counted_from_the_last_byte():
+    async with replying(CHUNKED, *[framed(b"a", 1), 0.1] * 8, silence=0.5) as (get, _):
+        with pytest.raises(TransferError) as silent:
+            await read(get(), pieces := [])
+    assert (silent.value.code, b"".join(pieces)) == (SILENCE, b"a" * 8)
+
+
+@pytest.mark.parametrize("writes", [(), (CHUNKED, framed(b"a", 1))], ids=["before the reply", "within it"])
+async def test_closing_ends_the_wait_and_the_connection(writes):
+    async with replying(*writes) as (get, connections):
+        reading = asyncio.create_task(read(transfer := get()))
+        await asyncio.sleep(0.1)
+        transfer.close()
+        await reading
+        await asyncio.wait_for(connections[0].wait_closed(), 10)
+
+
+async def test_a_transfer_can_follow_one_that_was_closed_at_once():
+    async with replying(CHUNKED + framed(b"a", 1) + END, silence=5) as (get, _):
+        get().close()
+        assert await read(get()) == b"a"
+
+
+@pytest.mark.parametrize("repeatable", [False, True])
+async def test_a_request_that_is_read_and_not_answered_is_sent_again_only_if_that_is_harmless(repeatable):
+    bodies = []
+
+    async def serve(reader, writer):
+        while data := await reader.read(2**16):
+            bodies.append(data.rpartition(b"\n")[2])
+            if len(bodies) == 2:
+                break
+            writer.write(CHUNKED + END)
+        writer.close()
+
+    pool = Pool(proxy=None, connect_seconds=10, silence_seconds=10)
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        await read(Transfer(pool, url, b"first", []))
+        with nullcontext() if repeatable else pytest.raises(TransferError):
+            await read(Transfer(pool, url, b"second", [], repeatable=repeatable))
+        await pool.close()
+    assert bodies == [b"first", b"second", *[b"second"] * repeatable]
