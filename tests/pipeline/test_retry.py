@@ -7,7 +7,7 @@ from aiohttp import web
 
 from tests.support.gateway import HELLO, gateway
 from tests.support.programs import free_port
-from tests.support.scripted import DONE, RESET, chunk, error, says, scripted
+from tests.support.scripted import DONE, HANG_UP, RESET, chunk, error, says, scripted, usage
 from tests.support.thinker import thinker
 from tests.support.waiting import eventually
 
@@ -157,3 +157,60 @@ def test_signed_thinking_in_a_response_goes_only_to_the_upstream_that_made_it(up
                 "/v1/responses", {"model": f"{name}/m", "input": "More", "previous_response_id": first}
             )
     assert [body["messages"][1].get("reasoning_details") for body in upstream.sent[1:]] == [[detail], None]
+
+
+def test_each_fallback_is_tried_although_the_one_before_opened_its_reply(upstream, through, stream):
+    dying, answer = [chunk({"role": "assistant"}), 0.05, RESET], says([{"content": "Yes"}])
+    upstream.chat(lambda body: answer(body) if body["model"] == "c" else dying)
+    reply = through(models={"a": {"fallbacks": ["vllm/b", "vllm/c"]}}).chat("vllm/a", stream=stream)
+    assert (reply.answer, [body["model"] for body in upstream.sent]) == ("Yes", ["a", "b", "c"])
+
+
+@pytest.mark.parametrize("settings", [{"limits": {"retries": 1}}, {"fallbacks": ["llamacpp/other"]}])
+def test_an_unstreamed_reply_starts_again_if_the_engine_dies_in_it(upstream, through, settings):
+    upstream.chat(
+        failing_once(lambda: [chunk({"reasoning_content": "lost"}), chunk({"content": "N"}), 0.05, RESET])
+    )
+    reply = through("llamacpp", **settings).chat("llamacpp/Qwen3-8B")
+    assert (reply.thinking, reply.answer, len(upstream.sent)) == ("", "Yes", 2)
+
+
+def test_the_call_for_an_answer_is_tried_again_behind_thinking_that_was_streamed(upstream, through):
+    script, second = thinker(), failing_once(lambda: error(503, "Busy"))
+    upstream.chat(lambda body: (second if "continue_final_message" in body else script)(body))
+    reply = through(limits={"retries": 1}).chat(MODEL, stream=True, thinking_token_budget=2)
+    assert (reply.count[0], reply.answer) == (2, "Yes")
+
+
+@pytest.mark.parametrize("retries", [0, 2])
+def test_an_upstream_that_reads_a_request_and_hangs_up_gets_it_once_for_each_try(upstream, through, retries):
+    client = through(limits={"retries": retries})
+    upstream.chat(says([{"content": "Yes"}]))
+    client.chat("vllm/m")  # This leaves a connection to use again.
+    upstream.chat(HANG_UP)
+    assert (client.chat("vllm/m").error["code"], len(upstream.sent)) == ("upstream_cut", 2 + retries)
+
+
+def test_the_metrics_name_the_provider_that_served(upstream):
+    upstream.chat(says([{"content": "Yes"}], counts=usage(1, 1)))
+    down = {"url": f"http://127.0.0.1:{free_port()}", "fallbacks": ["other/m"]}
+    with gateway({"vllm": down, "other": upstream.url}) as client:
+        assert client.chat("vllm/m").body["metrics"][0]["attributes"]["provider_id"] == "other"
+
+
+@pytest.mark.parametrize("seen", [False, True], ids=["down from the start", "listed before"])
+def test_a_bare_name_falls_back_while_its_upstream_is_down(upstream, monkeypatch, seen):
+    monkeypatch.setattr("thinkwire.upstreams.upstream._LIST_SECONDS", 0)
+    upstream.lists("spare")
+    upstream.chat(says([{"content": "Yes"}]))
+    with ExitStack() as stack:
+        first = stack.enter_context(scripted())
+        first.lists("m")
+        with gateway(
+            {"vllm": {"url": first.url, "fallbacks": ["other/spare"]}, "other": upstream.url}
+        ) as client:
+            if seen:
+                client.send("/v1/models")
+            stack.close()
+            assert client.chat("m").headers["thinkwire-fallback"] == "other/spare"
+            assert (client.chat("unheard-of").status == 404) == seen

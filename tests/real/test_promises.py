@@ -115,7 +115,7 @@ def test_a_schema_is_followed_after_the_thinking(ask):
 
 @pytest.mark.slow
 def test_thinking_that_ends_by_itself_is_separated_and_counted(ask):
-    reply = ask(max_tokens=600, reasoning={"enabled": True})
+    reply = ask(stream=True, max_tokens=600, reasoning={"enabled": True})
     assert (reply.ended, reply.count[1], reply.finishes) == ("model", "stream", ["stop"])
     assert 0 < reply.count[0] < reply.usage["completion_tokens"]
     assert not MARKUP.search(reply.thinking + reply.answer)

@@ -13,6 +13,8 @@ HEAD = {"id": "chatcmpl-0123456789abcdef", "created": 1700000000, "model": "thei
 DONE = b"data: [DONE]\n\n"
 # In a list of writes: drop the connection, or say nothing more until the caller leaves.
 RESET, HANG = object(), object()
+# As a reply: read the request, and close the connection with no word.
+HANG_UP = object()
 
 
 def usage(prompt, completion, reasoning=None):
@@ -97,6 +99,9 @@ class Scripted:
         try:
             reply = reply(body) if callable(reply) else reply
             reply = await reply if inspect.isawaitable(reply) else reply
+            if reply is HANG_UP:
+                request.transport.close()
+                return web.Response()
             if isinstance(reply, dict):
                 return web.json_response(reply)
             return reply if isinstance(reply, web.StreamResponse) else await _stream(request, reply)

@@ -35,6 +35,7 @@ class ModelOptions(Section, kw_only=True):
     open_block: bool | None = None
     thinking_as: ThinkingAs | None = None
     strict: bool | None = None
+    repair: bool | None = None
     keep_thinking: bool | None = None
     budget: Count | None = None
     max_budget: Count | None = None

@@ -55,6 +55,8 @@ class Request(Struct, kw_only=True):
     control: Control = field(default_factory=Control)
     # Every other field of the request, known or not.
     fields: Json = {}
+    # False forbids every rescue and repair that the request does not ask for.
+    repair: bool = True
     traceparent: str | None = None
     notes: Notes = field(default_factory=Notes)
 

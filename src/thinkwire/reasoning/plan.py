@@ -67,7 +67,8 @@ def plan(request: Request, model: ModelProfile) -> CallPlan:
     """The first call. `request` is left as it is."""
     notes = Notes(set(request.notes.ignored), set(request.notes.adapted), set(request.notes.unverified))
     control = replace(request.control, names=dict(request.control.names))
-    request, can = replace(request, control=control, notes=notes), model.abilities
+    repair = request.repair and model.options.repair is not False
+    request, can = replace(request, control=control, notes=notes, repair=repair), model.abilities
     capping.check_reserve(request)
     capping.apply_zero_budget(control, model.options, model.dialect)
     if can.needs_opener and control.enabled is None and (control.max_seconds or control.answer_reserve):
