@@ -3,12 +3,14 @@
 import json
 from contextlib import closing
 from dataclasses import dataclass
+from typing import get_args
 
 import pytest
 
 from tests.support import providers as play
 from tests.support.gateway import Client, scripted_providers
 from tests.support.protocols import chat_calls
+from thinkwire.core.request import Repair
 
 PROVIDERS = play.providers()
 MODELS = [f"{name}/{model}" for name, provider in PROVIDERS.items() for model in provider.models]
@@ -18,12 +20,16 @@ ON = {
     "reasoning.enabled": {"reasoning": {"enabled": True}},
     "chat_template_kwargs.enable_thinking": {"chat_template_kwargs": {"enable_thinking": True}},
     "thinking.type": {"thinking": {"type": "enabled"}},
+    "thinking": {"thinking": True},
+    "think": {"think": True},
 }
 OFF = {
     "reasoning.enabled": {"reasoning": {"enabled": False}},
     "chat_template_kwargs.enable_thinking": {"chat_template_kwargs": {"enable_thinking": False}},
     "thinking.type": {"thinking": {"type": "disabled"}},
     "reasoning_effort": {"reasoning_effort": "none"},
+    "thinking": {"thinking": False},
+    "think": {"think": False},
 }
 EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
 BUDGETS = (
@@ -155,6 +161,7 @@ def test_each_spelling_of_an_effort_is_obeyed_or_reported(stage, name):
         spellings = {
             "reasoning_effort": {"reasoning_effort": effort},
             "reasoning.effort": {"reasoning": {"effort": effort}},
+            "think": {"think": effort},
         }
         for spelling, fields in spellings.items():
             reply = on.chat(**fields)
@@ -212,3 +219,5 @@ def test_what_a_rule_refuses_is_mended_by_the_gateway(stage, case):
     assert reply.status == (200 if rule.mended else rule.status), reply.error
     if rule.adapted:
         assert any(rule.adapted in (entry, entry.partition("=")[0]) for entry in named(reply, "adapted"))
+    if rule.name in get_args(Repair):
+        assert len(on.server.sent) == 1

@@ -22,6 +22,15 @@ def _opposite(body: Json, path: str) -> bool | None:
     return None if value is None else not value
 
 
+def _flag_if_bare(body: Json, path: str) -> bool | None:
+    """The field may also be an object or a level, which other rows read."""
+    return value if type(value := body.get(path)) is bool else None
+
+
+def _level(read: Callable[[Json, str], Any]) -> Callable[[Json, str], Any]:
+    return lambda body, path: None if type(body.get(path)) is bool else read(body, path)
+
+
 def _switch_type(body: Json, path: str) -> bool | None:
     value = optional(body, path, str)
     if value is not None and value not in _SWITCH_TYPES:
@@ -66,6 +75,10 @@ _SPELLINGS: tuple[tuple[str, str, Callable[[Json, str], Any], bool], ...] = (
     ("thinking.type", "enabled", _switch_type, True),
     ("chat_template_kwargs.enable_thinking", "enabled", _flag, True),
     ("enable_thinking", "enabled", _flag, True),
+    ("thinking", "enabled", _flag_if_bare, True),
+    ("think", "enabled", _flag_if_bare, True),
+    ("think", "enabled", _level(_no_effort), True),
+    ("think", "effort", _level(_effort), True),
     ("reasoning_effort", "enabled", _no_effort, True),
     ("reasoning.effort", "enabled", _no_effort, True),
     ("reasoning_effort", "effort", _effort, True),
@@ -91,8 +104,11 @@ def take_control(body: Json) -> Control:
     control = Control()
     if _HOLDERS.isdisjoint(body):
         return control
-    for name in (*_OBJECTS, "chat_template_kwargs"):
+    for name in ("reasoning", "chat_template_kwargs"):
         optional(body, name, dict)
+    for name, kind, other in (("thinking", dict, "an object"), ("think", str, "a level")):
+        if body.get(name) is not None and type(body[name]) not in (bool, kind):
+            raise bad_field(name, f"must be true, false or {other}")
     control.as_sent = rest = {key: body[key] for key in _HOLDERS if key in body}
     for path, meaning, read, shared in _SPELLINGS:
         if (value := read(body, path)) is None:

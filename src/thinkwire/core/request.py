@@ -7,6 +7,21 @@ from msgspec import Struct, field
 from thinkwire.core.events import Json
 
 Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
+# What a request can need before an upstream takes it. docs/concepts/repairs.md says what each does.
+Repair = Literal[
+    "developer_role",
+    "late_system",
+    "broken_arguments",
+    "empty_fields",
+    "empty_turn",
+    "unpaired_calls",
+    "calls_as_text",
+    "results_as_text",
+    "alternation",
+    "call_ids",
+    "json_schema",
+    "json_object",
+]
 
 
 class Control(Struct, kw_only=True):
@@ -57,6 +72,10 @@ class Request(Struct, kw_only=True):
     fields: Json = {}
     # False forbids every rescue and repair that the request does not ask for.
     repair: bool = True
+    # The repairs that the upstream's refusal of this request has called for.
+    refused: frozenset[Repair] = frozenset()
+    # The model was asked for JSON in words, as the upstream takes no such `response_format`.
+    json_in_prompt: bool = False
     traceparent: str | None = None
     notes: Notes = field(default_factory=Notes)
 
@@ -67,6 +86,10 @@ class Request(Struct, kw_only=True):
 
     @property
     def wants_json(self) -> bool:
+        return self.json_in_prompt or self._has_json_format
+
+    @property
+    def _has_json_format(self) -> bool:
         wanted = self.fields.get("response_format")
         return isinstance(wanted, dict) and wanted.get("type") in ("json_object", "json_schema")
 
@@ -78,4 +101,4 @@ class Request(Struct, kw_only=True):
     @property
     def constrained(self) -> bool:
         """Whether a grammar will bind the output."""
-        return self.wants_json or self.forces_tool
+        return self._has_json_format or self.forces_tool

@@ -19,8 +19,10 @@ from thinkwire.pipeline.router import Router
 from thinkwire.pipeline.writer import ReplyWriter
 from thinkwire.reasoning.count.usage import combine, completed
 from thinkwire.reasoning.plan import CallPlan, for_each_choice, plan, with_prompt
+from thinkwire.reasoning.repair.request.refusals import after_refusal
 from thinkwire.store.cache.base import Cache
 from thinkwire.upstreams.call import Send
+from thinkwire.upstreams.history_samples import learn_template
 from thinkwire.upstreams.model import Model
 
 # Reads the request again for a fallback, where what is kept of it depends on the model.
@@ -85,12 +87,22 @@ class Pipeline:
         control = replace(request.control, ceiling=context.max_budget)
         request = replace(request, control=control, traceparent=context.traceparent)
         carrier = Carrier(request, model.profile, self.thinking, context.owner)
-        call = await planned(replace(request, messages=await carrier.repaired_history()), model)
-        writer.notes = call.request.notes
-        return await run_plan(call, model, attempts, carrier.keeping(writer.write), loops)
+        request = replace(request, messages=await carrier.repaired_history())
+        while True:
+            call = await planned(request, model)
+            writer.notes = call.request.notes
+            try:
+                return await run_plan(call, model, attempts, carrier.keeping(writer.write), loops)
+            except ApiError as error:
+                unbegun = all(loop.processor.can_repeat for loop in loops) and not writer.committed
+                if not (unbegun and (again := after_refusal(request, model.profile, error))):
+                    raise
+                request = again
+                loops.clear()
 
 
 async def planned(request: Request, model: Model) -> CallPlan:
+    await learn_template(model, request.messages)
     call = plan(request, model.profile)
     if call.needs_prompt and call.prompt_query is not None:
         return with_prompt(call, await model.prompt(call.prompt_query))

@@ -5,9 +5,15 @@ from typing import Literal
 from msgspec import Struct
 
 from thinkwire.core.events import Json
-from thinkwire.core.request import Effort
+from thinkwire.core.request import Effort, Repair
+from thinkwire.profiles.repairs import CallIds
 
 HistoryForm = Literal["as_sent", "reasoning", "reasoning_content", "reasoning_details", "inline", "part"]
+_FOR_JSON: dict[str, tuple[Repair, ...]] = {
+    "json_schema": (),
+    "json_object": ("json_schema",),
+    "none": ("json_schema", "json_object"),
+}
 
 
 class Row(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -113,6 +119,15 @@ class Dialect(Row, frozen=True, kw_only=True):
     # `n` is ignored or refused, so each choice takes a request of its own.
     one_choice: bool = False
 
+    # The repairs that a request needs here. Without one, it is made only after a refusal.
+    repairs: tuple[Repair, ...] = ()
+    # The rule for the ids of earlier calls.
+    call_ids: CallIds | None = None
+    # The most that `response_format` can ask for. The model is told the rest in words.
+    json_output: Literal["json_schema", "json_object", "none"] = "json_schema"
+    # It runs each model's own template, so what `profiles/repairs.py` says of a model holds too.
+    open_models: bool = False
+
     # The forms in which earlier thinking is sent, all at once. With none, it is removed.
     history: tuple[HistoryForm, ...] = ("as_sent",)
     # The turns whose thinking is stored, and put back if the client drops it: those with tool calls, or
@@ -183,6 +198,10 @@ class Dialect(Row, frozen=True, kw_only=True):
     prompt_size: Route | None = None
     tokenize: Route | None = None
     detokenize: Route | None = None
+
+    @property
+    def all_repairs(self) -> tuple[Repair, ...]:
+        return self.repairs + _FOR_JSON[self.json_output] + (("call_ids",) if self.call_ids else ())
 
     def refused(self, *, thinking: bool) -> tuple[str, ...]:
         return self.refuses + self.refuses_while_thinking if thinking else self.refuses

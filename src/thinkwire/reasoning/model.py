@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from thinkwire.core.events import Json
 from thinkwire.core.options import NO_PARSER, ModelOptions
-from thinkwire.core.request import Request
+from thinkwire.core.request import Repair, Request
 from thinkwire.profiles.dialect import Continuation, Dialect
 from thinkwire.profiles.format import Format
 from thinkwire.profiles.formats import FORMATS
+from thinkwire.profiles.repairs import Family, family_of
 from thinkwire.reasoning.switch import Abilities, template_switch
 
 # For a model that is not known to think: only an output that starts with the tag has a block.
@@ -35,6 +36,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     off_closes: bool = False
     # The ways to continue a turn that spoil a sample's bytes.
     spoiled: tuple[Continuation, ...] = ()
+    # Whether the template drops or refuses what each of these repairs removes.
+    template_needs: dict[Repair, bool | None] = {}
     # Fields of thinkwire's that the upstream refused in a probe.
     refused: frozenset[str] = frozenset()
     # Where each of the main facts came from.
@@ -108,6 +111,19 @@ class ModelProfile:
             has_effort=has_effort,
             needs_opener=needs_opener and not self.stand_in,
             bare_closer=not facts.format.before_closer,
+        )
+
+    @cached_property
+    def family(self) -> Family:
+        return family_of(self.name)
+
+    @cached_property
+    def repairs(self) -> frozenset[Repair]:
+        """Those that a request is known to need. A render outranks what the dialect and the name suggest."""
+        dialect, seen = self.dialect, self.facts.template_needs
+        said = dialect.all_repairs + (self.family.repairs if dialect.open_models else ())
+        return frozenset(
+            one for one in (*said, *seen) if seen.get(one) or (one in said and seen.get(one) is None)
         )
 
     def ways(self, request: Request) -> list[Continuation]:

@@ -16,6 +16,7 @@ from thinkwire.reasoning.cap.ask_again import with_notes
 from thinkwire.reasoning.cap.limits import ThinkingLimits
 from thinkwire.reasoning.carry.history import take_thinking, text_of
 from thinkwire.reasoning.model import ModelProfile
+from thinkwire.reasoning.repair.request.apply import repaired
 from thinkwire.reasoning.switch import asking_fields, translate, wants_thinking, will_think
 
 # With a grammar that may bind the thinking too: "try" sends it and sees, and "later" keeps it for the answer.
@@ -69,6 +70,7 @@ def plan(request: Request, model: ModelProfile) -> CallPlan:
     control = replace(request.control, names=dict(request.control.names))
     repair = request.repair and model.options.repair is not False
     request, can = replace(request, control=control, notes=notes, repair=repair), model.abilities
+    request = repaired(request, model)
     capping.check_reserve(request)
     capping.apply_zero_budget(control, model.options, model.dialect)
     if can.needs_opener and control.enabled is None and (control.max_seconds or control.answer_reserve):

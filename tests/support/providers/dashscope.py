@@ -1,5 +1,6 @@
 """Alibaba's DashScope: a flat switch and budget, and models that think only when streamed."""
 
+from tests.support import history_rules
 from tests.support.providers import TOOLS, Mode, Model, Provider, Rule, forces_tool
 
 
@@ -15,6 +16,10 @@ class DashScope(Provider):
         "qwen3-next-80b-a3b-thinking": Model(),
     }
     rules = (
+        history_rules.developer_role(
+            "https://github.com/NeuroAIHub/BrainPilot/issues/549",
+            "developer is not one of ['system', 'assistant', 'user', 'tool', 'function']",
+        ),
         Rule(
             "streamed-only",
             "https://github.com/langchain4j/langchain4j/issues/3974",

@@ -1,5 +1,6 @@
 """DeepSeek: thinking must come back once a conversation has tools."""
 
+from tests.support import history_rules
 from tests.support.providers import (
     TOOLS,
     Mode,
@@ -33,6 +34,20 @@ class DeepSeek(Provider):
     }
     placeholders = (" ",)
     rules = (
+        history_rules.developer_role(
+            "https://github.com/earendil-works/pi/issues/1048",
+            "messages[0].role: unknown variant `developer`",
+        ),
+        history_rules.null_content(
+            "https://github.com/FerroxLabs/wayland-core/issues/123", "content or tool_calls must be set"
+        ),
+        history_rules.unpaired_calls(
+            "https://github.com/FerroxLabs/wayland-core/issues/123",
+            "insufficient tool messages following tool_calls",
+        ),
+        history_rules.json_schema(
+            "Pydantic AI, providers/deepseek.py", "Only text and json_object are available."
+        ),
         Rule(
             "thinking-back",
             "https://github.com/JohnnyZ93/oai-compatible-copilot/issues/215",

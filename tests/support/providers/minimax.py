@@ -6,6 +6,7 @@ https://platform.minimax.io/docs/api-reference/text-openai-api
 import re
 from itertools import accumulate
 
+from tests.support import history_rules
 from tests.support.providers import Mode, Model, Provider, Rule, at, pieces
 
 M3, NEWEST = "MiniMax-M3", "MiniMax-M3.1-Flash"
@@ -23,6 +24,17 @@ class MiniMax(Provider):
         "MiniMax-M2.7": Model(ask={"reasoning_split": True}),
     }
     rules = (
+        history_rules.late_system(
+            "https://github.com/can1357/oh-my-pi/pull/954", "invalid params, invalid chat setting (2013)"
+        ),
+        history_rules.broken_arguments(
+            "https://github.com/can1357/oh-my-pi/issues/181",
+            "invalid params, invalid function arguments json string",
+        ),
+        history_rules.unpaired_calls(
+            "https://github.com/MiniMax-AI/MiniMax-M2/issues/76",
+            "invalid params, tool result's tool id not found (2013)",
+        ),
         Rule(
             "adaptive",
             "https://github.com/HenriGrimm/Minnow/issues/364",

@@ -1,5 +1,8 @@
 """Mistral: thinking is a typed part of `content`, and any unknown field is a 422."""
 
+from itertools import pairwise
+
+from tests.support import history_rules
 from tests.support.providers import TOOLS, Mode, Model, Provider, Rule, assistants, history, pieces
 from tests.support.scripted import chunk
 
@@ -28,6 +31,28 @@ class Mistral(Provider):
         LARGE: Model(counts=False, efforts=("low", "medium", "high")),
     }
     rules = (
+        history_rules.developer_role("https://github.com/openclaw/openclaw/issues/8579", "invalid role"),
+        history_rules.empty_turn(
+            "https://github.com/OpenHands/OpenHands/issues/8685",
+            "Assistant message must have either content or tool_calls, but not none.",
+        ),
+        history_rules.unpaired_calls(
+            "mistral-common 1.13, protocol/instruct/validator.py",
+            "Not the same number of function calls and responses",
+        ),
+        history_rules.call_ids(
+            "[a-zA-Z0-9]{9}",
+            "mistral-common 1.13, protocol/instruct/validator.py",
+            "Tool call id must be a-z, A-Z, 0-9, with a length of 9.",
+        ),
+        Rule(
+            "user-after-tool",
+            "https://github.com/NousResearch/hermes-agent/pull/84944",
+            lambda body: ("tool", "user") in pairwise(history_rules.roles(body)),
+            "Unexpected role 'user' after role 'tool'",
+            {"tools": TOOLS, "messages": [*history(), history_rules.AGAIN]},
+            adapted="alternation",
+        ),
         Rule(
             "unknown-field",
             "https://github.com/editor-code-assistant/eca/issues/231",

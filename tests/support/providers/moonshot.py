@@ -1,5 +1,6 @@
 """Moonshot's Kimi: fixed sampling, thinking required on tool calls, and streamed usage inside the choice."""
 
+from tests.support import history_rules
 from tests.support.providers import TOOLS, Mode, Model, Provider, Rule, at, callers, forces_tool, history
 from tests.support.scripted import chunk
 
@@ -22,6 +23,15 @@ class Moonshot(Provider):
     }
     placeholders = (" ",)
     rules = (
+        history_rules.developer_role("https://github.com/openclaw/openclaw/issues/8579", "invalid role"),
+        history_rules.empty_turn(
+            "https://github.com/lobehub/lobehub/pull/8419",
+            "the message at position 1 with role 'assistant' must not be empty",
+        ),
+        history_rules.unpaired_calls(
+            "https://github.com/charmbracelet/crush/issues/3408",
+            "tool_call_ids did not have response messages",
+        ),
         Rule(
             "thinking-back",
             "https://github.com/n8n-io/n8n/issues/29142",

@@ -1,5 +1,6 @@
 """OpenAI's chat route, which counts thinking and does not show it, and its Responses route beside it."""
 
+from tests.support import history_rules
 from tests.support.protocols.responses import Responses
 from tests.support.providers import TOOLS, Mode, Model, Provider, Rule, thought
 
@@ -91,6 +92,19 @@ class OpenAI(Provider):
         "gpt-5.6": hidden("gpt-5.6"),
     }
     rules = (
+        history_rules.call_ids(
+            ".{1,40}",
+            "https://github.com/vercel/ai/issues/5171",
+            "Invalid 'messages[1].tool_calls[0].id': string too long.",
+        ),
+        history_rules.null_content(
+            "https://github.com/run-llama/llama_index/pull/17921",
+            "Invalid value for 'content': expected a string, got null.",
+        ),
+        history_rules.unpaired_calls(
+            "https://github.com/FoundationAgents/OpenManus/issues/23",
+            "Messages with role 'tool' must be a response to a preceding message with 'tool_calls'",
+        ),
         *rules(SCALES),
         Rule(
             "stop",

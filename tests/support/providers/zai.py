@@ -1,5 +1,6 @@
 """Z.ai's GLM: the newest model cannot be switched off, and each model has its own efforts."""
 
+from tests.support import history_rules
 from tests.support.providers import Mode, Model, Provider, Rule, at
 from tests.support.scripted import chunk
 
@@ -13,6 +14,9 @@ class Zai(Provider):
         "glm-4.7": Model(),
     }
     rules = (
+        history_rules.developer_role(
+            "https://github.com/vastsa/PI-Desktop/issues/30", "Incorrect role information"
+        ),
         Rule(
             "always-thinks",
             "https://github.com/NousResearch/hermes-agent/issues/108311",

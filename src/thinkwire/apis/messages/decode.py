@@ -40,11 +40,13 @@ def decode_request(
     messages = decode_turns(body, signatures, foreign="as_sent" not in dialect.history)
     request = Request(
         model=required(body, "model", str),
-        messages=messages if native else plain_messages(messages),
+        messages=messages,
         stream=bool(optional(body, "stream", bool)),
         control=control,
         fields=_sampling(body, max_tokens) | tool_fields(body, native=native) | _format(body),
     )
+    if not native:
+        request.messages = plain_messages(messages, request.notes.adapted)
     _other_fields(request, body, dialect)
     if not native and messages[-1]["role"] == "assistant":
         _prefill(request, dialect)

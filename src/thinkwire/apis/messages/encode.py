@@ -1,17 +1,20 @@
 """Events as a Messages reply. A stream and a whole body are written from the same blocks."""
 
 import secrets
+from collections import deque
+from functools import cached_property
 from io import StringIO
 
 from msgspec.json import encode
+from msgspec.structs import replace
 
+from thinkwire.apis.messages.calls import Call
 from thinkwire.apis.messages.errors import error_body
 from thinkwire.apis.messages.signatures import Signatures
 from thinkwire.apis.summary import thinkwire_field
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Json, Summary, Usage
-from thinkwire.core.fold import Fold
-from thinkwire.core.jsontext import decode_json, dig
+from thinkwire.core.jsontext import dig
 from thinkwire.core.request import Request
 from thinkwire.reasoning.carry.history import is_sealed
 
@@ -44,8 +47,11 @@ class MessageEncoder:
         self._template: bytes | None = None
         # White space alone is no text block: Anthropic refuses one that comes back.
         self._blank = ""
-        # Calls wait for the end. They may come interleaved, and SDKs raise on arguments that are not JSON.
-        self._calls = Fold()
+        # Blocks come one at a time, and calls may be interleaved. So calls queue, with the first one's
+        # block open, and whatever is said once they have begun follows the last.
+        self._calls: dict[int, Call] = {}
+        self._queue = deque[Call]()
+        self._late: list[Delta] = []
         self._finish: str | None = None
         self._refused = False
         self._matched: str | None = None
@@ -54,21 +60,19 @@ class MessageEncoder:
         if self.id is None:
             self._begin()
         for delta in deltas:
-            if delta.thinking:
-                self._write("thinking", delta.thinking)
-            if delta.details:
-                self._sign(delta.details)
-            if delta.answer:
-                self._answer(delta.answer)
-            if delta.calls:
-                self._calls.add_output([Delta(calls=delta.calls)])
             if (
                 delta.message_fields
                 and type(refusal := delta.message_fields.get("refusal")) is str
                 and refusal
             ):
                 self._refused = True
-                self._answer(refusal)
+                delta = replace(delta, answer=delta.answer + refusal)
+            if not self._calls:
+                self._say(delta)
+            elif delta.thinking or delta.answer or delta.details:
+                self._late.append(Delta(0, delta.thinking, delta.answer, details=delta.details))
+            if delta.calls:
+                self._add_calls(delta.calls)
             if delta.finish:
                 self._finish = delta.finish
                 found = (dig(delta.choice_fields, key) for key in _MATCHED_AT)
@@ -80,13 +84,15 @@ class MessageEncoder:
     def finish(self, summary: Summary) -> bytes:
         if self.id is None:
             self._begin()
-        calls = list(self._calls.choices[0].calls.values()) if self._calls.choices else []
-        if self._blank and not calls:
+        while self._queue:
+            self._write_call()
+            self._close()
+        for delta in self._late:
+            self._say(delta)
+        if self._blank and not self._calls:
             self._write("text", self._blank)
         self._close()
-        for call in calls:
-            self._tool_use(call)
-        usual = "tool_use" if calls else "stop_sequence" if self._matched else "end_turn"
+        usual = "tool_use" if self._calls else "stop_sequence" if self._matched else "end_turn"
         reason = "refusal" if self._refused else _STOP_REASONS.get(self._finish or "", usual)
         stop = {"stop_reason": reason, "stop_sequence": self._matched if reason == "stop_sequence" else None}
         totals = {"usage": _usage(summary.usage or Usage())} | thinkwire_field(summary)
@@ -112,6 +118,14 @@ class MessageEncoder:
     def _message(self) -> Json:
         head = {"id": self.id, "type": "message", "role": "assistant"}
         return head | {"model": self._request.model, "content": self._blocks}
+
+    def _say(self, delta: Delta) -> None:
+        if delta.thinking:
+            self._write("thinking", delta.thinking)
+        if delta.details:
+            self._sign(delta.details)
+        if delta.answer:
+            self._answer(delta.answer)
 
     def _answer(self, text: str) -> None:
         if self._open != "text":
@@ -139,13 +153,35 @@ class MessageEncoder:
             )
             self._close()
 
-    def _tool_use(self, call: Json) -> None:
-        name, arguments = dig(call, "function.name"), _input(dig(call, "function.arguments"))
-        block = {"type": "tool_use", "id": call.get("id") or f"toolu_{secrets.token_hex(12)}"}
-        self._start(block | {"name": name or "", "input": {}})
-        self._blocks[-1]["input"] = arguments
-        self._emit_delta({"type": "input_json_delta", "partial_json": encode(arguments).decode()})
-        self._close()
+    def _add_calls(self, pieces: list[Json]) -> None:
+        for piece in pieces:
+            if (call := self._calls.get(piece["index"])) is None:
+                call = self._calls[piece["index"]] = Call()
+                self._queue.append(call)
+            call.add(piece)
+        while self._queue and self._queue[0].name:
+            self._write_call()
+            if len(self._queue) == 1 or not self._is_over(self._queue[0]):
+                break
+            self._close()
+
+    def _is_over(self, call: Call) -> bool:
+        """A tool that takes no arguments is often called with no text at all."""
+        return call.input.is_whole or (call.input.is_empty and call.name in self._bare_tools)
+
+    @cached_property
+    def _bare_tools(self) -> list[str]:
+        functions = (tool["function"] for tool in self._request.fields.get("tools", ()))
+        return [one["name"] for one in functions if one["parameters"].get("properties") == {}]
+
+    def _write_call(self) -> None:
+        if self._open != "tool_use":
+            self._start(self._queue[0].block())
+        self._emit_input(self._queue[0].take())
+
+    def _emit_input(self, text: str) -> None:
+        if text:
+            self._emit_delta({"type": "input_json_delta", "partial_json": text})
 
     def _start(self, block: Json) -> None:
         self._close()
@@ -163,6 +199,12 @@ class MessageEncoder:
             block["thinking"] = text if self._shows_thinking else ""
             block["signature"] = self._signatures.sign(text, details or [], shown=self._shows_thinking)
             self._emit_delta({"type": "signature_delta", "signature": block["signature"]})
+        elif self._open == "tool_use":
+            call = self._queue.popleft()
+            if self._request.stream:
+                self._emit_input(call.rest(cut=self._finish in _STOP_REASONS))
+            else:
+                block["input"] = call.input.value
         self._emit("content_block_stop", {"index": len(self._blocks) - 1})
         self._open, self._text, self._template = None, StringIO(), None
 
@@ -177,16 +219,6 @@ class MessageEncoder:
         data = b"".join(self._events)
         self._events.clear()
         return data
-
-
-def _input(arguments: object) -> Json:
-    """Arguments that are no object are wrapped, so that the client's check fails and tells the model."""
-    text = arguments if isinstance(arguments, str) else encode(arguments or {}).decode()
-    try:
-        value = decode_json(text.strip().encode() or b"{}")
-    except ValueError:
-        value = None
-    return value if isinstance(value, dict) else {"INVALID_JSON": text}
 
 
 def _usage(usage: Usage) -> Json:

@@ -4,13 +4,14 @@ import re
 
 from thinkwire.apis.messages.parts import text_part
 from thinkwire.core.events import Json
+from thinkwire.reasoning.repair.request.turns import one_system
 
 # Claude Code's first line has a hash that changes, so an engine would never find the prompt in its cache.
 _ATTRIBUTION = re.compile(r"\Ax-anthropic-billing-header:.*\n*")
 _REMINDER = "<system-reminder>"
 
 
-def plain_messages(messages: list[Json]) -> list[Json]:
+def plain_messages(messages: list[Json], adapted: set[str]) -> list[Json]:
     """The messages are used up."""
     plain: list[Json] = []
     # Chat has no images or files in a tool's result, so they follow the results as a user's.
@@ -35,9 +36,12 @@ def plain_messages(messages: list[Json]) -> list[Json]:
             # As a user's turn it would end the tool loop, and templates delete the thinking before one.
             plain[-1]["content"] += parts
         else:
-            _add(plain, "user", parts)
+            _add(plain, role, parts)
     if media:
         _add(plain, "user", media)
+    if any(message["role"] == "system" for message in plain[1:]):
+        plain = one_system(plain)
+        adapted.add("late_system")
     for message in plain:
         parts = message["content"]
         if len(parts) == 1 and "text" in parts[0]:

@@ -15,6 +15,7 @@ from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
 from thinkwire.core.request import Notes
 from thinkwire.reasoning.carry.history import Carried, text_of
+from thinkwire.reasoning.repair.request.turns import one_system
 
 Unseal = Callable[[str], Carried | None]
 
@@ -31,9 +32,12 @@ class Conversation:
         self._tools = tools
         self._unseal = unseal
         self._notes = notes
-        self._system = [_text(instructions)] if instructions else []
         # Until the end, a message's content and reasoning are lists of parts.
-        self._turns: list[Json] = []
+        self._turns: list[Json] = (
+            [{"role": "system", "content": [_text(instructions)]}] if instructions else []
+        )
+        # Where the next result goes, if the assistant's last turn has calls.
+        self._results_at: int | None = None
 
     def add(self, items: list[Json], path: str) -> None:
         for index, item in enumerate(items):
@@ -66,12 +70,17 @@ class Conversation:
                     raise bad_field(f"{at}type", f"is {other[:64]!r}, an item that thinkwire cannot read")
 
     def messages(self) -> list[Json]:
-        system = [{"role": "system", "content": self._system}] if self._system else []
-        return [_finished(turn) for turn in system + self._turns]
+        turns = self._turns
+        if any(turn["role"] == "system" for turn in turns[1:]):
+            turns = one_system(turns)
+            self._notes.adapted.add("input.role=user")
+        return [_finished(turn) for turn in turns]
 
     def _turn(self, role: str) -> Json:
         if not self._turns or self._turns[-1]["role"] != role:
             self._turns.append({"role": role, "content": []})
+            if role == "assistant":
+                self._results_at = None
         return self._turns[-1]
 
     def _message(self, item: Json, at: str) -> None:
@@ -80,12 +89,12 @@ class Conversation:
         parts = _parts(item, "content", at)
         if role in ("user", "assistant"):
             self._turn(role)["content"] += parts
-        elif not self._turns and _only_text(parts):
-            self._system += parts
-        else:
-            # Moving it to the top would lose its place, and the engine's cache of the prompt.
+        elif not _only_text(parts):
+            # A system message holds only text.
             self._turn("user")["content"] += parts
             self._notes.adapted.add("input.role=user")
+        elif parts:
+            self._turn("system")["content"] += parts
 
     def _reasoning(self, item: Json, at: str) -> None:
         content, summary = (_parts(item, key, at) if item.get(key) else [] for key in ("content", "summary"))
@@ -103,12 +112,14 @@ class Conversation:
         function = {"name": name, "arguments": arguments}
         call = {"id": required(item, "call_id", str, at), "type": "function", "function": function}
         self._turn("assistant").setdefault("tool_calls", []).append(call)
+        self._results_at = len(self._turns)
 
     def _result(self, item: Json, at: str, parts: list[Json]) -> None:
         turns, texts = self._turns, [part for part in parts if part["type"] == "text"]
         result = {"role": "tool", "tool_call_id": required(item, "call_id", str, at), "content": texts}
-        after_call = len(turns) > 1 and (turns[-2]["role"] == "tool" or "tool_calls" in turns[-2])
-        turns.insert(-1 if after_call and turns[-1]["role"] == "user" else len(turns), result)
+        place = len(turns) if self._results_at is None else self._results_at
+        turns.insert(place, result)
+        self._results_at = place + 1
         # A chat tool message holds only text.
         if attached := [part for part in parts if part["type"] != "text"]:
             texts.append(_text("The tool's attachments are in the next user message."))

@@ -89,7 +89,8 @@ class ResponseEncoder:
         status = "incomplete" if reason else "completed"
         last = self._output.items[-1] if self._output.items else None
         for call in self._calls.values():
-            call.end(status if call.fields is last else "completed")
+            # Calls may be interleaved, so the cut need not be in the last.
+            call.end(status if reason and (call.fields is last or call.is_unfinished) else "completed")
         self._end_text(status)
         self.response |= {
             "status": status,

@@ -73,6 +73,11 @@ class Item:
     def text(self) -> str:
         return self._text.getvalue()
 
+    @property
+    def is_unfinished(self) -> bool:
+        """For a call: whether its arguments have begun, and are no object."""
+        return bool(self.text) and not isinstance(_parsed(self.text), dict)
+
     def add(self, piece: str) -> None:
         self._text.write(piece)
         if self._template:

@@ -19,7 +19,7 @@ def encode_request(plan: CallPlan) -> Outgoing:
     request, model, stream = plan.request, plan.model, plan.stream
     if request.max_tokens is None:
         raise bad_field("max_tokens", "must be a whole number above 0 for this model")
-    system, turns = conversation(request.messages, model.dialect)
+    system, turns = conversation(request.messages, model.dialect, request.notes.adapted)
     body = placeable(request, _UNPLACED) | {"model": model.name, "messages": turns}
     body["max_tokens"] = request.max_tokens
     if system:

@@ -1,17 +1,13 @@
 """Chat messages as input items."""
 
-import hashlib
-
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.reasoning.carry.history import text_of, verifiable
 from thinkwire.upstreams.reshape import parts_of, picked, reading
 
-_MAX_ID = 64
 
-
-def input_items(messages: list[Json], dialect: Dialect) -> list[Json]:
+def input_items(messages: list[Json], dialect: Dialect, adapted: set[str]) -> list[Json]:
     items: list[Json] = []
     # The type of each call's item, which that of its output has to match.
     kinds: dict[str, str] = {}
@@ -21,10 +17,12 @@ def input_items(messages: list[Json], dialect: Dialect) -> list[Json]:
             if role == "assistant":
                 said = _said(message)
                 kinds |= {item["call_id"]: item["type"] for item in said if "call_id" in item}
-                # Reasoning is refused without the item that followed it.
-                items += _reasoning(message, dialect) + said if said else []
+                if said:
+                    items += _reasoning(message, dialect) + said
+                else:
+                    adapted.add("empty_turn")  # Reasoning is refused without the item that followed it.
             elif role == "tool":
-                call_id, parts = _call_id(message["tool_call_id"]), _parts(content, name)
+                call_id, parts = message["tool_call_id"], _parts(content, name)
                 only_text = all(part["type"] == "input_text" for part in parts)
                 kind = kinds.get(call_id, "function_call")
                 output = text_of(parts) if only_text else parts
@@ -46,7 +44,7 @@ def _said(message: Json) -> list[Json]:
             function = call["function"]
             item = {"type": "function_call", "name": function["name"]}
             item["arguments"] = function.get("arguments") or "{}"
-        items.append(item | {"call_id": _call_id(call["id"])})
+        items.append(item | {"call_id": call["id"]})
     return items
 
 
@@ -61,10 +59,6 @@ def _reasoning(message: Json, dialect: Dialect) -> list[Json]:
             items.append(item | picked(detail, "id"))
             summary = []
     return items
-
-
-def _call_id(theirs: str) -> str:
-    return theirs if 0 < len(theirs) <= _MAX_ID else hashlib.sha256(theirs.encode()).hexdigest()
 
 
 def _parts(content: object, name: str) -> list[Json]:

@@ -15,7 +15,8 @@ _ENCRYPTED = "reasoning.encrypted_content"
 def encode_request(plan: CallPlan) -> Outgoing:
     request, model, stream = plan.request, plan.model, plan.stream
     body = placeable(request, ("stop", "cache_control"))
-    body |= {"model": model.name, "input": input_items(request.messages, model.dialect), "store": False}
+    items = input_items(request.messages, model.dialect, request.notes.adapted)
+    body |= {"model": model.name, "input": items, "store": False}
     if stream:
         body["stream"] = True
     if most := request.max_tokens:

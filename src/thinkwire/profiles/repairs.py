@@ -1,0 +1,35 @@
+"""The repairs that a model's own template calls for, by the model's name."""
+
+import re
+from typing import Literal, NamedTuple
+
+from thinkwire.core.request import Repair
+
+CallIds = Literal["mistral", "kimi", "anthropic", "up_to_40", "up_to_64"]
+
+
+class Family(NamedTuple):
+    """What holds for a model on whichever server runs its template."""
+
+    repairs: tuple[Repair, ...] = ()
+    call_ids: CallIds | None = None
+
+
+# From the published templates, which refuse or drop these. The first match of a name wins.
+_FAMILIES = (
+    (
+        r"qwen-?3[.p_][5-9]|gpt-oss|minimax|smollm3|nemotron-nano.*v2|apertus|r1-distill",
+        Family(("late_system",)),
+    ),
+    (
+        r"(?:mis|mix|minis|magis|devs|codes|pix|vox)tral",
+        Family(("developer_role", "late_system", "empty_turn", "call_ids"), "mistral"),
+    ),
+    # Its ids are part of its prompt. With any others it stops calling, or writes calls that cannot be parsed.
+    (r"kimi-?k2", Family(("call_ids",), "kimi")),
+)
+
+
+def family_of(model: str) -> Family:
+    name = model.lower().rpartition("/")[2]
+    return next((family for pattern, family in _FAMILIES if re.search(pattern, name)), Family())

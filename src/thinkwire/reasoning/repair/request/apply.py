@@ -1,0 +1,66 @@
+"""Make the repairs that a request needs on one model, and name them."""
+
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from thinkwire.core.events import Json
+from thinkwire.core.request import Repair, Request
+from thinkwire.profiles.repairs import CallIds
+from thinkwire.reasoning.model import ModelProfile
+from thinkwire.reasoning.repair.request import calls, turns
+from thinkwire.reasoning.repair.request.call_ids import ID_RULES, IdRule, with_ids
+from thinkwire.reasoning.repair.request.faults import find_faults
+from thinkwire.reasoning.repair.request.json_output import with_format_in_prompt
+
+# What a protocol has no way to say, so that translating into it needs the repair.
+_WIRE_IDS: dict[str, CallIds] = {"messages": "anthropic", "responses": "up_to_64"}
+_WIRE_REPAIRS: dict[str, tuple[Repair, ...]] = {
+    "chat": (),
+    "messages": ("call_ids", "broken_arguments"),
+    "responses": ("call_ids",),
+}
+
+
+def repaired(request: Request, model: ModelProfile) -> Request:
+    """A request that needs nothing comes back as the same object. Its notes are added to in place."""
+    repairs = model.repairs | request.refused if request.repair else frozenset[Repair]()
+    repairs = repairs.union(_WIRE_REPAIRS[model.dialect.wire])
+    if not repairs:
+        return request
+    messages, ids = request.messages, _id_rule(request, model)
+    if faults := find_faults(messages, repairs, ids):
+        left = set(repairs)
+        for name, fix in _fixes(model, ids).items():
+            left.discard(name)
+            if name in faults:
+                messages = fix(messages)
+                request.notes.adapted.add(name)
+                # One repair can leave work for a later one.
+                faults = find_faults(messages, left, ids)
+        request = replace(request, messages=messages)
+    return with_format_in_prompt(request, repairs)
+
+
+def _fixes(model: ModelProfile, ids: IdRule) -> dict[Repair, Callable[[list[Json]], list[Json]]]:
+    """In the order in which they are made."""
+    return {
+        "developer_role": turns.developer_as_system,
+        "broken_arguments": calls.with_whole_arguments,
+        "empty_turn": turns.without_empty_turns,
+        "empty_fields": turns.without_empty_fields,
+        "unpaired_calls": calls.paired,
+        "late_system": turns.one_system,
+        "call_ids": partial(with_ids, rule=ids),
+        "alternation": turns.alternating,
+    }
+
+
+def _id_rule(request: Request, model: ModelProfile) -> IdRule:
+    family = model.family.call_ids
+    if "call_ids" in request.refused:
+        # Mistral's ids are within every other provider's rule.
+        return ID_RULES[family or "mistral"]
+    dialect = model.dialect
+    return ID_RULES[_WIRE_IDS.get(dialect.wire) or dialect.call_ids or family or "mistral"]

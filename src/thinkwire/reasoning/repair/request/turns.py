@@ -1,0 +1,110 @@
+"""Put a history's roles in an order that strict templates and providers take."""
+
+from collections.abc import Iterable
+from itertools import groupby
+from typing import Any
+
+from thinkwire.core.events import Json
+from thinkwire.core.jsontext import dig
+
+INSTRUCTING = ("system", "developer")
+# A turn with one of these says something, even with no content.
+_BESIDE_CONTENT = ("tool_calls", "function_call", "refusal", "audio")
+_BRIDGE = {"role": "assistant", "content": "Understood."}
+
+
+def developer_as_system(messages: list[Json]) -> list[Json]:
+    return [one | {"role": "system"} if one.get("role") == "developer" else one for one in messages]
+
+
+def one_system(messages: list[Json]) -> list[Json]:
+    """Leading instructions become one message, and later ones the user's words.
+
+    Moved to the top, these would lose their place in the conversation, and the engine its cache.
+    """
+    lead = next((at for at, one in enumerate(messages) if one.get("role") not in INSTRUCTING), len(messages))
+    out = [joined(messages[:lead])] if lead else []
+    for said, group in groupby(messages[lead:], lambda one: one.get("role") in ("user", *INSTRUCTING)):
+        run = list(group)
+        instructs = said and any(one["role"] != "user" for one in run)
+        out += [joined(run) | {"role": "user"}] if instructs else run
+    return out
+
+
+def is_empty(turn: Json) -> bool:
+    """Whether an assistant's turn has nothing but thinking, if that."""
+    content = turn.get("content")
+    if isinstance(content, list):
+        blank = all(dig(part, "type") == "thinking" or _is_blank(dig(part, "text")) for part in content)
+    else:
+        blank = content is None or _is_blank(content)
+    return blank and not any(map(turn.get, _BESIDE_CONTENT))
+
+
+def has_empty_fields(turn: Json) -> bool:
+    return turn.get("tool_calls") == [] or (turn.get("content") in (None, []) and is_empty(turn))
+
+
+def without_empty_fields(messages: list[Json]) -> list[Json]:
+    """No list of no calls, and a text in a turn that has nothing else."""
+    return [
+        {key: value for key, value in one.items() if key != "tool_calls"}
+        | {"content": one.get("content") or ""}
+        if one.get("role") == "assistant" and has_empty_fields(one)
+        else one
+        for one in messages[:-1]
+    ] + messages[-1:]
+
+
+def without_empty_turns(messages: list[Json]) -> list[Json]:
+    """The user's messages on both sides of one are joined, as many templates refuse two in a row."""
+    runs: list[list[Json]] = []
+    dropped = False
+    for at, message in enumerate(messages):
+        if message.get("role") == "assistant" and is_empty(message) and at < len(messages) - 1:
+            dropped = True
+            continue
+        if dropped and runs and runs[-1][0].get("role") == message.get("role") == "user":
+            runs[-1].append(message)
+        else:
+            runs.append([message])
+        dropped = False
+    return list(map(joined, runs))
+
+
+def alternating(messages: list[Json]) -> list[Json]:
+    """No side speaks twice in a row, and the assistant answers a tool's result before the user speaks."""
+    out: list[Json] = []
+    for role, group in groupby(messages, lambda one: one.get("role")):
+        run = list(group)
+        if role == "user" and out and out[-1].get("role") == "tool":
+            out.append(_BRIDGE)
+        out += [joined(run)] if role in ("user", "assistant") else run
+    return out
+
+
+def joined(messages: list[Json]) -> Json:
+    """One message that says all of these. Of any other field, the first one's stands."""
+    if len(messages) == 1:
+        return messages[0]
+    whole = {key: value for one in reversed(messages) for key, value in one.items() if value is not None}
+    for key in ("tool_calls", "reasoning_details"):
+        if items := [item for one in messages if isinstance(one.get(key), list) for item in one[key]]:
+            whole[key] = items
+    return whole | {"content": joined_content(one.get("content") for one in messages)}
+
+
+def joined_content(contents: Iterable[Any]) -> str | list[Any]:
+    """Text stays text, unless some of it is in parts."""
+    given = [content for content in contents if content]
+    if all(isinstance(content, str) for content in given):
+        return "\n\n".join(given)
+    return [
+        part
+        for content in given
+        for part in (content if isinstance(content, list) else [{"type": "text", "text": content}])
+    ]
+
+
+def _is_blank(text: Any) -> bool:
+    return isinstance(text, str) and (not text or text.isspace())

@@ -1,0 +1,88 @@
+"""See what a model's template drops or refuses, in the engine's render of a sample history."""
+
+import asyncio
+import dataclasses
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from thinkwire.core.events import Json
+from thinkwire.core.request import Repair
+from thinkwire.reasoning.repair.request.turns import INSTRUCTING
+from thinkwire.upstreams.model import Model
+
+_ONE, _TWO, _ID = "Zebra", "Quokka", "a1b2c3d4e"
+_ASKED = {"role": "user", "content": "Okapi?"}
+_PARAMETERS = {"type": "object", "properties": {"q": {"type": "string", "description": "A word."}}}
+_TOOLS = [
+    {"type": "function", "function": {"name": "find", "description": "Find.", "parameters": _PARAMETERS}}
+]
+_CALL = {"id": _ID, "type": "function", "function": {"name": "find", "arguments": f'{{"q": "{_ONE}"}}'}}
+_LOOP = {
+    "tools": _TOOLS,
+    "messages": [
+        _ASKED,
+        {"role": "assistant", "content": "", "tool_calls": [_CALL]},
+        {"role": "tool", "tool_call_id": _ID, "content": _TWO},
+    ],
+}
+_LATE = [
+    {"role": "system", "content": _ONE},
+    _ASKED,
+    {"role": "assistant", "content": "Yes."},
+    {"role": "system", "content": _TWO},
+    _ASKED,
+]
+
+
+class _Sample(NamedTuple):
+    query: Json
+    # The repair is needed if the prompt lacks one of these.
+    words: tuple[str, ...]
+    # False where an engine may refuse the sample for another reason, such as its flags.
+    refusal_counts: bool = True
+
+
+_SAMPLES: dict[Repair, _Sample] = {
+    "developer_role": _Sample({"messages": [{"role": "developer", "content": _ONE}, _ASKED]}, (_ONE,)),
+    "late_system": _Sample({"messages": _LATE}, (_ONE, _TWO)),
+    "calls_as_text": _Sample(_LOOP, (_ONE,), refusal_counts=False),
+    "results_as_text": _Sample(_LOOP, (_TWO,), refusal_counts=False),
+}
+
+
+async def learn_template(model: Model, messages: list[Json]) -> None:
+    """Add to the model's facts what a history with these roles depends on.
+
+    A sample waits until it matters, since engines log a refusal, and Ollama loads the model to render.
+    """
+    facts = model.profile.facts
+    if not facts.renders:
+        return
+    roles = [message.get("role") for message in messages]
+    has_calls = "tool" in roles or any(message.get("tool_calls") for message in messages)
+    matters: dict[Repair, bool] = {
+        "developer_role": "developer" in roles,
+        "late_system": any(role in roles[1:] for role in INSTRUCTING),
+        "calls_as_text": has_calls,
+        "results_as_text": has_calls,
+    }
+    if not (new := [name for name, does in matters.items() if does and name not in facts.template_needs]):
+        return
+    queries = [{"messages": [_ASKED]}, *(_SAMPLES[name].query for name in new)]
+    plain, *prompts = await asyncio.gather(*map(model.sample, queries))
+    renders = plain is not None and _ASKED["content"] in plain
+    seen = {
+        name: _is_needed(_SAMPLES[name], prompt) if renders else None
+        for name, prompt in zip(new, prompts, strict=True)
+    }
+    facts = model.profile.facts
+    evidence = facts.evidence | {name: "a sample's prompt" for name in seen if seen[name] is not None}
+    facts = replace(facts, template_needs=facts.template_needs | seen, evidence=evidence)
+    model.profile = dataclasses.replace(model.profile, facts=facts)
+
+
+def _is_needed(sample: _Sample, prompt: str | None) -> bool | None:
+    if prompt is None:
+        return sample.refusal_counts or None
+    return not all(word in prompt for word in sample.words)

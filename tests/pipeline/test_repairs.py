@@ -1,0 +1,179 @@
+"""Repairs of a request through the gateway: on each API, after a refusal, and from a render."""
+
+import json
+
+import pytest
+
+from tests.support import history_rules as rules
+from tests.support.history_rules import FORMAT
+from tests.support.scripted import error, says
+
+OK = says([{"content": "Fine."}])
+ASK = {"role": "user", "content": "Hi"}
+LATE = [{"role": "system", "content": "A"}, ASK, {"role": "system", "content": "B"}]
+
+
+def refusing(rule, status=400):
+    return lambda body: error(status, rule.error) if rule.broken(body) else OK(body)
+
+
+def adapted(reply):
+    return reply.headers["thinkwire-adapted"]
+
+
+def bodies(call_id, arguments):
+    """One conversation, with a late system message, an interrupted turn and a call, in each API."""
+    use = {"type": "tool_use", "id": call_id, "name": "stock", "input": json.loads(arguments)}
+    function = {"name": "stock", "arguments": arguments}
+    start = [*LATE, {"role": "assistant", "content": ""}, ASK]
+    return {
+        "chat/completions": {
+            "messages": [
+                *start,
+                {
+                    "role": "assistant",
+                    "tool_calls": [{"id": call_id, "type": "function", "function": function}],
+                },
+                {"role": "tool", "tool_call_id": call_id, "content": "14"},
+            ]
+        },
+        "messages": {
+            "max_tokens": 4000,
+            "messages": [
+                *start,
+                {"role": "assistant", "content": [use]},
+                {
+                    "role": "user",
+                    "content": [{"type": "tool_result", "tool_use_id": call_id, "content": "14"}],
+                },
+            ],
+        },
+        "responses": {
+            "input": [
+                *start,
+                {"type": "function_call", "call_id": call_id} | function,
+                {"type": "function_call_output", "call_id": call_id, "output": "14"},
+            ]
+        },
+    }
+
+
+def test_a_history_is_repaired_the_same_way_on_each_api(through, upstream, stream):
+    upstream.chat(OK)
+    client = through("vllm")
+    for route, body in bodies("call_k3", '{"a":1}').items():
+        reply = client.send(f"/v1/{route}", body | {"model": "vllm/Magistral-Small", "stream": stream})
+        assert {"call_ids", "empty_turn"} < {*adapted(reply).split(", ")}
+
+    got = [
+        [one | {"content": one.get("content") or ""} for one in body["messages"]] for body in upstream.sent
+    ]
+    assert got[0] == got[1] == got[2]
+    assert [one["content"] for one in got[0]] == ["A", "Hi\n\nB\n\nHi", "", "14"]
+    assert len(got[0][3]["tool_call_id"]) == 9
+
+
+REFUSALS = [
+    rules.developer_role("", "Unexpected message role."),
+    rules.late_system("", "System message must be at the beginning."),
+    rules.broken_arguments("", "Expecting value: line 1 column 11 (char 10)"),
+    rules.empty_turn("", "An assistant message needs content or tool calls."),
+    rules.unpaired_calls("", "No tool output found for function call call00000."),
+    rules.call_ids(".{9}", "", "Tool call IDs should be alphanumeric strings with length 9!"),
+    rules.json_schema("", "This response_format type is unavailable now"),
+]
+
+
+@pytest.mark.parametrize("status", [400, 500])
+@pytest.mark.parametrize("rule", REFUSALS, ids=lambda rule: rule.name)
+def test_an_unknown_server_gets_the_repair_after_it_refuses(through, upstream, rule, status, stream):
+    upstream.chat(refusing(rule, status))
+    body = {"messages": [ASK]} | rule.example
+    reply = through("local").chat("local/m", stream=stream, **body)
+
+    assert (reply.answer, adapted(reply).partition("=")[0]) == ("Fine.", rule.adapted)
+    assert [one["messages"] == body["messages"] for one in upstream.sent] == [True, False]
+
+
+def test_a_server_with_no_json_mode_is_asked_in_words(through, upstream):
+    upstream.chat(
+        lambda body: error(400, "response_format is not supported") if "response_format" in body else OK(body)
+    )
+    reply = through("local").chat("local/m", response_format=FORMAT)
+
+    assert (reply.status, adapted(reply), len(upstream.sent)) == (200, "response_format=prompt", 3)
+    assert "hinges" in upstream.sent[-1]["messages"][0]["content"]
+
+
+def test_a_refusal_that_stays_reaches_the_caller_and_teaches_nothing(through, upstream):
+    upstream.chat(lambda body: error(400, "The system is not for you."))
+    client = through("local")
+    assert client.chat("local/m", LATE).error["message"] == "The system is not for you."
+    upstream.chat(OK)
+    client.chat("local/m", LATE)
+    assert [body["messages"] == LATE for body in upstream.sent] == [True, False, True]
+
+
+def test_with_repair_off_the_caller_gets_the_refusal(through, upstream):
+    upstream.chat(refusing(REFUSALS[1]))
+    reply = through("vllm", {"repair": False}).chat("vllm/Qwen3.6", LATE)
+    assert (reply.status, len(upstream.sent)) == (400, 1)
+
+
+def test_thinking_is_restored_by_the_id_that_the_client_knows(through, upstream):
+    body = rules.loop("call_0123456789abcdef")
+    question, turn, _ = body["messages"]
+    upstream.chat(says([{"reasoning": "Look."}, {"tool_calls": turn["tool_calls"]}], "tool_calls"))
+    client = through("vllm")
+    client.chat("vllm/Kimi-K2-Thinking", [question], tools=body["tools"])
+    client.chat("vllm/Kimi-K2-Thinking", **body)
+
+    sent = upstream.sent[-1]["messages"][1]
+    assert (sent["reasoning"], sent["tool_calls"][0]["id"]) == ("Look.", "functions.stock:0")
+
+
+def llama_server(upstream, shows):
+    """Its template prints the content of the messages for which `shows` is true, and their calls."""
+    rendered = []
+
+    def render(body):
+        rendered.append(body["messages"])
+        return {
+            "prompt": json.dumps(
+                [shown for at, one in enumerate(body["messages"]) if (shown := shows(at, one))]
+            )
+        }
+
+    upstream.routes |= {"/props": {"default_generation_settings": {}}, "/apply-template": render}
+    upstream.chat(OK)
+    return rendered
+
+
+@pytest.mark.parametrize("drops", [False, True])
+def test_a_render_shows_what_a_template_drops_and_is_asked_for_once(through, upstream, drops):
+    rendered = llama_server(
+        upstream, lambda at, one: None if drops and at and one["role"] == "system" else one
+    )
+    client = through("llamacpp")
+    client.chat("llamacpp/m", LATE[:2])
+    assert all(len(messages) < 3 for messages in rendered)
+
+    for _ in range(2):
+        assert adapted(client.chat("llamacpp/m", LATE)) == ("late_system" if drops else None)
+    assert (upstream.sent[-1]["messages"] != LATE) == drops
+    assert sum(len(messages) == 5 for messages in rendered) == 1
+
+
+@pytest.mark.parametrize("field", ["think", "thinking"])
+@pytest.mark.parametrize(("value", "effort"), [(False, "none"), (True, "medium")])
+def test_a_bare_flag_is_a_switch_on_each_api(through, upstream, field, value, effort):
+    upstream.chat(OK)
+    client = through("ollama")
+    for route, body in bodies("a", "{}").items():
+        client.send(f"/v1/{route}", body | {"model": "ollama/qwen3", field: value})
+    assert [(body["reasoning_effort"], field in body) for body in upstream.sent] == [(effort, False)] * 3
+
+
+@pytest.mark.parametrize("fields", [{"think": 1}, {"thinking": "high"}, {"think": False, "thinking": True}])
+def test_a_switch_that_cannot_be_read_is_refused_by_name(through, fields):
+    assert through("ollama").chat("ollama/qwen3", **fields).error["param"] == next(iter(fields))
