@@ -4,8 +4,6 @@ import ast
 from pathlib import Path
 
 SOURCE = Path(__file__).parents[1] / "src"
-# Packages that do not keep the rule yet.
-PENDING = ("server", "telemetry")
 
 
 def name_of(path):
@@ -35,5 +33,4 @@ def test_each_class_that_another_module_uses_has_a_docstring():
         for node in tree.body
         if isinstance(node, ast.ClassDef) and not ast.get_docstring(node)
     }
-    pending = tuple(f"thinkwire.{package}." for package in PENDING)
-    assert sorted(name for name in bare & used if not name.startswith(pending)) == []
+    assert sorted(bare & used) == []

@@ -1,6 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from itertools import permutations
 
 import pytest
 
@@ -8,6 +8,7 @@ from tests.support.gateway import HELLO, Reply, serving
 from tests.support.scripted import DONE, chunk
 from tests.support.thinker import thinker
 from tests.support.waiting import eventually
+from tests.support.workers import each_worker
 
 R1 = "vllm/DeepSeek-R1"
 MINE = {"Authorization": "Bearer mine"}
@@ -19,7 +20,7 @@ def stop(client, reply_id, headers=MINE):
 
 def stream_and(client, act, **fields):
     """Calls `act` with the reply's id once the stream has given some text."""
-    with closing(client.connect()) as connection:
+    with client.connected() as connection:
         body = {
             "model": R1,
             "messages": HELLO,
@@ -68,9 +69,14 @@ def test_an_unstreamed_reply_is_named_by_its_request_id(upstream, through):
 
 def test_any_worker_can_take_the_request(upstream):
     upstream.chat(thinker())
-    with serving("--workers=3", f"--upstream=vllm={upstream.url}") as (_, client):
+    with (
+        serving("--workers=3", f"--upstream=vllm={upstream.url}") as (process, client),
+        each_worker(process, client, 3) as workers,
+    ):
+        for serves, asked in permutations(workers, 2):
 
-        def act(reply_id):
-            assert stop(client, reply_id).status == 200
+            def act(reply_id, asked=asked):
+                assert stop(asked, reply_id, {"Authorization": "Bearer other"}).status == 404
+                assert stop(asked, reply_id).status == 200
 
-        assert [stream_and(client, act).ended for _ in range(20)] == ["request"] * 20
+            assert stream_and(serves, act).ended == "request"

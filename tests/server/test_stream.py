@@ -1,11 +1,10 @@
 import gc
-import socket
-from collections import Counter
+import time
 
 import pytest
 from msgspec.json import encode
 
-from tests.support.gateway import HELLO
+from tests.support.gateway import HELLO, Reply
 from tests.support.scripted import DONE, HANG, RESET, chunk, error, says
 from tests.support.waiting import eventually
 from thinkwire.core.request import Request
@@ -18,16 +17,26 @@ BODIES = {
 }
 
 
-def test_a_client_of_http_1_0_gets_its_events_without_framing(upstream, through):
-    upstream.chat([chunk({"content": "a"}), 0.05, chunk({"content": "b"}), 0.05, chunk(finish="stop"), DONE])
-    body = encode({"model": "vllm/m", "messages": HELLO, "stream": True})
-    head = b"POST /v1/chat/completions HTTP/1.0\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-    with socket.create_connection(("127.0.0.1", through().connect().port)) as client:
-        client.sendall(head + b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
-        reply = b"".join(iter(lambda: client.recv(2**16), b""))
+def test_a_client_that_falls_behind_holds_the_upstream_back_and_loses_nothing(upstream, through):
+    pieces, written = [f"{n:04}" * 4000 for n in range(3000)], []
 
-    lines = reply.partition(b"\r\n\r\n")[2].split(b"\n")
-    assert Counter(line[:6] for line in lines) == {b"data: ": 4, b"": 5}
+    class Counted(list):
+        def __iter__(self):
+            for piece in pieces:
+                written.append(piece)
+                yield chunk({"content": piece})
+            yield from (chunk(finish="stop"), DONE)
+
+    def is_held():
+        before = len(written)
+        time.sleep(0.2)
+        return before == len(written)
+
+    upstream.chat(Counted())
+    with through().streaming() as response:
+        eventually(is_held)
+        assert len(written) < len(pieces)
+        assert Reply(200, response.headers, response.read()).answer == "".join(pieces)
 
 
 @pytest.fixture

@@ -1,21 +1,16 @@
 import json
-import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
 
 from tests.support.gateway import HELLO, gateway
+from tests.support.records import ledger
 from tests.support.scripted import HANG, chunk, error, says, usage
 from thinkwire.cli.main import main
 from thinkwire.core.home import home
 
 THINKS = says([{"reasoning": "Hm."}, {"content": "Yes"}], counts=usage(10, 700, 400))
-
-
-def ledger(columns):
-    with closing(sqlite3.connect(home() / "thinkwire.sqlite3")) as db:
-        return db.execute(f"SELECT {columns} FROM ledger ORDER BY time").fetchall()
 
 
 def test_the_route_sums_what_clients_were_told(upstream, through, stream):

@@ -1,5 +1,6 @@
 """A real gateway on a free loopback port, and a client that keeps the raw reply."""
 
+import asyncio
 import http.client
 import json
 import os
@@ -7,10 +8,12 @@ import subprocess
 import sys
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 
 import msgspec
 import openai
 import pytest
+import uvicorn.server
 
 from tests.support import schemas
 from tests.support.scripted import scripted
@@ -18,6 +21,11 @@ from thinkwire.config.settings import Settings
 from thinkwire.server.run import background
 
 HELLO = [{"role": "user", "content": "Hello"}]
+
+# uvicorn stops in two sleeps of 0.1 s, which would add minutes to a run of these tests.
+uvicorn.server.asyncio = SimpleNamespace(
+    **vars(asyncio) | {"sleep": lambda seconds: asyncio.sleep(seconds / 25)}
+)
 
 
 @dataclass
@@ -84,9 +92,12 @@ class Client:
     def connect(self):
         return http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=300)
 
+    def connected(self):
+        return closing(self.connect())
+
     def send(self, path, body=None, headers=None, method=None):
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        with closing(self.connect()) as connection:
+        with self.connected() as connection:
             headers = {"Content-Type": "application/json"} | (headers or {})
             connection.request(method or ("GET" if body is None else "POST"), path, data, headers)
             response = connection.getresponse()
@@ -101,6 +112,15 @@ class Client:
         reply = self.send("/v1/chat/completions", {"model": model, "messages": messages} | fields, headers)
         _check(reply, model)
         return reply
+
+    @contextmanager
+    def streaming(self, path="/v1/chat/completions", headers=None, **fields):
+        """The response to a request for a stream, as soon as its head has come."""
+        body = {"model": "vllm/m", "stream": True} | (fields or {"messages": HELLO})
+        with self.connected() as connection:
+            connection.request("POST", path, json.dumps(body), headers or {})
+            with connection.getresponse() as response:
+                yield response
 
     def sdk(self, kind=openai.OpenAI, key="unused"):
         return kind(base_url=f"{self.url}/v1", api_key=key, max_retries=0, _strict_response_validation=True)
@@ -156,10 +176,10 @@ def scripted_providers(home, names):
 
 @contextmanager
 def serving(*flags, **environment):
-    """The process of `thinkwire serve`, and a client. Its stderr is a pipe, read as far as the address."""
+    """The process of `thinkwire serve`, a group's leader, and a client. Its stderr is read to the address."""
     command = [sys.executable, "-m", "thinkwire", "serve", "--port=0", *flags]
     with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, env=os.environ | environment
+        command, stderr=subprocess.PIPE, text=True, env=os.environ | environment, process_group=0
     ) as process:
         try:
             yield process, Client(process.stderr.readline().split()[-1])

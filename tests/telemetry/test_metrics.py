@@ -1,20 +1,18 @@
 import signal
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
-import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.gateway import HELLO, Client
+from tests.support.gateway import HELLO
 from tests.support.scripted import HANG, chunk, error
 from tests.support.waiting import eventually
+from tests.support.workers import each_worker
 from thinkwire.core.record import Record
 from thinkwire.telemetry.labels import ModelLabels
 
 
 def samples(client):
-    with closing(client.connect()) as connection:
+    with client.connected() as connection:
         connection.request("GET", "/metrics")
         response = connection.getresponse()
         assert response.status == 200
@@ -86,22 +84,14 @@ def test_every_worker_tells_the_sum_and_a_restart_begins_at_nothing(served, tmp_
     for ending in (signal.SIGKILL, signal.SIGTERM):
         process, client = served("workers = 2", **environment)
         assert total(client, "requests_total") == 0
-        children = psutil.Process(process.pid).children()
-        own = {
-            f"http://127.0.0.1:{socket.laddr.port}"
-            for child in children
-            for socket in child.net_connections()
-            if socket.status == psutil.CONN_LISTEN
-        } - {client.url}
-        workers = [Client(url) for url in own]
-        assert len(workers) == 2
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda worker: worker.chat("vllm/m"), workers * 5))
-        for worker in workers:
-            eventually(lambda worker=worker: total(worker, "duration_seconds_count") == 10)
-        for worker in workers:
-            assert total(worker, "tokens_total", kind="reasoning") == 400
-            assert (total(worker, "requests_total"), total(worker, "requests_in_flight")) == (10, 0)
+        with each_worker(process, client, 2) as workers:
+            for worker in workers * 5:
+                worker.chat("vllm/m")
+            for worker in workers:
+                eventually(lambda worker=worker: total(worker, "duration_seconds_count") == 10)
+            for worker in workers:
+                assert total(worker, "tokens_total", kind="reasoning") == 400
+                assert (total(worker, "requests_total"), total(worker, "requests_in_flight")) == (10, 0)
         process.send_signal(ending)
         process.communicate(timeout=30)
         assert list(folder.iterdir()) == []

@@ -1,68 +1,51 @@
 """End a running reply's thinking at its owner's request, whichever worker or gateway has it."""
 
-import asyncio
-from collections.abc import Sequence
-
-import aiohttp
-from aiohttp import web
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from thinkwire.core.errors import ApiError
 from thinkwire.pipeline.loop import CallLoop
-from thinkwire.server.context import CONTEXT
-from thinkwire.server.http import json_response
-from thinkwire.store.valkey import ValkeyLink
+from thinkwire.server.http import Http, Response, json_response
 
-# Marks a request from another worker, which is not passed on again.
-_RELAYED = "thinkwire-relayed"
-_KEY_HEADERS = ("Authorization", "x-api-key")
+
+class Peers(Protocol):
+    """Other workers: those of this gateway, or all on a Valkey."""
+
+    async def start(self, answer: Callable[..., Any]) -> None: ...
+
+    async def ask(self, *question: str) -> Any: ...
 
 
 class RunningReplies:
     """The replies that this worker is generating."""
 
-    def __init__(self, sibling_ports: Sequence[int]) -> None:
+    def __init__(self) -> None:
         # By owner and id, so that another key cannot even tell that a reply exists.
         self.loops: dict[tuple[bytes, str], list[CallLoop]] = {}
-        self._sibling_ports = sibling_ports
-        self._valkey: ValkeyLink | None = None
+        self._peers: list[Peers] = []
 
-    async def share(self, valkey: ValkeyLink) -> None:
-        """Ask, and answer, every gateway on this Valkey."""
-        self._valkey = valkey
-        await valkey.start(lambda owner, reply_id: self._stop_here(bytes.fromhex(owner), reply_id))
+    async def share(self, peers: Peers) -> None:
+        """Ask these too, before any that were given earlier, and answer them."""
+        self._peers.insert(0, peers)
+        await peers.start(self._stop_here)
 
-    async def stop(self, http: web.Request) -> web.Response:
-        owner, reply_id = http[CONTEXT].owner, http.match_info["id"]
-        stopped = self._stop_here(owner, reply_id)
-        if stopped is None and _RELAYED not in http.headers:
-            if self._sibling_ports and (body := await self._ask_siblings(http)):
-                return json_response(body)
-            if self._valkey:
-                stopped = await self._valkey.ask(owner.hex(), reply_id)
+    async def stop(self, http: Http) -> Response:
+        question = http.context.owner.hex(), http.param
+        stopped = self._stop_here(*question)
+        for peers in self._peers:
+            if stopped is None:
+                stopped = await peers.ask(*question)
         if stopped is None:
             raise ApiError(404, "No reply with this id is running for this key.", code="reply_not_found")
-        return json_response({"id": reply_id, "object": "thinking.stop", "stopped": stopped})
+        return json_response({"id": http.param, "object": "thinking.stop", "stopped": stopped})
 
-    def _stop_here(self, owner: bytes, reply_id: str) -> bool | None:
+    def _stop_here(self, owner: str, reply_id: str) -> bool | None:
         """Whether any thinking was ended. None if this worker has no such reply."""
-        loops = self.loops.get((owner, reply_id))
+        loops = self.loops.get((bytes.fromhex(owner), reply_id))
         if loops is None:
             return None
         stopped = [loop.end_thinking("request") for loop in loops]
         return any(stopped)
-
-    async def _ask_siblings(self, http: web.Request) -> bytes | None:
-        headers = {name: http.headers[name] for name in _KEY_HEADERS if name in http.headers} | {
-            _RELAYED: "1"
-        }
-
-        async def ask(port: int) -> bytes | None:
-            async with session.post(f"http://127.0.0.1:{port}{http.rel_url.raw_path}") as response:
-                return await response.read() if response.status == 200 else None
-
-        async with aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout(total=5)) as session:
-            replies = await asyncio.gather(*map(ask, self._sibling_ports), return_exceptions=True)
-        return next((reply for reply in replies if isinstance(reply, bytes)), None)
 
 
 class Running:

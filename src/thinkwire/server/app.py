@@ -1,33 +1,127 @@
-"""The HTTP app: every route, behind the front."""
+"""The ASGI app. Each request gets a route, an admission, and a reply and a record whatever happens."""
 
-from functools import partial
+import asyncio
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from typing import Any
 
-from aiohttp import web
-
+from thinkwire.apis.messages.errors import error_body as messages_error
 from thinkwire.core.errors import ApiError
 from thinkwire.server import cors
-from thinkwire.server.middleware import with_middleware
-from thinkwire.server.routes import chat, forward, messages, metrics, models, page, responses, usage
+from thinkwire.server.http import ANTHROPIC_HEADER, Http, Message, Receive, Response, Send, json_response
+from thinkwire.server.routes.table import RouteTable
 from thinkwire.server.services import Route, Services
 
+_CLIENT_LEFT = 499
+# Watching for a client to leave takes a task. A request that is over by then is spared that.
+_WATCH_AFTER_SECONDS = 0.02
+# For the requests that a shutdown has cut, to tell their clients.
+_LAST_WORD_SECONDS = 1
+_NO_WEBSOCKET = {"type": "websocket.close"}
 
-def make_app(services: Services) -> web.Application:
-    routes = [
-        route
-        for group in (chat, responses, messages, models, metrics, usage, forward, page)
-        for route in group.routes(services)
-    ]
-    methods = {route.path: route.method for route in routes}
 
-    async def unknown(http: web.Request) -> web.Response:
-        if method := methods.get(http.path):
-            raise ApiError(405, f"{http.path} takes {method}, not {http.method}.", headers={"Allow": method})
-        hint = " The base URL ends in /v1." if f"/v1{http.path}" in methods else ""
-        hint = " The base URL has /v1 too many." if http.path.startswith("/v1/v1/") else hint
-        raise ApiError(404, f"There is no route {http.path}.{hint}", code="unknown_route")
+class App:
+    """It opens its services when the server starts or, mounted in another app, at the first request.
 
-    app = web.Application(client_max_size=services.settings.limits.body_bytes)
-    app.on_response_prepare.append(partial(cors.add_headers, services))
-    for route in (*routes, *cors.routes(services), Route("*", "/{path:.*}", unknown)):
-        app.router.add_route(route.method, route.path, with_middleware(route, services))
-    return app
+    `own_server` is for uvicorn with nothing in between. There `send` needs no task, and only the end of
+    draining cancels a request.
+    """
+
+    def __init__(
+        self, open_services: Callable[[], AbstractAsyncContextManager[Services]], *, own_server: bool = False
+    ) -> None:
+        self._open_services, self._own_server = open_services, own_server
+        self._services: Services | None = None
+        self._stack, self._starting = AsyncExitStack(), asyncio.Lock()
+        self._unwatched: dict[Http, asyncio.Task[Any]] = {}
+        self._watchers: dict[Http, asyncio.Task[None]] = {}
+        self._timer: asyncio.TimerHandle | None = None
+
+    async def start(self) -> Services:
+        async with self._starting:
+            if self._services is None:
+                self._services = await self._stack.enter_async_context(self._open_services())
+                self._routes = RouteTable(self._services)
+            return self._services
+
+    async def close(self) -> None:
+        if self._services and (active := self._services.active):
+            for task in (await asyncio.wait(active, timeout=_LAST_WORD_SECONDS))[1]:
+                task.cancel()
+            await asyncio.gather(*active, return_exceptions=True)
+        if self._timer:
+            self._timer.cancel()
+        self._services = self._timer = None
+        await self._stack.aclose()
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await (self._lifespan(receive, send) if scope["type"] == "lifespan" else send(_NO_WEBSOCKET))
+            return
+        services, task = self._services or await self.start(), asyncio.current_task()
+        assert task
+        http = Http(scope, receive, send, services.settings.limits.body_bytes, self._own_server)
+        services.active.add(task)
+        try:
+            if response := await self._serve(services, http, task):
+                await http.write(response)
+        finally:
+            services.active.discard(task)
+
+    async def _serve(self, services: Services, http: Http, task: asyncio.Task[Any]) -> Response | None:
+        route, context = self._routes.find(http), http.context
+        context.record.api = route.api
+        try:
+            services.telemetry.begin(context)
+            if b"origin" in http.headers:
+                http.reply_headers |= cors.headers(http, services.settings)
+            await services.admit(http, route)
+            self._unwatched[http] = task
+            self._timer = self._timer or task.get_loop().call_later(_WATCH_AFTER_SECONDS, self._watch)
+            response = await route.handler(http)
+            if not http.begun:
+                context.record.status = response.status
+            return response
+        except (Exception, asyncio.CancelledError) as failure:
+            if error := http.error_for(failure):
+                return _refusal(http, route, error)
+            context.record.outcome, context.record.status = "cancelled", _CLIENT_LEFT
+            others = task.uncancel() if http.left else task.cancelling()
+            if others and not self._own_server:
+                raise
+            return None
+        finally:
+            if not self._unwatched.pop(http, None) and (watcher := self._watchers.pop(http, None)):
+                watcher.cancel()
+            context.record.duration = context.elapsed()
+            if route.api:
+                for observe in services.observers:
+                    observe(context.record)
+            elif lines := services.telemetry.lines:
+                lines.other_request(context.record, http.method, http.path, polled=route.access != "key")
+
+    def _watch(self) -> None:
+        for http, task in self._unwatched.items():
+            self._watchers[http] = asyncio.create_task(http.cancel_on_disconnect(task))
+        self._unwatched.clear()
+        self._timer = None
+
+    async def _lifespan(self, receive: Receive, send: Send) -> None:
+        for step, run in (("startup", self.start), ("shutdown", self.close)):
+            await receive()
+            try:
+                await run()
+            except Exception as error:
+                await send({"type": f"lifespan.{step}.failed", "message": str(error)})
+                raise
+            await send({"type": f"lifespan.{step}.complete"})
+
+
+def _refusal(http: Http, route: Route, error: ApiError) -> Response:
+    http.context.failed(error)
+    if error.code == "model_not_found" and http.context.models is not None:
+        # The full message lists models that this key may not know of.
+        error = ApiError(404, "There is no such model. See /v1/models.", code=error.code, param="model")
+    # The routes that are no one API's, such as the list of models, answer in the caller's.
+    shape = messages_error if not route.api and ANTHROPIC_HEADER in http.headers else route.error_body
+    return json_response(shape(error), error.status, error.headers)

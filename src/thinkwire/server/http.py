@@ -1,50 +1,150 @@
-"""Read a client's body within its limit, and write whole replies and errors."""
+"""One exchange with a client over ASGI: its headers, its body within a limit, and the reply to it."""
 
+import asyncio
 import logging
-from collections.abc import Awaitable, Callable
-from typing import Any
+import time
+import zlib
+from collections.abc import Awaitable, Callable, MutableMapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
 
-from aiohttp import web
-from aiohttp.http import HttpProcessingError
 from msgspec.json import encode
 
 from thinkwire.apis.fields import decode_body
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
+from thinkwire.core.ids import random_hex
+from thinkwire.core.record import Record
+from thinkwire.pipeline.context import RequestContext
 from thinkwire.store.database.base import DatabaseError
+from thinkwire.store.keys import key_digest
 
 log = logging.getLogger("thinkwire")
 
-Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
 
 # Anthropic's clients always send it.
-ANTHROPIC_HEADER = "anthropic-version"
+ANTHROPIC_HEADER = b"anthropic-version"
+_JSON = {"content-type": "application/json"}
 
 
-async def read_json(http: web.Request) -> Json:
-    limit = http.client_max_size
-    try:
-        if (http.content_length or 0) <= limit:
-            return decode_body(await http.read())
-    except web.HTTPRequestEntityTooLarge:
-        pass
-    except (web.RequestPayloadError, HttpProcessingError):
-        raise ApiError(400, "The request body does not match its Content-Encoding or its length.") from None
-    raise ApiError(
-        413, f"The request body is over {limit} bytes (limits.body_bytes).", code="request_too_large"
-    )
+class Response(NamedTuple):
+    """A whole reply. Of a stream that has begun, it is the end, and only the body counts."""
+
+    body: bytes
+    headers: dict[str, str]
+    status: int = 200
 
 
-def json_response(body: Any, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:
+class Http:
+    """A request, in the task that serves it. `own_server` is as for the app."""
+
+    def __init__(
+        self, scope: Message, receive: Receive, send: Send, body_limit: int, own_server: bool
+    ) -> None:
+        self.scope, self.send, self.own_server = scope, send, own_server
+        self._receive, self._body_limit = receive, body_limit
+        self.method: str = scope["method"]
+        self.path: str = scope["path"].removeprefix(scope.get("root_path", "")) or "/"
+        # Of two with one name, the first counts.
+        self.headers: dict[bytes, bytes] = dict(reversed(scope["headers"]))
+        # What the route's path has between braces.
+        self.param = ""
+        self.credentials = self.header(b"x-api-key") or self.header(b"authorization")
+        key = self.credentials if self.headers.get(b"x-api-key") else self.credentials.rpartition(" ")[2]
+        parent = self.header(b"traceparent") or None
+        record = Record(id=f"req_{random_hex(12)}", time=time.time(), api="", traceparent=parent)
+        self.context = RequestContext(record, key_digest(key), traceparent=parent)
+        # For the reply, whatever that turns out to be.
+        self.reply_headers = {"x-request-id": record.id}
+        self.begun = self.left = False
+        self._body: bytes | None = None
+
+    def header(self, name: bytes) -> str:
+        return self.headers.get(name, b"").decode(errors="surrogateescape")
+
+    def query(self) -> dict[str, str]:
+        pairs = parse_qsl(self.scope["query_string"].decode(errors="replace"), keep_blank_values=True)
+        return dict(reversed(pairs))
+
+    async def json(self) -> Json:
+        return decode_body(await self.read() if self._body is None else self._body)
+
+    async def read(self) -> bytes:
+        if self._body is None:
+            self._check_size(int(self.headers.get(b"content-length", 0)))
+            pieces, size, more = list[bytes](), 0, True
+            while more:
+                if (message := await self._receive())["type"] == "http.disconnect":
+                    raise ConnectionResetError
+                pieces.append(message.get("body", b""))
+                self._check_size(size := size + len(pieces[-1]))
+                more = message.get("more_body", False)
+            body, coding = b"".join(pieces), self.headers.get(b"content-encoding", b"").lower()
+            packed = coding in (b"gzip", b"deflate", b"br", b"zstd")
+            self._body = await asyncio.to_thread(self._unpacked, body) if packed else body
+        return self._body
+
+    async def cancel_on_disconnect(self, task: asyncio.Task[Any]) -> None:
+        """It discards what is left of the body."""
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+        self.left = True
+        task.cancel()
+
+    def error_for(self, failure: BaseException) -> ApiError | None:
+        """What the client is to be told. None where it has gone."""
+        if isinstance(failure, ApiError):
+            return failure
+        cancelled = isinstance(failure, asyncio.CancelledError)
+        if self.left or isinstance(failure, ConnectionError) or (cancelled and not self.own_server):
+            return None
+        if cancelled:
+            problem = "The gateway shut down before the reply was complete (limits.drain_seconds)."
+            return ApiError(503, problem, code="shutting_down")
+        if isinstance(failure, DatabaseError):
+            log.warning("%s", failure)
+            return ApiError(503, "The gateway's database cannot be reached.", code="database_unavailable")
+        log.error("A request failed", exc_info=failure)
+        return ApiError(500, f"thinkwire failed ({type(failure).__name__}). Its log has the details.")
+
+    async def write(self, response: Response, *, more: bool = False) -> None:
+        """With `more`, it is a part of a stream."""
+        body, headers, status = response
+        try:
+            if not self.begun:
+                if not (more or status == 204):
+                    self.reply_headers["content-length"] = str(len(body))
+                lines = [
+                    (name.lower().encode(), value.encode(errors="surrogateescape"))
+                    for name, value in (headers | self.reply_headers).items()
+                ]
+                await self.send({"type": "http.response.start", "status": status, "headers": lines})
+                self.begun = True
+            await self.send({"type": "http.response.body", "body": body, "more_body": more})
+        except OSError:  # How some servers say that the client has gone.
+            if more:
+                raise ConnectionResetError from None
+
+    def _check_size(self, size: int) -> None:
+        if size > self._body_limit:
+            problem = f"The request body is over {self._body_limit} bytes (limits.body_bytes)."
+            raise ApiError(413, problem, code="request_too_large")
+
+    def _unpacked(self, data: bytes) -> bytes:
+        # zlib knows its own header and gzip's. Some clients send deflate with neither: RFC 9110, 8.4.1.2.
+        bare = not data or (data[0] & 0x0F != zlib.DEFLATED and data[0] != 0x1F)
+        unpacker = zlib.decompressobj(-zlib.MAX_WBITS if bare else 32 + zlib.MAX_WBITS)
+        with suppress(zlib.error):
+            self._check_size(len(body := unpacker.decompress(data, self._body_limit + 1)))
+            if unpacker.eof and not unpacker.unused_data:
+                return body
+        raise ApiError(400, "The request body does not match its Content-Encoding: use gzip or deflate.")
+
+
+def json_response(body: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     data = body if isinstance(body, bytes) else encode(body)
-    return web.Response(body=data, status=status, headers=headers, content_type="application/json")
-
-
-def as_api_error(error: Exception) -> ApiError:
-    if isinstance(error, ApiError):
-        return error
-    if isinstance(error, DatabaseError):
-        log.warning("%s", error)
-        return ApiError(503, "The gateway's database cannot be reached.", code="database_unavailable")
-    log.error("A request failed", exc_info=error)
-    return ApiError(500, f"thinkwire failed ({type(error).__name__}). Its log has the details.")
+    return Response(data, _JSON | headers if headers else _JSON, status)

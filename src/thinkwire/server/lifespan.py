@@ -1,42 +1,51 @@
 """Put a worker's parts together. They are closed in reverse, after the last reply has drained."""
 
 import asyncio
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from thinkwire.config.settings import CacheSettings, Settings
 from thinkwire.core.home import home
+from thinkwire.embedded.state import EngineHandle
 from thinkwire.pipeline.router import Router
-from thinkwire.server.answer_now import RunningReplies
+from thinkwire.reasoning.count.vocabulary import Vocabulary
 from thinkwire.server.auth.access import guard
 from thinkwire.server.services import Services
-from thinkwire.server.telemetry import attach_telemetry
 from thinkwire.store.cache.base import Cache
 from thinkwire.store.cache.file import FileCache
 from thinkwire.store.cache.shared import SharedCache
-from thinkwire.store.database.base import Database
+from thinkwire.store.database.base import Database, DatabaseError, NewerSchemaError
 from thinkwire.store.database.connect import open_database_for
 from thinkwire.store.encryption import Cipher
 from thinkwire.store.ledger import Ledger
 from thinkwire.store.stores import Stores, shared_secret
+from thinkwire.telemetry.logs import Log
+from thinkwire.telemetry.observer import Telemetry
 
 
-async def assemble(
-    stack: AsyncExitStack, settings: Settings, router: Router, sibling_ports: Sequence[int]
-) -> Services:
-    database = open_database_for(settings.database_url)
-    stack.push_async_callback(database.close)
-    stores = await _open_stores(settings, database)
-    stack.callback(stores.close)
-    ledger = Ledger(database, home() / "backlog")
-    stack.push_async_callback(ledger.close)
-    stack.callback(asyncio.create_task(stores.keep_pruned()).cancel)
-    services = Services(settings, router, stores, RunningReplies(sibling_ports))
-    stack.push_async_callback(lambda: services.router.close())
-    services.observers.append(ledger.add)
-    attach_telemetry(stack, services)
-    await guard(stack, services)
-    return services
+@asynccontextmanager
+async def open_services(
+    settings: Settings,
+    engine: EngineHandle | None,
+    vocabularies: Mapping[str, Vocabulary],
+    lines: Log | None = None,
+) -> AsyncIterator[Services]:
+    """`lines` is given only by a process that does nothing but serve."""
+    async with AsyncExitStack() as stack:
+        database = open_database_for(settings.database_url)
+        stack.push_async_callback(database.close)
+        stores = await _open_stores(settings, database)
+        stack.callback(stores.close)
+        ledger = Ledger(database, home() / "backlog")
+        stack.push_async_callback(ledger.close)
+        stack.callback(asyncio.create_task(stores.keep_pruned()).cancel)
+        telemetry = Telemetry(settings.otlp_endpoint, lines)
+        stack.push_async_callback(telemetry.close)
+        router = Router(settings, engine, vocabularies)
+        services = Services(settings, router, stores, telemetry, [ledger.add, *telemetry.observers])
+        stack.push_async_callback(lambda: services.router.close())
+        await guard(stack, services)
+        yield services
 
 
 async def _open_stores(settings: Settings, database: Database) -> Stores:
@@ -48,9 +57,12 @@ async def _open_stores(settings: Settings, database: Database) -> Stores:
             return SharedCache(database, name, max_bytes=size, max_seconds=age)
         return FileCache(home() / f"{name}.sqlite3", max_bytes=size, max_seconds=age)
 
-    secret = settings.secret
-    if settings.database_url:
-        await database.fetch("SELECT 1")  # It migrates, and a wrong URL stops the start.
-        secret = secret or await shared_secret(database)
+    try:
+        await database.fetch("SELECT 1")  # It migrates.
+    except DatabaseError as error:
+        # A file that is locked or unreadable may mend. Until then, nobody is served.
+        if settings.database_url or isinstance(error, NewerSchemaError):
+            raise
+    secret = settings.secret or (await shared_secret(database) if settings.database_url else None)
     seal = Cipher(secret, home() / "secret")
     return Stores(cache("thinking", settings.carry), cache("responses", settings.responses), seal, database)

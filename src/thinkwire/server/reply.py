@@ -1,9 +1,8 @@
 """Answer an HTTP request with a model's reply."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar, cast, get_args
-
-from aiohttp import web
 
 from thinkwire.apis.api import Encoder
 from thinkwire.core.errors import bad_field
@@ -13,30 +12,29 @@ from thinkwire.pipeline.run import DecodeFor
 from thinkwire.pipeline.writer import ReplyWriter
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.server.answer_now import Running
-from thinkwire.server.context import CONTEXT
-from thinkwire.server.http import json_response
+from thinkwire.server.http import Http, Response, json_response
 from thinkwire.server.services import Services
 from thinkwire.server.stream import Stream
 from thinkwire.upstreams.model import Model
 
 E = TypeVar("E", bound=Encoder)
 
-_SHAPE_HEADER = "thinkwire-thinking-as"
+_SHAPE_HEADER = b"thinkwire-thinking-as"
 # While the thinking is hidden.
 _PING_SECONDS = 1
 
 
-def thinking_as(services: Services, http: web.Request, model: Model) -> ThinkingAs:
-    asked, context = http.headers.get(_SHAPE_HEADER), http[CONTEXT]
-    if asked is not None and asked not in get_args(ThinkingAs):
-        raise bad_field(_SHAPE_HEADER, f"must be one of {', '.join(get_args(ThinkingAs))}")
+def thinking_as(services: Services, http: Http, model: Model) -> ThinkingAs:
+    asked, context = http.header(_SHAPE_HEADER), http.context
+    if _SHAPE_HEADER in http.headers and asked not in get_args(ThinkingAs):
+        raise bad_field(_SHAPE_HEADER.decode(), f"must be one of {', '.join(get_args(ThinkingAs))}")
     by_key = context.thinking_as or services.shapes.get(context.owner)
     return cast(ThinkingAs, asked or by_key or model.profile.options.thinking_as or "both")
 
 
 async def reply(
     services: Services,
-    http: web.Request,
+    http: Http,
     request: Request,
     model: Model,
     new_encoder: Callable[[ModelProfile], E],
@@ -44,12 +42,13 @@ async def reply(
     inline: bool = False,
     before_end: Callable[[E], Awaitable[None]] | None = None,
     decode_for: DecodeFor | None = None,
-) -> web.StreamResponse:
+) -> Response:
     """`before_end` is awaited once the reply is complete, before its last bytes go out."""
-    context, stream = http[CONTEXT], Stream(http)
+    context, stream = http.context, Stream(http)
     # The reply is known by its id once that is sent, and before then by the caller's own name for it.
     running = Running(services.running, context.owner)
-    for name in (context.record.id, *http.headers.getall("x-request-id", ())):
+    running.name(context.record.id)
+    if name := http.header(b"x-request-id"):
         running.name(name)
     writer = ReplyWriter(
         context, request, model.profile, new_encoder, stream, named=running.name, inline=inline
@@ -65,8 +64,10 @@ async def reply(
         last = writer.encoder.finish(summary)
         if before_end:
             await before_end(cast(E, writer.encoder))
-    except Exception as failure:
-        return await stream.fail(failure, writer.encoder.fail)
+    except (Exception, asyncio.CancelledError) as failure:
+        if end := stream.fail(failure, writer.encoder.fail):
+            return end
+        raise
     finally:
         stream.stop_pinging()
         running.end()
@@ -75,4 +76,4 @@ async def reply(
         return json_response(last, headers=writer.headers())
     if not writer.committed:
         stream.headers = writer.headers()
-    return await stream.end(last)
+    return stream.end(last)

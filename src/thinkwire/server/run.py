@@ -1,10 +1,9 @@
 """Start and stop a whole gateway: its socket, its embedded engine and its workers."""
 
-import asyncio
 import os
 import socket
 import sys
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -16,59 +15,51 @@ from thinkwire.embedded.configured import embedded_engine, engine_supervisor
 from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.server.auth.keyless import check_address
 from thinkwire.server.http import log
-from thinkwire.server.signals import Reread, by_signals, hold_hangup, supervise
-from thinkwire.server.worker import BACKLOG, load_vocabularies, tune_memory, work
-from thinkwire.telemetry.logs import logging_to_stderr
+from thinkwire.server.lifespan import open_services
+from thinkwire.server.process.server import BACKLOG, LoneServer, own_process
+from thinkwire.server.process.signals import Signals
+from thinkwire.server.process.workers import Workers
 from thinkwire.telemetry.metrics import FOLDER_VARIABLE
+from thinkwire.upstreams.tokenizer_files import load_vocabularies
 
 
-def serve(settings: Settings, reread: Reread | None = None) -> None:
+def serve(settings: Settings, reread: Callable[[], Settings] | None = None) -> None:
     """Serve until SIGINT, SIGTERM or SIGHUP. With `reread`, SIGHUP gets the settings from it instead."""
-    if reread:
-        hold_hangup()
+    signals = Signals(settings, reread)
     _raise_file_limit()
     os.environ.pop(FOLDER_VARIABLE, None)  # It would bring in another run's metrics.
     vocabularies = load_vocabularies(settings)
-    with (
-        _bound(settings) as listener,
-        logging_to_stderr(settings.log),
-        engine_supervisor(settings) as supervisor,
-    ):
+    with _bound(settings) as listener, own_process(settings) as lines, engine_supervisor(settings) as engine:
         listener.listen(BACKLOG)
         print(f"thinkwire is listening on {_address(listener)}", file=sys.stderr, flush=True)
-        if supervisor:
-            supervisor.start(log.info)
+        if engine:
+            engine.start(log.info)
+        handle = engine.handle if engine else None
         if settings.workers == 1:
-            tune_memory()
-            engine = supervisor.handle if supervisor else None
-            work(settings, engine, vocabularies, [listener], partial(by_signals, reread, supervisor))
+            server = LoneServer(settings, partial(open_services, settings, handle, vocabularies, lines))
+            server.run_on(listener, partial(signals.direct, server, engine))
         else:
             del vocabularies  # Loaded only to be checked. Each worker has its own.
-            supervise(settings, supervisor, listener, reread)
+            workers = Workers(settings, handle, listener)
+            signals.direct(workers, engine)
+            workers.run()
 
 
 @contextmanager
 def background(settings: Settings) -> Iterator[str]:
     """Serve from a thread of this process, and yield the gateway's address once its engine is ready."""
-    vocabularies = load_vocabularies(settings)
-    ready: Future[None] = Future()
-    stop: Future[tuple[Settings, ...]] = Future()
-
-    async def until() -> AsyncIterator[Settings]:
-        ready.set_result(None)
-        for new in await asyncio.wrap_future(stop):
-            yield new
-
+    vocabularies, ready = load_vocabularies(settings), Future[None]()
     with _bound(settings) as listener, embedded_engine(settings) as engine, ThreadPoolExecutor(1) as thread:
         listener.listen(BACKLOG)
         address = _address(listener)
-        working = thread.submit(work, settings, engine, vocabularies, [listener], until)
+        server = LoneServer(settings, partial(open_services, settings, engine, vocabularies))
+        working = thread.submit(server.run_on, listener, partial(ready.set_result, None))
         try:
             if working in wait([ready, working], return_when=FIRST_COMPLETED).done:
                 working.result()
             yield address
         finally:
-            stop.set_result(())
+            server.stop()
 
 
 def _bound(settings: Settings) -> socket.socket:

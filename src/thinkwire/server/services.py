@@ -5,27 +5,27 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from aiohttp import web
-
 from thinkwire.apis.chat.errors import error_body
 from thinkwire.config.settings import Settings
-from thinkwire.core.errors import ApiError
+from thinkwire.core.errors import ApiError, ThinkwireError
 from thinkwire.core.events import Json
-from thinkwire.core.options import ThinkingAs
 from thinkwire.core.record import Record
 from thinkwire.pipeline.router import Router
 from thinkwire.pipeline.run import Pipeline
 from thinkwire.server.answer_now import RunningReplies
-from thinkwire.server.http import Handler
+from thinkwire.server.http import Http, Response, log
 from thinkwire.store.keys import key_digest
 from thinkwire.store.stores import Stores
-from thinkwire.telemetry.metrics import Metrics
+from thinkwire.telemetry.observer import Telemetry
+from thinkwire.upstreams.tokenizer_files import load_vocabularies
 
 
 class Route(NamedTuple):
+    """A method and a path, what serves them, and for whom."""
+
     method: str
     path: str
-    handler: Handler
+    handler: Callable[[Http], Awaitable[Response]]
     # How its API writes an error.
     error_body: Callable[[ApiError], Json] = error_body
     # Set on a route that calls a model: its requests are limited and recorded, under this name.
@@ -41,25 +41,32 @@ class Services:
     settings: Settings
     router: Router
     stores: Stores
-    running: RunningReplies
-    pipeline: Pipeline = field(init=False)
-    # The shape of the thinking that the config gives each caller, by its key's digest.
-    shapes: dict[bytes, ThinkingAs | None] = field(init=False)
-    # Run before a route, in order. One refuses the request by raising ApiError.
-    admissions: list[Callable[[web.Request, Route], Awaitable[None]]] = field(default_factory=list)
+    telemetry: Telemetry
     # Told of each finished request to a model. They neither wait nor raise.
-    observers: list[Callable[[Record], None]] = field(default_factory=list)
-    metrics: Metrics = field(default_factory=Metrics)
+    observers: list[Callable[[Record], None]]
+    # It reads the body, or refuses the request by raising ApiError.
+    admit: Callable[[Http, Route], Awaitable[None]] = field(init=False)
+    running: RunningReplies = field(default_factory=RunningReplies)
     active: set[asyncio.Task[Any]] = field(default_factory=set)
+    _reloading: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def __post_init__(self) -> None:
         self.pipeline = Pipeline(self.router, self.settings.limits, self.stores.thinking)
+        # The shape of the thinking that the config gives each caller, by its key's digest.
         self.shapes = {key_digest(one.api_key): one.thinking_as for one in self.settings.callers.values()}
 
-    async def switch(self, settings: Settings, router: Router) -> None:
+    async def reload(self, settings: Settings) -> None:
         """New requests get the new settings. The old connections close when the last old request is over."""
-        old, self.settings, self.router = self.router, settings, router
-        self.__post_init__()
+        async with self._reloading:
+            old = self.router
+            try:
+                vocabularies = await asyncio.to_thread(load_vocabularies, settings)
+                self.router = Router(settings, old.embedded.handle if old.embedded else None, vocabularies)
+            except ThinkwireError as error:
+                return log.error("The config was not reloaded. %s", error)
+            self.settings = settings
+            self.__post_init__()
+        log.info("The config was reloaded.")
         try:
             if self.active:
                 await asyncio.wait(self.active)

@@ -12,6 +12,8 @@ _BARE = re.compile(r"[\w./:@+-]+", re.ASCII)
 
 
 class Entry(NamedTuple):
+    """One line of the log, before it is worded."""
+
     time: float
     level: str
     message: str

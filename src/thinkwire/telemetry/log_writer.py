@@ -17,6 +17,8 @@ _WHOLE_BYTES = 4096
 
 
 class LogWriter:
+    """`put` never waits. Past the backlog, entries are dropped and counted."""
+
     def __init__(self, descriptor: int, word: Callable[[Entry], str]) -> None:
         # Not sys.stderr: a thread that is stuck inside it holds a lock that Python needs in order to exit.
         self._descriptor = descriptor

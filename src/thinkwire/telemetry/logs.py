@@ -11,17 +11,13 @@ from contextvars import ContextVar
 from operator import attrgetter
 from typing import Any
 
-from aiohttp import web
-from aiohttp.http import HttpProcessingError
-
 from thinkwire.config.settings import LogSettings
 from thinkwire.core.events import Json
 from thinkwire.core.record import Record
-from thinkwire.server.context import CONTEXT
-from thinkwire.server.http import log
-from thinkwire.server.services import Route
 from thinkwire.telemetry.log_lines import Entry, as_json, as_text
 from thinkwire.telemetry.log_writer import LogWriter
+
+log = logging.getLogger("thinkwire")
 
 _STDERR = 2
 _MAX_TEXT = 200
@@ -34,37 +30,33 @@ _FIELDS = (
 _read_fields = attrgetter(*_FIELDS)
 
 _request: ContextVar[tuple[str, asyncio.Task[Any]] | None] = ContextVar("request", default=None)
-# Set only by a process that does nothing but serve, so a gateway inside another program prints no lines.
-PROCESS_LOG: ContextVar["Log | None"] = ContextVar("process_log", default=None)
 
 
 @contextmanager
-def logging_to_stderr(settings: LogSettings) -> Iterator[None]:
+def logging_to_stderr(settings: LogSettings) -> Iterator["Log"]:
     handler, root, level = Log(settings), logging.getLogger(), log.level
-    token = PROCESS_LOG.set(handler)
     root.addHandler(handler)
     log.setLevel(handler.level)
     try:
-        yield
+        yield handler
     finally:
         log.setLevel(level)
         root.removeHandler(handler)
-        PROCESS_LOG.reset(token)
         handler.writer.close()
 
 
 class Log(logging.Handler):
+    """The log of a process that does nothing but serve."""
+
     def __init__(self, settings: LogSettings) -> None:
         super().__init__(_LEVELS[settings.level])
         readable = os.isatty(_STDERR) if settings.format == "auto" else settings.format == "text"
         self.writer = LogWriter(_STDERR, as_text if readable else as_json)
 
-    def begin(self, http: web.Request, route: Route) -> None:
-        record, task = http[CONTEXT].record, asyncio.current_task()
+    def begin(self, record: Record) -> None:
+        task = asyncio.current_task()
         assert task
         _request.set((record.id, task))
-        if not route.api:
-            task.add_done_callback(lambda _: self._other_request(http, route))
 
     def observe(self, record: Record) -> None:
         """Request lines go round `logging`, whose records cost more than all else here."""
@@ -80,15 +72,14 @@ class Log(logging.Handler):
             }
             self._request_line(level, fields | more)
 
+    def other_request(self, record: Record, method: str, path: str, *, polled: bool) -> None:
+        """Health checks and scrapes are `polled`: they come every few seconds, and may be 503 in a start."""
+        if level := self._level_of(record, "debug" if polled and record.outcome == "ok" else "info"):
+            fields = {"request_id": record.id, "method": method, "path": path[:_MAX_TEXT]}
+            result = {"status": record.status, "error": record.error, "key": record.key}
+            self._request_line(level, fields | result | {"duration": _rounded(record.duration)})
+
     def emit(self, record: logging.LogRecord) -> None:
-        if (
-            record.name == "aiohttp.server"
-            and record.exc_info
-            and isinstance(record.exc_info[1], HttpProcessingError)
-        ):
-            # aiohttp answers 400 and calls it an error of the server's.
-            log.warning("A client sent a request that is not valid HTTP.")
-            return
         fields: Json = {"logger": record.name}
         # A task that a request started, such as a health check, may outlive it.
         if (request := _request.get()) and not request[1].done():
@@ -103,16 +94,6 @@ class Log(logging.Handler):
             lines = traceback.format_exception(error) if whole else traceback.format_tb(error.__traceback__)
             fields["traceback"] = "".join(lines)
         self.writer.put(Entry(record.created, record.levelname.lower(), message, fields))
-
-    def _other_request(self, http: web.Request, route: Route) -> None:
-        context = http[CONTEXT]
-        record = context.record
-        # Health checks and scrapes come every few seconds, and health is 503 while a model loads.
-        polled = route.access != "key" and record.outcome == "ok"
-        if level := self._level_of(record, "debug" if polled else "info"):
-            fields = {"request_id": record.id, "method": http.method, "path": http.path[:_MAX_TEXT]}
-            result = {"status": record.status, "error": record.error, "key": record.key}
-            self._request_line(level, fields | result | {"duration": _rounded(context.elapsed())})
 
     def _level_of(self, record: Record, usual: str) -> str | None:
         level = "warning" if record.status >= 500 and usual != "debug" else usual

@@ -23,6 +23,8 @@ _TOKEN_KINDS = ("prompt", "cached", "completion", "reasoning", "billed_prompt", 
 
 
 class Metrics:
+    """One worker's counts, and the page that has the sums of all workers."""
+
     def __init__(self) -> None:
         self._running: set[str] = set()
         self._finished: list[Record] = []
@@ -128,6 +130,13 @@ class _Series:
 
     def page(self) -> bytes:
         return self._render(self._registry)
+
+
+def forget_worker(pid: int, folder: str) -> None:
+    """A worker that has ended has no request in flight. What it counted stays in the sums."""
+    from prometheus_client.multiprocess import mark_process_dead
+
+    mark_process_dead(pid, folder)  # type: ignore[no-untyped-call]
 
 
 @contextmanager

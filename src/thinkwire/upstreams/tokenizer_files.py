@@ -2,8 +2,14 @@
 
 from pathlib import Path
 
+from thinkwire.config.settings import Settings
 from thinkwire.core.errors import ConfigError
 from thinkwire.reasoning.count.vocabulary import Vocabulary
+
+
+def load_vocabularies(settings: Settings) -> dict[str, Vocabulary]:
+    names = {one.tokenizer for one in settings.all_model_options()}
+    return {name: load_vocabulary(name) for name in names if name}
 
 
 def load_vocabulary(repo_or_path: str) -> Vocabulary:

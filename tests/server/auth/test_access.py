@@ -17,6 +17,7 @@ from thinkwire.embedded.state import EngineHandle, State
 from thinkwire.server import app
 from thinkwire.server import run as server
 from thinkwire.server.auth import keyring
+from thinkwire.server.routes.table import RouteTable
 
 M = "vllm/DeepSeek-R1"
 ANYTHING = {"model": M, "messages": HELLO, "input": "Hello", "prompt": "Hello", "max_tokens": 100}
@@ -33,10 +34,13 @@ def answers(upstream, monkeypatch):
 @pytest.fixture
 def table(monkeypatch):
     """Every route of the gateway, once one has started."""
-    routes, with_middleware = [], app.with_middleware
-    monkeypatch.setattr(
-        app, "with_middleware", lambda route, *rest: routes.append(route) or with_middleware(route, *rest)
-    )
+    routes = []
+
+    def noted(services):
+        routes[:] = (made := RouteTable(services)).all
+        return made
+
+    monkeypatch.setattr(app, "RouteTable", noted)
     return routes
 
 
@@ -84,6 +88,17 @@ def test_a_refusal_does_not_wait_for_the_body(through):
         connection.request("POST", "/v1/messages", None, {"Content-Length": "1000000"})
         response = connection.getresponse()
         assert (response.status, json.load(response)["error"]["type"]) == (401, "authentication_error")
+
+
+def test_a_key_that_is_revoked_before_the_body_comes_is_refused(upstream, through):
+    ann, client, body = new_key("ann"), through(), json.dumps(ANYTHING).encode()
+    with client.connected() as connection:
+        connection.request("POST", "/v1/chat/completions", None, ann | {"Content-Length": str(len(body))})
+        assert client.send("/v1/models", headers=ann).status == 200
+        keys("revoke", "ann")
+        eventually(lambda: client.send("/v1/models", headers=ann).status == 401)
+        connection.send(body)
+        assert (connection.getresponse().status, upstream.sent) == (401, [])
 
 
 def test_no_route_shows_or_changes_what_is_another_keys(upstream, through, table):

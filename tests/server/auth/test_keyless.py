@@ -1,9 +1,7 @@
 import json
 from contextlib import closing
-from unittest.mock import Mock
 
 import pytest
-from aiohttp.test_utils import make_mocked_request
 
 from tests.support.gateway import HELLO, gateway
 from tests.support.keys import new_key
@@ -11,6 +9,7 @@ from tests.support.scripted import says
 from thinkwire.config.settings import Settings
 from thinkwire.core.errors import ApiError, ConfigError
 from thinkwire.server.auth.keyless import check_address, check_keyless
+from thinkwire.server.http import Http
 from thinkwire.server.services import Route
 
 CHAT = json.dumps({"model": "vllm/m", "messages": HELLO, "stream": True})
@@ -41,6 +40,10 @@ def test_programs_and_its_own_page_may_call(through):
         {"Sec-Fetch-Site": "none"},
     ):
         assert raw(client, headers).status == 200, headers
+
+
+def test_no_header_changes_where_a_client_is(through):
+    assert raw(through(), {"X-Forwarded-For": "192.0.2.7"}).status == 200
 
 
 def test_no_other_page_may_call(upstream, through):
@@ -88,9 +91,9 @@ def test_without_keys_accepts_addresses_but_only_the_names_it_was_given(through)
 
 
 def test_another_machine_is_refused_whatever_it_says():
-    transport = Mock(get_extra_info={"peername": ("192.0.2.7", 4000)}.get)
-    headers = {"Host": "localhost", "X-Forwarded-For": "127.0.0.1"}
-    http, route = make_mocked_request("GET", "/", headers, transport=transport), Route("GET", "/", None)
+    headers = [(b"host", b"localhost"), (b"x-forwarded-for", b"127.0.0.1")]
+    scope = {"method": "GET", "path": "/", "headers": headers, "client": ("192.0.2.7", 4000)}
+    http, route = Http(scope, None, None, 0, own_server=True), Route("GET", "/", None)
     check_keyless(http, route, Settings(without_keys=True))
     with pytest.raises(ApiError, match="only its own machine"):
         check_keyless(http, route, Settings())

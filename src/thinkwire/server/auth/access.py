@@ -4,14 +4,12 @@ import asyncio
 import math
 from contextlib import AsyncExitStack
 
-from aiohttp import web
-
 from thinkwire.core.errors import ApiError
 from thinkwire.core.home import home
 from thinkwire.core.record import Record
 from thinkwire.server.auth.keyless import check_keyless
 from thinkwire.server.auth.keyring import Keyring
-from thinkwire.server.context import CONTEXT
+from thinkwire.server.http import Http
 from thinkwire.server.services import Route, Services
 from thinkwire.store.keys import PREFIX, Key
 from thinkwire.store.rate_limit import Draw, LocalRateLimiter, RateLimiter
@@ -35,7 +33,7 @@ async def guard(stack: AsyncExitStack, services: Services) -> None:
     stack.callback(asyncio.create_task(keyring.keep_fresh()).cancel)
     await keyring.refresh(_START_SECONDS)
     access = _Access(services, keyring, buckets)
-    services.admissions.append(access.admit)
+    services.admit = access.admit
     services.observers.append(access.charge)
 
 
@@ -45,15 +43,15 @@ class _Access:
         self._keyring = keyring
         self._buckets = buckets
 
-    async def admit(self, http: web.Request, route: Route) -> None:
-        keyring = self._keyring
-        key = None if route.access == "anyone" else await self._key(http)
-        if keyring.has_keys is False:
-            check_keyless(http, route, self._services.settings)
-        elif key:
+    async def admit(self, http: Http, route: Route) -> None:
+        """A stranger's body is never read. Since a body can take any time, the key is checked again."""
+        key = await self._caller(http, route)
+        if route.method == "POST":
+            await http.read()
+            if self._keyring.has_keys:
+                key = await self._caller(http, route)
+        if key:
             await self._apply(key, http, route)
-        elif route.access != "anyone" or keyring.has_keys is None:
-            raise self._unknown(_credentials(http))
 
     def charge(self, record: Record) -> None:
         if key := self._keyring.by_name.get(record.key):
@@ -63,14 +61,20 @@ class _Access:
             if key.rules.tokens_per_minute and tokens > 0:
                 self._buckets.charge(_bucket(key, "tokens"), key.rules.tokens_per_minute, tokens)
 
-    async def _key(self, http: web.Request) -> Key | None:
-        """Found by the very digest that owns stored thinking, responses and running replies."""
-        if PREFIX not in _credentials(http):
-            return None
-        owner = http[CONTEXT].owner
-        if owner not in self._keyring.by_digest:
-            await self._keyring.refresh()  # It may have been made a moment ago.
-        return self._keyring.by_digest.get(owner)
+    async def _caller(self, http: Http, route: Route) -> Key | None:
+        """The key is found by the very digest that owns stored thinking, responses and running replies."""
+        keyring, owner, key = self._keyring, http.context.owner, None
+        if route.access != "anyone" and PREFIX in http.credentials:
+            if owner not in keyring.by_digest:
+                await keyring.refresh()  # It may have been made a moment ago.
+            key = keyring.by_digest.get(owner)
+        if keyring.has_keys is False:
+            check_keyless(http, route, self._services.settings)
+        elif key:
+            http.context.record.key = key.name
+        elif route.access != "anyone" or keyring.has_keys is None:
+            raise self._unknown(http.credentials)
+        return key
 
     def _unknown(self, sent: str) -> ApiError:
         if self._keyring.has_keys is None or (self._keyring.away and PREFIX in sent):
@@ -89,9 +93,9 @@ class _Access:
             headers={"WWW-Authenticate": "Bearer"},
         )
 
-    async def _apply(self, key: Key, http: web.Request, route: Route) -> None:
-        context, rules = http[CONTEXT], key.rules
-        context.record.key, context.admin, context.models = key.name, rules.admin, rules.models
+    async def _apply(self, key: Key, http: Http, route: Route) -> None:
+        context, rules = http.context, key.rules
+        context.admin, context.models = rules.admin, rules.models
         context.max_budget, context.thinking_as = rules.max_budget, rules.thinking_as
         if route.access == "admin" and not rules.admin:
             raise ApiError(403, "This route needs an admin's key.", code="admin_only")
@@ -117,10 +121,6 @@ class _Access:
             wait, unit = max(zip(await self._buckets.draw(list(draws.values())), draws, strict=True))
             if wait:
                 raise _too_fast(draws[unit].per_minute, unit, math.ceil(wait))
-
-
-def _credentials(http: web.Request) -> str:
-    return http.headers.get("x-api-key") or http.headers.get("Authorization", "")
 
 
 def _bucket(key: Key, unit: str) -> str:

@@ -4,11 +4,10 @@ import asyncio
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
-from aiohttp import web
-
 from thinkwire.config.settings import Settings
 from thinkwire.core.errors import ApiError, ConfigError
 from thinkwire.server.cors import allows_origin
+from thinkwire.server.http import Http
 from thinkwire.server.services import Route
 from thinkwire.store.database.connect import open_database_for
 from thinkwire.store.keys import list_keys
@@ -31,21 +30,21 @@ def check_address(settings: Settings) -> None:
         )
 
 
-def check_keyless(http: web.Request, route: Route, settings: Settings) -> None:
-    if not (settings.without_keys or is_loopback(http.remote or "")):
+def check_keyless(http: Http, route: Route, settings: Settings) -> None:
+    if not (settings.without_keys or is_loopback((http.scope.get("client") or [""])[0])):
         raise ApiError(403, "This gateway has no keys, so it serves only its own machine.", code="not_local")
-    host = http.headers.get("Host", "").lower()
+    host = http.header(b"host").lower()
     if not _is_ours(_without_port(host), settings):
         raise ApiError(
             403,
             "This gateway has no keys, and does not know this Host. Add it to `allowed_hosts`.",
             code="host_not_allowed",
         )
-    if origin := http.headers.get("Origin"):
+    if origin := http.header(b"origin"):
         trusted = origin.lower() in (f"http://{host}", f"https://{host}") or allows_origin(origin, settings)
     else:
         # A browser sends no Origin for an image or a link, but still says who asked.
-        site = http.headers.get("Sec-Fetch-Site", "none")
+        site = http.header(b"sec-fetch-site") or "none"
         trusted = site in ("none", "same-origin") or route.access == "anyone"
     if not trusted:
         raise ApiError(

@@ -15,6 +15,8 @@ _PATIENCE_SECONDS = 2
 
 
 class Keyring:
+    """The keys as last read. They go on working while the database is away."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         # Those that are not revoked.

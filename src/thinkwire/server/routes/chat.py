@@ -1,18 +1,16 @@
 """Chat Completions, and the route that ends a reply's thinking."""
 
-from aiohttp import web
-
 from thinkwire.apis.chat.decode import decode_request
 from thinkwire.apis.chat.encode import StreamEncoder, WholeEncoder
 from thinkwire.reasoning.model import ModelProfile
-from thinkwire.server.http import read_json
+from thinkwire.server.http import Http, Response
 from thinkwire.server.reply import reply, thinking_as
 from thinkwire.server.services import Route, Services
 
 
 def routes(services: Services) -> list[Route]:
-    async def chat(http: web.Request) -> web.StreamResponse:
-        request = decode_request(await read_json(http))
+    async def chat(http: Http) -> Response:
+        request = decode_request(await http.json())
         model = await services.router.model_for(request)
         shape = thinking_as(services, http, model)
 

@@ -1,22 +1,21 @@
 """Forward the routes that need no change, by the model's name."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
 import msgspec
-from aiohttp import web
 
 from thinkwire.apis.chat.errors import error_event
 from thinkwire.apis.fields import optional, required
-from thinkwire.core.errors import ApiError, upstream_fault
+from thinkwire.core.errors import upstream_fault
 from thinkwire.core.events import Summary, Usage
 from thinkwire.core.options import ModelOptions
 from thinkwire.pipeline.retry import open_forwarded
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN
-from thinkwire.server.context import CONTEXT
-from thinkwire.server.http import json_response, read_json
+from thinkwire.server.http import Http, Response, json_response
 from thinkwire.server.services import Route, Services
 from thinkwire.server.stream import Stream
 from thinkwire.upstreams.chat.usage import read_usage
@@ -38,11 +37,11 @@ def routes(services: Services) -> list[Route]:
     return [Route("POST", f"/v1/{path}", partial(_forward, services, path), api=path) for path in _PATHS]
 
 
-async def _forward(services: Services, path: str, http: web.Request) -> web.StreamResponse:
-    body = await read_json(http)
+async def _forward(services: Services, path: str, http: Http) -> Response:
+    body = await http.json()
     name = required(body, "model", str)
     upstream, body["model"] = await services.router.locate(name)
-    client, context = upstream.client, http[CONTEXT]
+    client, context = upstream.client, http.context
     context.record.requested, context.record.stream = name, body.get("stream") is True
     context.use_model(f"{upstream.name}/{body['model']}")
     price = services.settings.for_model(upstream.name, body["model"], ModelOptions()).price
@@ -93,9 +92,11 @@ async def _forward(services: Services, path: str, http: web.Request) -> web.Stre
         await response.stream(on_read)
         if not _is_an_end(last):
             raise upstream_fault(client.name, "ended its reply before the model had finished", "upstream_cut")
-        return await stream.end(b"")
-    except ApiError as error:
-        return await stream.fail(error, error_event)
+        return stream.end(b"")
+    except (Exception, asyncio.CancelledError) as failure:
+        if end := stream.fail(failure, error_event):
+            return end
+        raise
     finally:
         response.close()
         if not context.record.prompt_tokens:

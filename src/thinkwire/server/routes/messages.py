@@ -2,8 +2,6 @@
 
 from functools import partial
 
-from aiohttp import web
-
 from thinkwire.apis.fields import required
 from thinkwire.apis.messages.decode import decode_request
 from thinkwire.apis.messages.encode import MessageEncoder
@@ -14,8 +12,7 @@ from thinkwire.core.request import Request
 from thinkwire.pipeline.carry import Carrier
 from thinkwire.pipeline.prompt_count import count_prompt
 from thinkwire.reasoning.model import ModelProfile
-from thinkwire.server.context import CONTEXT
-from thinkwire.server.http import json_response, read_json
+from thinkwire.server.http import Http, Response, json_response
 from thinkwire.server.reply import reply
 from thinkwire.server.services import Route, Services
 from thinkwire.store.encryption import PREFIX
@@ -23,13 +20,13 @@ from thinkwire.upstreams.model import Model
 
 
 def routes(services: Services) -> list[Route]:
-    def signatures_for(http: web.Request, model: Model) -> Signatures:
-        seal, owner = services.stores.seal, http[CONTEXT].owner
+    def signatures_for(http: Http, model: Model) -> Signatures:
+        seal, owner = services.stores.seal, http.context.owner
         close, unseal = partial(seal.close, owner=owner), partial(seal.open, owner=owner)
         return Signatures(close, unseal, PREFIX, model.client.name)
 
-    async def messages(http: web.Request) -> web.StreamResponse:
-        body = await read_json(http)
+    async def messages(http: Http) -> Response:
+        body = await http.json()
         model = await services.router.model(required(body, "model", str))
         signatures, shown = signatures_for(http, model), shows_thinking(body)
         request = decode_request(body, model.profile.dialect, signatures)
@@ -39,17 +36,17 @@ def routes(services: Services) -> list[Route]:
 
         async def decode_for(fallback: Model) -> Request:
             signatures.origin = fallback.client.name
-            return decode_request(await read_json(http), fallback.profile.dialect, signatures)
+            return decode_request(await http.json(), fallback.profile.dialect, signatures)
 
         model = await services.router.model_for(request)
         return await reply(services, http, request, model, encoder, decode_for=decode_for)
 
-    async def count_tokens(http: web.Request) -> web.Response:
-        body = await read_json(http)
+    async def count_tokens(http: Http) -> Response:
+        body = await http.json()
         model = await services.router.model(required(body, "model", str))
-        http[CONTEXT].check_model(model.profile.full_name)
+        http.context.check_model(model.profile.full_name)
         request = decode_request(body, model.profile.dialect, signatures_for(http, model), counting=True)
-        request.messages = await Carrier(request, model.profile, None, http[CONTEXT].owner).repaired_history()
+        request.messages = await Carrier(request, model.profile, None, http.context.owner).repaired_history()
         tokens, source = await count_prompt(request, model)
         return json_response({"input_tokens": tokens}, headers={"thinkwire-count": source})
 

@@ -1,16 +1,13 @@
 """The list of models, and the health check."""
 
-from aiohttp import web
-
 from thinkwire.apis.messages.models import model_info, model_page
 from thinkwire.core.errors import ApiError
-from thinkwire.server.context import CONTEXT
-from thinkwire.server.http import ANTHROPIC_HEADER, json_response
+from thinkwire.server.http import ANTHROPIC_HEADER, Http, Response, json_response
 from thinkwire.server.services import Route, Services
 
 
 def routes(services: Services) -> list[Route]:
-    async def health(http: web.Request) -> web.Response:
+    async def health(http: Http) -> Response:
         embedded = services.router.embedded
         if embedded and not (state := embedded.handle.read()).ready:
             now = state.progress
@@ -18,24 +15,24 @@ def routes(services: Services) -> list[Route]:
             return json_response(body, 503)
         return json_response({"status": "OK"})
 
-    async def allowed(http: web.Request, listed: str) -> bool:
+    async def allowed(http: Http, listed: str) -> bool:
         """An alias is allowed if its model is."""
         try:
             upstream, name = await services.router.locate(listed)
         except ApiError:
             return False
-        return http[CONTEXT].allows(f"{upstream.name}/{name}")
+        return http.context.allows(f"{upstream.name}/{name}")
 
-    async def models(http: web.Request) -> web.Response:
+    async def models(http: Http) -> Response:
         entries = await services.router.list_models()
-        if http[CONTEXT].models is not None:
+        if http.context.models is not None:
             entries = [entry for entry in entries if await allowed(http, entry["id"])]
         page = model_page(entries) if ANTHROPIC_HEADER in http.headers else {"data": entries}
         return json_response({"object": "list"} | page)
 
-    async def model(http: web.Request) -> web.Response:
-        upstream, name = await services.router.locate(http.match_info["name"])
-        http[CONTEXT].check_model(f"{upstream.name}/{name}")
+    async def model(http: Http) -> Response:
+        upstream, name = await services.router.locate(http.param)
+        http.context.check_model(f"{upstream.name}/{name}")
         for entry in await services.router.list_models():
             if entry["id"] == f"{upstream.name}/{name}":
                 return json_response(model_info(entry) if ANTHROPIC_HEADER in http.headers else entry)
@@ -46,5 +43,5 @@ def routes(services: Services) -> list[Route]:
         # Where engines have it, and so where load tools look.
         Route("GET", "/health", health, access="anyone"),
         Route("GET", "/v1/models", models),
-        Route("GET", "/v1/models/{name:.+}", model),
+        Route("GET", "/v1/models/{name}", model),
     ]

@@ -4,9 +4,8 @@ from functools import cache
 from importlib.resources import files
 from pathlib import PurePath
 
-from aiohttp import web
-
 from thinkwire.core.errors import ApiError
+from thinkwire.server.http import Http, Response
 from thinkwire.server.services import Route, Services
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -44,11 +43,11 @@ def _page_files() -> dict[str, tuple[bytes, str]]:
 
 
 def routes(services: Services) -> list[Route]:
-    async def page(http: web.Request) -> web.Response:
-        found = _page_files().get(http.match_info.get("name", "index.html"))
+    async def page(http: Http) -> Response:
+        found = _page_files().get("index.html" if http.path == "/" else http.param)
         if found is None:
             raise ApiError(404, f"The page has no file {http.path}.", code="unknown_route")
         body, kind = found
-        return web.Response(body=body, content_type=kind, charset="utf-8", headers=_HEADERS)
+        return Response(body, _HEADERS | {"Content-Type": f"{kind}; charset=utf-8"})
 
     return [Route("GET", path, page, access="anyone") for path in ("/", "/web/{name}")]

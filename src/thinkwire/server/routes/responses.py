@@ -1,7 +1,5 @@
 """The Responses API: create a response, and retrieve, list or delete a stored one."""
 
-from aiohttp import web
-
 from thinkwire.apis.fields import optional, required
 from thinkwire.apis.responses.decode import Asked, decode_request, input_items
 from thinkwire.apis.responses.encode import ResponseEncoder
@@ -12,8 +10,7 @@ from thinkwire.core.events import Json
 from thinkwire.core.request import Request
 from thinkwire.reasoning.carry.history import Carried
 from thinkwire.reasoning.model import ModelProfile
-from thinkwire.server.context import CONTEXT
-from thinkwire.server.http import json_response, log, read_json
+from thinkwire.server.http import Http, Response, json_response, log
 from thinkwire.server.reply import reply
 from thinkwire.server.services import Route, Services
 from thinkwire.store.responses import Record, StoredResponses
@@ -25,8 +22,8 @@ _WHY = "It has expired, was deleted, was not stored, or was made with another ke
 def routes(services: Services) -> list[Route]:
     cache, seal = services.stores.responses, services.stores.seal
 
-    async def create(http: web.Request) -> web.StreamResponse:
-        body, owner = await read_json(http), http[CONTEXT].owner
+    async def create(http: Http) -> Response:
+        body, owner = await http.json(), http.context.owner
         stored = StoredResponses(cache, owner)
         items = await _resolved(stored, input_items(body))
         earlier = await _chain(stored, optional(body, "previous_response_id", str))
@@ -44,11 +41,11 @@ def routes(services: Services) -> list[Route]:
             return decode_request(body, earlier, items, unseal, can_store=bool(cache))
 
         def close(carried: Carried) -> str:
-            carried.origin = http[CONTEXT].record.model.partition("/")[0]
+            carried.origin = http.context.record.model.partition("/")[0]
             return seal.close(carried, owner)
 
         async def decode_for(fallback: Model) -> Request:
-            return decoded(await read_json(http), fallback).request
+            return decoded(await http.json(), fallback).request
 
         asked = decoded(body, await services.router.model(required(body, "model", str)))
         model = await services.router.model_for(asked.request)
@@ -67,32 +64,32 @@ def routes(services: Services) -> list[Route]:
             services, http, asked.request, model, new_encoder, before_end=before_end, decode_for=decode_for
         )
 
-    async def find(http: web.Request) -> tuple[StoredResponses, Record]:
-        stored = StoredResponses(cache, http[CONTEXT].owner)
-        if record := await stored.get(http.match_info["id"]):
+    async def find(http: Http) -> tuple[StoredResponses, Record]:
+        stored = StoredResponses(cache, http.context.owner)
+        if record := await stored.get(http.param):
             return stored, record
         raise ApiError(404, f"There is no such response. {_WHY}.", code="response_not_found")
 
-    async def retrieve(http: web.Request) -> web.Response:
-        if http.query.get("stream") == "true":
+    async def retrieve(http: Http) -> Response:
+        if http.query().get("stream") == "true":
             raise bad_field("stream", "is not supported here: a response's events are not stored")
         _, record = await find(http)
         return json_response(record.response)
 
-    async def delete(http: web.Request) -> web.Response:
+    async def delete(http: Http) -> Response:
         stored, _ = await find(http)
-        await stored.delete(http.match_info["id"])
-        return json_response({"id": http.match_info["id"], "object": "response", "deleted": True})
+        await stored.delete(http.param)
+        return json_response({"id": http.param, "object": "response", "deleted": True})
 
-    async def list_input(http: web.Request) -> web.Response:
+    async def list_input(http: Http) -> Response:
         stored, record = await find(http)
-        return json_response(page(await _chain(stored, record.previous) + record.input, http.query))
+        return json_response(page(await _chain(stored, record.previous) + record.input, http.query()))
 
     return [
         Route("POST", "/v1/responses", create, api="responses"),
+        Route("GET", "/v1/responses/{id}/input_items", list_input),
         Route("GET", "/v1/responses/{id}", retrieve),
         Route("DELETE", "/v1/responses/{id}", delete),
-        Route("GET", "/v1/responses/{id}/input_items", list_input),
     ]
 
 

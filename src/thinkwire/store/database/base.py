@@ -19,6 +19,10 @@ class DuplicateError(DatabaseError):
     """A row with this primary key or unique value exists already."""
 
 
+class NewerSchemaError(DatabaseError):
+    """A later release has migrated the database."""
+
+
 class Database(ABC):
     """Every `?` in a statement is a parameter. It connects and migrates when used, on one event loop."""
 

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from thinkwire.store.database.base import DatabaseError
+from thinkwire.store.database.base import NewerSchemaError
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 VERSION_QUERY = "SELECT version_num FROM alembic_version"
@@ -19,7 +19,7 @@ def upgrade_script(dialect: Literal["sqlite", "postgresql"], version: str | None
     files = sorted(MIGRATIONS.glob("[0-9][0-9][0-9][0-9]_*.sql"))
     versions = [None, *(file.name[:4] for file in files)]
     if version not in versions:
-        raise DatabaseError(f"A newer thinkwire wrote the database (schema {version}). Upgrade this one.")
+        raise NewerSchemaError(f"A newer thinkwire wrote the database (schema {version}). Upgrade this one.")
     if version == versions[-1]:
         return ""
     missing = [file.read_text("utf-8") for file in files[versions.index(version) :]]

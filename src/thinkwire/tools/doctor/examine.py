@@ -11,12 +11,12 @@ from thinkwire.embedded.state import EngineHandle
 from thinkwire.pipeline.router import Router
 from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.reasoning.count.vocabulary import Vocabulary
-from thinkwire.server.worker import load_vocabularies
 from thinkwire.tools.doctor.fixes import upstream_lines
 from thinkwire.tools.doctor.pick import pick_model
 from thinkwire.tools.doctor.probes import Probes, first_reply
 from thinkwire.tools.doctor.report import CHECKS, Finding, Report
 from thinkwire.tools.doctor.requests import TIMEOUT_SECONDS, Asker, TooSlow, with_options
+from thinkwire.upstreams.tokenizer_files import load_vocabularies
 from thinkwire.upstreams.upstream import Upstream
 
 _MAX_DETAIL = 400

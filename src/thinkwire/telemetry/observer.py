@@ -1,16 +1,12 @@
-"""Attach the metrics, the traces and the log to a worker's requests."""
+"""Show a worker's requests to the metrics, the traces and the log."""
 
 import os
 import re
-from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
-from aiohttp import web
-
-from thinkwire.server.context import CONTEXT
-from thinkwire.server.http import log
-from thinkwire.server.services import Route, Services
-from thinkwire.telemetry.logs import PROCESS_LOG
+from thinkwire.pipeline.context import RequestContext
+from thinkwire.telemetry.logs import Log, log
+from thinkwire.telemetry.metrics import Metrics
 
 if TYPE_CHECKING:
     from thinkwire.telemetry.otel import Otel
@@ -21,26 +17,27 @@ _TRACEPARENT = re.compile(
 )
 
 
-def attach_telemetry(stack: AsyncExitStack, services: Services) -> None:
-    metrics, lines, otel = services.metrics, PROCESS_LOG.get(), _open_otel(services.settings.otlp_endpoint)
+class Telemetry:
+    """`begin` is called for every request, refused or not, and `observers` for each that was for a model."""
 
-    async def begin(http: web.Request, route: Route) -> None:
-        context = http[CONTEXT]
+    def __init__(self, otlp_endpoint: str | None, lines: Log | None) -> None:
+        self.metrics, self.lines, self._otel = Metrics(), lines, _open_otel(otlp_endpoint)
+        self.observers = [part.observe for part in (self.metrics, lines, self._otel) if part]
+
+    def begin(self, context: RequestContext) -> None:
         if context.traceparent is not None and not _TRACEPARENT.fullmatch(context.traceparent):
             context.traceparent = context.record.traceparent = None
-        if lines:
-            lines.begin(http, route)
-        if route.api:
-            metrics.begin(context.record)
-            if otel:
-                otel.begin(context)
+        if self.lines:
+            self.lines.begin(context.record)
+        if context.record.api:
+            self.metrics.begin(context.record)
+            if self._otel:
+                self._otel.begin(context)
 
-    # First, so that a refused request is seen too.
-    services.admissions.insert(0, begin)
-    services.observers += [part.observe for part in (metrics, lines, otel) if part]
-    stack.callback(metrics.close)
-    if otel:
-        stack.push_async_callback(otel.close)
+    async def close(self) -> None:
+        self.metrics.close()
+        if self._otel:
+            await self._otel.close()
 
 
 def _open_otel(endpoint: str | None) -> "Otel | None":

@@ -1,0 +1,84 @@
+"""The pipe between a worker and its parent, for reloads and the workers' questions to each other."""
+
+import asyncio
+import os
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
+from typing import Any
+
+from thinkwire.server.services import Services
+
+_ANSWER_SECONDS = 2
+
+
+class Link:
+    """One end. Threads do the waiting, so a frozen process holds up no other. It ends with `("closed",)`."""
+
+    def __init__(self, pipe: Connection, receive: Callable[[tuple[Any, ...]], object]) -> None:
+        self._pipe, self._receive = pipe, receive
+        self._outbox = SimpleQueue[tuple[Any, ...]]()
+        for work in (self._read, self._write):
+            threading.Thread(target=work, daemon=True).start()
+
+    def send(self, *message: Any) -> None:
+        self._outbox.put(message)
+
+    def _read(self) -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                self._receive(self._pipe.recv())
+        self.send()
+        self._receive(("closed",))
+
+    def _write(self) -> None:
+        with suppress(OSError):
+            while message := self._outbox.get():
+                self._pipe.send(message)
+
+
+class Siblings:
+    """A worker's end. It stops the worker once the parent has gone."""
+
+    def __init__(self, pipe: Connection, services: Services) -> None:
+        self._pipe, self._services = pipe, services
+        self._loop, self._tickets = asyncio.get_running_loop(), count()
+        self._asked: dict[int, asyncio.Queue[Any]] = {}
+
+    async def start(self, answer: Callable[..., Any]) -> None:
+        def receive(message: tuple[Any, ...]) -> None:
+            with suppress(RuntimeError):  # The loop has ended.
+                self._loop.call_soon_threadsafe(self._handle, message)
+
+        self._answer, self._link = answer, Link(self._pipe, receive)
+        self._link.send("ready", os.getpid())
+
+    async def ask(self, *question: str) -> Any:
+        """The first answer of any worker that knows one, or None."""
+        ticket = next(self._tickets)
+        answers = self._asked[ticket] = asyncio.Queue()
+        self._link.send("ask", ticket, question)
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_ANSWER_SECONDS):
+                    for _ in range(self._services.settings.workers):
+                        if (answer := await answers.get()) is not None:
+                            return answer
+        finally:
+            del self._asked[ticket]
+        return None
+
+    def _handle(self, message: tuple[Any, ...]) -> None:
+        match message:
+            case "reload", settings:
+                asyncio.run_coroutine_threadsafe(self._services.reload(settings), self._loop)
+            case "ask", asker, ticket, question:
+                self._link.send("answer", asker, ticket, self._answer(*question))
+            case "answer", ticket, answer if ticket in self._asked:
+                self._asked[ticket].put_nowait(answer)
+            case ("closed",):
+                signal.raise_signal(signal.SIGTERM)

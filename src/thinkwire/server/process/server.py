@@ -1,0 +1,108 @@
+"""Set uvicorn up, and run it in this process."""
+
+import asyncio
+import gc
+import logging
+import socket
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
+from typing import cast
+
+import uvicorn
+
+from thinkwire.config.settings import Settings
+from thinkwire.server.app import App
+from thinkwire.server.process.connection import HEAD_BYTES, Connection
+from thinkwire.server.services import Services
+from thinkwire.telemetry.logs import Log, logging_to_stderr
+
+BACKLOG = 4096
+# Longer than load balancers keep an idle connection, so that none sends a request into one that is closing.
+_IDLE_SECONDS = 620
+# For a worker to answer its parent. Python's own start counts.
+_FROZEN_SECONDS = 10
+# uvicorn's messages, by their start, as warnings in our words. Those with none are dropped.
+_REWORDED = {
+    "Invalid HTTP request": "A client sent a request that is not valid HTTP.",
+    "Cancel %s running": "Draining is over. Requests that are cut: %s.",
+    "Unsupported upgrade": "",
+    "No supported WebSocket": "",
+}
+
+
+def server_config(settings: Settings, make_app: Callable[[], App]) -> uvicorn.Config:
+    return uvicorn.Config(
+        make_app,
+        factory=True,
+        interface="asgi3",
+        lifespan="on",
+        workers=settings.workers,
+        # libcurl cannot use the loop that Windows has by default.
+        loop="asyncio:SelectorEventLoop" if sys.platform == "win32" else "uvloop",
+        http=Connection,
+        h11_max_incomplete_event_size=HEAD_BYTES,
+        ws="none",
+        log_config=None,
+        # A gateway without keys goes by the client's address, which no header may change.
+        proxy_headers=False,
+        server_header=False,
+        backlog=BACKLOG,
+        timeout_keep_alive=_IDLE_SECONDS,
+        timeout_graceful_shutdown=cast(int, settings.limits.drain_seconds),
+        timeout_worker_healthcheck=_FROZEN_SECONDS,
+    )
+
+
+class LoneServer(uvicorn.Server):
+    """The only worker. It leaves the signals alone, and its methods may be called from any thread."""
+
+    def __init__(
+        self, settings: Settings, open_services: Callable[[], AbstractAsyncContextManager[Services]]
+    ):
+        self._app = app = App(open_services, own_server=True)
+        super().__init__(server_config(settings, lambda: app))
+
+    def run_on(self, listener: socket.socket, ready: Callable[[], object]) -> None:
+        async def serve() -> None:
+            # Not left to uvicorn, which would log what stops the start, where the caller is to get it.
+            self._services, self._loop = await self._app.start(), asyncio.get_running_loop()
+            ready()
+            await self.serve([listener])
+
+        with asyncio.Runner(loop_factory=self.config.get_loop_factory()) as runner:
+            runner.run(serve())
+
+    def reload(self, settings: Settings) -> None:
+        asyncio.run_coroutine_threadsafe(self._services.reload(settings), self._loop)
+
+    def stop(self) -> None:
+        self.should_exit = True
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+
+@contextmanager
+def own_process(settings: Settings) -> Iterator[Log]:
+    """Set up the memory and the log of a process that does nothing but serve."""
+    # A request leaves no cycles, so most collections would find nothing.
+    gc.freeze()
+    gc.set_threshold(10_000, 2, 5)
+    # glibc keeps free memory up to twice the largest block it has seen freed: see mallopt(3). Without this,
+    # the pages of each long history go back to the kernel, and the next request faults them in again.
+    bytes(8 * 2**20)
+    logging.getLogger("uvicorn.access").propagate = False
+    logging.getLogger("uvicorn.error").setLevel(logging.WARNING)
+    logging.getLogger("uvicorn.error").addFilter(_reword)
+    with logging_to_stderr(settings.log) as lines:
+        yield lines
+
+
+def _reword(record: logging.LogRecord) -> bool:
+    for start, ours in _REWORDED.items():
+        if record.msg.startswith(start):
+            record.msg, record.levelno, record.levelname = ours, logging.WARNING, "WARNING"
+    # A request that is cancelled twice was cut at a shutdown, and its client would not read why.
+    return bool(record.msg) and not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)

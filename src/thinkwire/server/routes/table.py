@@ -1,0 +1,47 @@
+"""Every route, and which of them a request is for."""
+
+import re
+
+from thinkwire.core.errors import ApiError
+from thinkwire.server.http import Http, Response
+from thinkwire.server.routes import chat, forward, messages, models, page, responses, usage
+from thinkwire.server.services import Route, Services
+
+
+class RouteTable:
+    """A path may have one part in braces, which stands for any text. The first such route that fits wins."""
+
+    def __init__(self, services: Services) -> None:
+        groups = (chat, responses, messages, models, usage, forward, page)
+        self.all: list[Route] = [route for group in groups for route in group.routes(services)]
+        # A browser sends no key with a preflight.
+        self.all += [Route("OPTIONS", "/{path}", _preflight, access="anyone")]
+        self.all += [Route("*", "/{path}", self._unknown)]
+        self._exact = {route.path: route for route in self.all if "{" not in route.path}
+        self._patterns = [
+            (re.compile(re.sub(r"\{\w+\}", "(.*)", route.path), re.DOTALL), route)
+            for route in self.all
+            if "{" in route.path
+        ]
+
+    def find(self, http: Http) -> Route:
+        if (route := self._exact.get(http.path)) and route.method == http.method:
+            return route
+        for pattern, route in self._patterns:
+            if route.method == http.method and (match := pattern.fullmatch(http.path)):
+                http.param = match[1]
+                return route
+        return self.all[-1]
+
+    async def _unknown(self, http: Http) -> Response:
+        path = http.path
+        if route := self._exact.get(path):
+            problem = f"{path} takes {route.method}, not {http.method}."
+            raise ApiError(405, problem, headers={"Allow": route.method})
+        hint = " The base URL ends in /v1." if f"/v1{path}" in self._exact else ""
+        hint = " The base URL has /v1 too many." if path.startswith("/v1/v1/") else hint
+        raise ApiError(404, f"There is no route {path}.{hint}", code="unknown_route")
+
+
+async def _preflight(http: Http) -> Response:
+    return Response(b"", {}, 204)
