@@ -8,6 +8,7 @@ from msgspec import Meta, field
 from thinkwire.core.options import ModelOptions, Positive, Seconds, Section, ThinkingAs
 from thinkwire.profiles.dialect_table import DialectPatch
 from thinkwire.profiles.format import Format
+from thinkwire.profiles.tool_syntax import ToolSyntax
 
 
 class UpstreamSettings(ModelOptions, kw_only=True):
@@ -79,6 +80,7 @@ class Settings(ModelOptions, kw_only=True):
     upstreams: dict[str, UpstreamSettings] = {}
     models: dict[str, ModelOptions] = {}
     formats: dict[str, Format] = {}
+    tool_syntaxes: dict[str, ToolSyntax] = {}
     dialects: dict[str, DialectPatch] = {}
     callers: dict[str, CallerSettings] = {}
     carry: CacheSettings = field(default_factory=CacheSettings)

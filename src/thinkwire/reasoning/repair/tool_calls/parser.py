@@ -1,0 +1,83 @@
+"""Turn the tool calls that a model wrote as text into calls, as the text arrives."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from thinkwire.profiles.format import Format
+from thinkwire.profiles.tool_syntax import ToolSyntax
+from thinkwire.profiles.tool_syntaxes import all_tool_syntaxes
+from thinkwire.reasoning.repair.tool_calls.events import CallJoiner, Event, Text, ToolCall
+from thinkwire.reasoning.repair.tool_calls.grammar import Grammars
+from thinkwire.reasoning.repair.tool_calls.reader import Reader
+
+
+class CallParser:
+    """The parser of one answer. How the text is cut into pieces never changes the result.
+
+    `tools` is the request's list. `syntaxes` are the user's own, which are tried before the known ones.
+    `format` is the model's, if it is known: gpt-oss's final message is no call, however like one it looks.
+    """
+
+    __slots__ = ("_needs_reading", "_reader", "_walk")
+
+    def __init__(
+        self,
+        tools: Iterable[Any],
+        syntaxes: Mapping[str, ToolSyntax] | None = None,
+        format: Format | None = None,
+    ) -> None:
+        grammars = _grammars(tuple(syntaxes.items()) if syntaxes else ())
+        self._needs_reading = grammars.needs_reading
+        self._reader = Reader(tools, grammars, format)
+        self._walk = self._reader.read()
+
+    def passes(self, text: str) -> bool:
+        """The fast path. If true, `text` has been taken as prose, and stays as it is. If not, `feed` it."""
+        reader = self._reader
+        if reader.idle and self._needs_reading(text) is None:
+            reader.prose.write(text)
+            return True
+        return False
+
+    def feed(self, text: str) -> list[Event]:
+        """The events that `text` settles."""
+        if self.passes(text):
+            return [Text(text)] if text else []
+        self._reader.source.add(text)
+        return self._read()
+
+    def finish(self) -> list[Event]:
+        """The events for whatever was held back. Call it when the text ends."""
+        self._reader.source.ended = True
+        return self._read()
+
+    def _read(self) -> list[Event]:
+        next(self._walk, None)
+        return self._reader.report.take()
+
+
+def calls_at_end(
+    text: str,
+    tools: Iterable[Any],
+    syntaxes: Mapping[str, ToolSyntax] | None = None,
+    format: Format | None = None,
+) -> tuple[str, list[ToolCall]] | None:
+    """The text before the complete calls that `text` ends on, and those calls. None if it ends otherwise.
+
+    It is for thinking that was never closed. A call that more prose follows was only considered, and stays.
+    """
+    reader = Reader(tools, _grammars(tuple(syntaxes.items()) if syntaxes else ()), format)
+    reader.source.add(text)
+    reader.source.ended = True
+    next(reader.read(), None)
+    parts = CallJoiner().feed(reader.report.take())
+    calls: list[ToolCall] = []
+    while parts and isinstance(last := parts.pop(), ToolCall):
+        calls.append(last)
+    return (text[: reader.report.text_end], calls[::-1]) if calls else None
+
+
+@lru_cache(maxsize=16)
+def _grammars(own: tuple[tuple[str, ToolSyntax], ...]) -> Grammars:
+    return Grammars(all_tool_syntaxes(dict(own)))

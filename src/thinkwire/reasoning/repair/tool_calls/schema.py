@@ -1,0 +1,116 @@
+"""Find in a tool's JSON Schema what types an argument may have."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
+
+from thinkwire.core.jsontext import decode_json
+
+_MAX_BRANCHES = 256
+_TYPES = {
+    str: "string",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    list: "array",
+    dict: "object",
+    type(None): "null",
+}
+_IMPLIED = {"properties": "object", "items": "array", "prefixItems": "array"}
+ALL_TYPES = frozenset(_TYPES.values())
+
+
+def type_of(value: Any) -> str:
+    return _TYPES.get(type(value), "string")
+
+
+def has_type(json: str, types: frozenset[str]) -> bool:
+    """Whether a text is JSON of one of these types."""
+    try:
+        found = type_of(decode_json(json.encode()))
+    except ValueError:
+        return False
+    return found in types or (found == "integer" and "number" in types)
+
+
+def offered_tools(tools: Iterable[Any]) -> dict[str, Any]:
+    """Each tool's schema by its name, from the shapes of chat, Responses, Messages and MCP."""
+    offered = {}
+    for tool in tools:
+        function = tool.get("function", tool) if isinstance(tool, Mapping) else None
+        if isinstance(function, Mapping) and isinstance(name := function.get("name"), str) and name:
+            offered[name] = (
+                function.get("parameters") or function.get("input_schema") or function.get("inputSchema")
+            )
+    return offered
+
+
+class Schema:
+    """All that some schemas allow in one place. It takes any value for one, and ignores what is wrong."""
+
+    def __init__(self, schemas: list[Any], root: Any) -> None:
+        self._schemas = schemas
+        self._root = root
+        self._members: dict[str | None, Schema] = {}
+
+    @cached_property
+    def types(self) -> frozenset[str]:
+        """All of them if the schema does not say."""
+        types: set[str] = set()
+        for branch in self._branches:
+            declared = branch.get("type")
+            own = {str(name).lower() for name in _as_list(declared) or [declared]} & ALL_TYPES
+            values = [branch["const"]] if "const" in branch else _as_list(branch.get("enum"))
+            types |= own or set(map(type_of, values)) or {_IMPLIED[key] for key in _IMPLIED if key in branch}
+        if types and any(branch.get("nullable") is True for branch in self._branches):
+            types.add("null")
+        return frozenset(types) or ALL_TYPES
+
+    def has(self, key: str) -> bool:
+        return any(key in properties for properties in self._properties)
+
+    def member(self, key: str) -> "Schema":
+        known = key if self.has(key) else None
+        if known not in self._members:
+            schemas = [properties[key] for properties in self._properties if key in properties]
+            others = [branch.get("additionalProperties") for branch in self._branches]
+            self._members[known] = Schema(schemas or others, self._root)
+        return self._members[known]
+
+    @cached_property
+    def item(self) -> "Schema":
+        return Schema([branch.get("items") for branch in self._branches], self._root)
+
+    @cached_property
+    def _properties(self) -> list[Mapping[str, Any]]:
+        return [found for branch in self._branches if isinstance(found := branch.get("properties"), Mapping)]
+
+    @cached_property
+    def _branches(self) -> list[Mapping[str, Any]]:
+        """The schemas, and those that they refer to or combine."""
+        found: dict[int, Mapping[str, Any]] = {}
+        waiting = self._schemas[:]
+        while waiting and len(found) < _MAX_BRANCHES:
+            if isinstance(schema := waiting.pop(), Mapping) and id(schema) not in found:
+                found[id(schema)] = schema
+                waiting.append(self._follow(schema.get("$ref")))
+                for key in ("anyOf", "oneOf", "allOf"):
+                    waiting += _as_list(schema.get(key))[:_MAX_BRANCHES]
+        return list(found.values())
+
+    def _follow(self, reference: Any) -> Any:
+        if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
+            return None
+        target = self._root
+        for step in unquote(reference).split("/")[1:]:
+            if isinstance(target, list):
+                target = {str(place): item for place, item in enumerate(target)}
+            if not isinstance(target, Mapping):
+                return None
+            target = target.get(step.replace("~1", "/").replace("~0", "~"))
+        return target
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
