@@ -285,8 +285,8 @@ _FINGERPRINTS: tuple[tuple[tuple[str, ...], str], ...] = (
     (("<zyphra_tool_call>",), "zaya"),
     (("<ifm|arg_key>",), "k2_horizon"),
     (("<ifm|tool_call>",), "k2_horizon_json"),
-    (("<tool_sep>",), "hunyuan_preview"),
-    (("<tool_sep",), "hunyuan"),
+    (("<｜hy_", "<tool_sep>"), "hunyuan_preview"),
+    (("<｜hy_", "<tool_sep"), "hunyuan"),
     (("</arg_key>\n<arg_value>",), "glm45"),
     (("<arg_key>",), "glm47"),
     (("<function=", "<parameter="), "qwen_xml"),
@@ -304,6 +304,7 @@ _FINGERPRINTS: tuple[tuple[tuple[str, ...], str], ...] = (
     (("<|plamo:begin_tool",), "plamo3"),
     (("<tool_calls>[",), "tool_calls_list"),
     (("<tool_call>",), "hermes"),
+    (("<|im_start|>", "Reasoning Mode: "), "hermes"),
     (("<|header_start|>",), "pythonic"),
     (("<|start_header_id|>",), "llama3"),
 )
