@@ -13,9 +13,10 @@ from pathlib import Path
 
 from benchmarks.loops.generate import generations
 from benchmarks.loops.label import Loop, find_loop
-from thinkwire.reasoning.cap.loops import LoopDetector
+from thinkwire.reasoning.cap.loops import LoopDetector, RepeatDetector
 
 HALVES = {"tuning": {0}, "held-out": {1}, "both": {0, 1}}
+RULES = {"break_loops": LoopDetector, "default": RepeatDetector}
 CHARACTERS_A_TOKEN = 4  # For texts whose tokens are not known.
 
 
@@ -34,8 +35,8 @@ class Outcome:
         return bisect.bisect_left(self.loop.repeat_ends, self.alarm) + 1
 
 
-def watch(name: str, tokens: list[str], may_loop: bool) -> Outcome:
-    text, detector = "".join(tokens), LoopDetector()
+def watch(name: str, tokens: list[str], rule: str, may_loop: bool) -> Outcome:
+    text, detector = "".join(tokens), RULES[rule]()
     began = time.process_time()
     fired = next((index for index, token in enumerate(tokens) if detector.feed(token)), None)
     seconds = time.process_time() - began
@@ -55,9 +56,11 @@ def in_half(text: str, half: str) -> bool:
     return zlib.crc32(text.encode()) % 2 in HALVES[half]
 
 
-def watch_folder(folder: Path, half: str, may_loop: bool) -> list[Outcome]:
+def watch_folder(folder: Path, half: str, rule: str, may_loop: bool) -> list[Outcome]:
     texts = {path: path.read_text("utf-8", "replace") for path in sorted(folder.rglob("*")) if path.is_file()}
-    return [watch(str(path), pieces(text), may_loop) for path, text in texts.items() if in_half(text, half)]
+    return [
+        watch(str(path), pieces(text), rule, may_loop) for path, text in texts.items() if in_half(text, half)
+    ]
 
 
 def row(*cells: object) -> None:
@@ -103,11 +106,11 @@ def report_alarms(sources: dict[str, list[Outcome]]) -> None:
         row(source, len(outcomes), f"{size:,}", sum(bool(each.alarm) for each in outcomes))
 
 
-def report_cost(outcomes: list[Outcome]) -> None:
+def report_cost(outcomes: list[Outcome], rule: str) -> None:
     tokens = sum(each.alarm or len(each.text) for each in outcomes) / CHARACTERS_A_TOKEN
     longest = pieces(max((each.text for each in outcomes if not each.alarm), key=len, default=""))
     tracemalloc.start()
-    detector = LoopDetector()
+    detector = RULES[rule]()
     for piece in longest:
         detector.feed(piece)
     held = tracemalloc.get_traced_memory()[0]
@@ -125,6 +128,7 @@ def main() -> None:
     parser.add_argument(
         "--generate", type=float, default=450, metavar="SECONDS", help="0 uses the cache only"
     )
+    parser.add_argument("--rule", choices=RULES, default="break_loops")
     parser.add_argument("--half", choices=HALVES, default="held-out")
     parser.add_argument("--show", action="store_true", help="print each miss and each false alarm")
     args = parser.parse_args()
@@ -133,15 +137,21 @@ def main() -> None:
             parser.error(f"{folder} is not a folder")
 
     own = [tokens for tokens in generations(args.generate) if in_half("".join(tokens), args.half)]
-    greedy = {"SmolLM2-135M": [watch("SmolLM2", tokens, may_loop=all(tokens)) for tokens in own]}
-    greedy |= {folder.name: watch_folder(folder, args.half, may_loop=True) for folder in args.greedy}
-    thinking = {folder.name: watch_folder(folder, args.half, may_loop=True) for folder in args.thinking}
-    sound = thinking | {folder.name: watch_folder(folder, args.half, may_loop=False) for folder in args.texts}
+    greedy = {"SmolLM2-135M": [watch("SmolLM2", tokens, args.rule, may_loop=all(tokens)) for tokens in own]}
+    greedy |= {
+        folder.name: watch_folder(folder, args.half, args.rule, may_loop=True) for folder in args.greedy
+    }
+    thinking = {
+        folder.name: watch_folder(folder, args.half, args.rule, may_loop=True) for folder in args.thinking
+    }
+    sound = thinking | {
+        folder.name: watch_folder(folder, args.half, args.rule, may_loop=False) for folder in args.texts
+    }
 
     report_loops(greedy | thinking)
     if everything := [each for outcomes in sound.values() for each in outcomes]:
         report_alarms(sound)
-        report_cost(everything)
+        report_cost(everything, args.rule)
     if args.show:
         loops = [each for outcomes in (greedy | thinking).values() for each in outcomes if each.loop]
         for each in loops:

@@ -270,16 +270,11 @@ def test_a_reserve_that_leaves_no_room_is_refused(gateway):
 
 
 @pytest.mark.parametrize("field", ["reasoning", "content"])
-def test_only_with_a_limit_is_a_stop_in_mid_thought_continued(upstream, gateway, stream, field):
-    upstream.chat(thinker(["a", "b"], then=ENDS, field=field))
+def test_a_stop_in_mid_thought_is_continued(upstream, gateway, stream, field):
+    upstream.chat(thinker(["First I add", " the two and"], then=ENDS, field=field))
     reply = gateway.chat(R1, stream=stream, reasoning={"answer_reserve": 6})
-    assert (reply.thinking, reply.answer, reply.ended, reply.usage) == (
-        "ab",
-        "It is 4",
-        "model",
-        usage(PROMPT, 7, 2),
-    )
-    assert gateway.chat(R1, stream=stream).answer == ""
+    assert (reply.thinking, reply.answer) == ("First I add the two and", "It is 4")
+    assert (reply.ended, reply.usage) == ("model", usage(PROMPT, 7, 2))
 
 
 def test_thinking_that_ends_in_a_tool_call_is_not_continued(upstream, gateway):

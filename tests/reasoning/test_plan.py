@@ -14,6 +14,7 @@ QWEN, R1, SMOL = (
 )
 PLAIN, GEMMA = model(format=None, thinks=False), model("ollama", "gemma4")
 ON, OFF = ({"chat_template_kwargs": {"enable_thinking": value}} for value in (True, False))
+TAGGED = [{"role": "system", "content": "/think"}, *HELLO]
 JSON = {"response_format": {"type": "json_object"}}
 
 
@@ -103,7 +104,7 @@ def test_a_strict_plan_refuses_what_it_would_ignore():
         ({}, "assistant\n", False, False),
         ({}, None, None, False),
         ({"reasoning_effort": "none"}, "assistant\n<think>\n\n</think>\n", False, False),
-        ({"reasoning_effort": "none"}, "assistant\n", False, True),
+        ({"reasoning_effort": "none", "messages": TAGGED}, "assistant\n", False, True),
     ],
 )
 def test_the_prompt_says_where_the_output_starts(fields, prompt, opened, skips):

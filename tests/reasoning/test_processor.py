@@ -67,7 +67,7 @@ CASES = {
     "a call is an answer": (
         QWEN,
         budget(9) | {"tools": TOOLS},
-        [[*thinks("a"), Delta(calls=[CALL]), *says()]],
+        [[*thinks("a"), Delta(calls=[CALL]), *says(finish="tool_calls")]],
         "a",
         "",
         [],
@@ -107,12 +107,12 @@ CASES = {
 def test_the_client_gets_one_reply(profile, fields, calls, thinking, answer, prefills):
     out, plans = run(ReplyProcessor(plan(request(**fields), profile)), *calls)
     assert ("".join(one.thinking for one in out), "".join(one.answer for one in out)) == (thinking, answer)
-    assert [one.finish for one in out if one.finish] == ["stop"]
+    assert [one.finish for one in out if one.finish] == ["tool_calls" if "tools" in fields else "stop"]
     assert [one.prefill.thinking for one in plans if one.prefill] == prefills
 
 
 def test_with_no_tokens_left_the_reply_ends_at_its_length():
-    out, _ = run(ReplyProcessor(plan(request(max_tokens=2, **budget(2)), R1)), thinks("a", "b"))
+    out, _ = run(ReplyProcessor(plan(request(max_tokens=1, **budget(1)), R1)), thinks("a"))
     assert out[-1].finish == "length"
 
 

@@ -1,28 +1,14 @@
 import signal
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.gateway import HELLO
+from tests.support.metrics import samples, total
 from tests.support.scripted import HANG, chunk, error
 from tests.support.waiting import eventually
 from tests.support.workers import each_worker
 from thinkwire.core.record import Record
 from thinkwire.telemetry.labels import ModelLabels
-
-
-def samples(client):
-    with client.connected() as connection:
-        connection.request("GET", "/metrics")
-        response = connection.getresponse()
-        assert response.status == 200
-        families = text_string_to_metric_families(response.read().decode())
-    return [sample for family in families for sample in family.samples]
-
-
-def total(client, name, **labels):
-    found = (one for one in samples(client) if one.name == f"thinkwire_{name}")
-    return sum(one.value for one in found if labels.items() <= one.labels.items())
 
 
 def test_the_figures_are_those_of_the_replies(through):

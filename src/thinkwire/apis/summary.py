@@ -1,13 +1,14 @@
-"""The `thinkwire` object that a reply with thinking carries, on every API."""
+"""The `thinkwire` object that a reply carries, on every API."""
 
 from thinkwire.core.events import Json, Summary
 
 
 def thinkwire_field(summary: Summary) -> Json:
-    """The fields to add to the reply: none without thinking."""
+    """The fields to add to the reply: none without thinking or a repair."""
+    told: Json = {"repaired": summary.repaired} if summary.repaired else {}
     if summary.thought is None:
-        return {}
-    told: Json = {"count": summary.thought.source, "thinking_ended": summary.thought.ended}
+        return {"thinkwire": told} if told else {}
+    told = {"count": summary.thought.source, "thinking_ended": summary.thought.ended} | told
     if summary.thoughts:
         told["choices"] = [
             {

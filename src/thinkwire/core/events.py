@@ -10,6 +10,11 @@ from msgspec import Struct, field
 Json = dict[str, Any]
 CountSource = Literal["upstream", "token_ids", "stream", "tokenizer", "estimate"]
 Ending = Literal["model", "budget", "time", "reserve", "loop", "request", "length"]
+# What thinkwire can mend in a reply. docs/concepts/repairs.md explains each.
+Repair = Literal[
+    "tool_call", "tool_name", "tool_arguments", "finish_reason", "unfinished_thinking", "answer_reserve",
+    "loop", "trapped_answer", "lone_closer", "stripped_markers", "code_fence",
+]  # fmt: skip
 
 
 class Delta(Struct, gc=False):
@@ -66,4 +71,5 @@ class Summary(Struct, kw_only=True):
     # The reply as a whole, and each choice that thought.
     thought: Thought | None = None
     thoughts: list[Thought] = []
+    repaired: list[Repair] = []
     reply_fields: Json = field(default_factory=dict)

@@ -50,3 +50,6 @@ class Record(Struct, kw_only=True):
     thinking_cost: float | None = None
     # The messages, the thinking and the answer, only if `keep_text` is set.
     text: Json | None = None
+    # What was changed in the request, and in the reply: names, with a comma and a space between them.
+    adapted: str = ""
+    repaired: str = ""

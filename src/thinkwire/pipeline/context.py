@@ -63,6 +63,7 @@ class RequestContext:
         record.cached_tokens = min(max(cached, 0), billed.prompt) if type(cached) is int else 0
         record.reasoning_tokens = usage.reasoning or 0
         record.billed_prompt_tokens, record.billed_completion_tokens = billed.prompt, billed.completion
+        record.repaired = ", ".join(summary.repaired)
         if summary.thought:
             record.count, record.thinking_ended = summary.thought.source, summary.thought.ended
         if price:

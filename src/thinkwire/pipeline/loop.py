@@ -11,8 +11,9 @@ from thinkwire.core.events import Delta, Ending, Summary
 from thinkwire.core.jsontext import without
 from thinkwire.pipeline.retry import Attempts
 from thinkwire.reasoning.count.usage import summarize
-from thinkwire.reasoning.plan import CallPlan, without_fields
-from thinkwire.reasoning.processor import ReplyProcessor
+from thinkwire.reasoning.plan import CallPlan, with_output_limit, without_fields
+from thinkwire.reasoning.processor import HOLD_SECONDS, ReplyProcessor
+from thinkwire.reasoning.repair.output_limit import fitting_limit
 from thinkwire.upstreams.call import Send, UpstreamCall
 from thinkwire.upstreams.continuation import with_prefill
 from thinkwire.upstreams.http.errors import named_fields
@@ -29,11 +30,13 @@ class CallLoop:
         self._attempts = attempts
         self._send = send
         self._seconds = plan.limits.seconds
+        self._streams, self._hold_is_timed = plan.asked.stream, False
         self._call: UpstreamCall | None = None
         self._timers: list[asyncio.TimerHandle] = []
         # What this upstream has refused of this request, and the later calls therefore leave out.
         self._refused = frozenset[str]()
-        self._without_details = False
+        self._without_details = self._without_tool_parser = False
+        self._output_limit: int | None = None
 
     async def run(self) -> Summary:
         processor, attempts = self.processor, self._attempts
@@ -75,7 +78,7 @@ class CallLoop:
         return cut
 
     async def _read(self, call: UpstreamCall, replica: Replica) -> None:
-        self._call = call
+        self._call, self._hold_is_timed = call, False
         try:
             if self.processor.hang_up_after is None and await call.start(replica):
                 self._attempts.served(replica)
@@ -90,9 +93,14 @@ class CallLoop:
 
     def _on_read(self, deltas: list[Delta]) -> Awaitable[None] | None:
         """The hot path: plain calls from the socket's read to the client's write."""
-        out = self.processor.feed(deltas)
-        if self.processor.hang_up_after is not None:
+        processor = self.processor
+        out = processor.feed(deltas) if deltas else processor.stop_holding()
+        if processor.hang_up_after is not None:
             self._hang_up()
+        elif self._streams and processor.holding != self._hold_is_timed and self._call:
+            self._hold_is_timed = processor.holding
+            if processor.holding:
+                self._timers.append(asyncio.get_running_loop().call_later(HOLD_SECONDS, self._call.poke))
         return self._send(out) if out else None
 
     def _hang_up(self) -> None:
@@ -110,7 +118,14 @@ class CallLoop:
         """Whether to go on, after a call that failed."""
         if not self.processor.can_repeat:
             return False
+        if (most := fitting_limit(error, plan.request.max_tokens)) is not None:
+            # A first call is planned anew, since its reserve depends on the limit.
+            self._output_limit = most
+            return plan.after_thinking
         if error.status in (400, 422):
+            if plan.recovers_calls and named_fields(error, plan.model.dialect.needs_tool_parser):
+                self._without_tool_parser = not self._without_tool_parser
+                return self._without_tool_parser
             if named_fields(error, plan.model.dialect.rejects_thinking):
                 # It was made for another account, or before the conversation was edited.
                 self._without_details = any("reasoning_details" in one for one in plan.request.messages)
@@ -127,4 +142,11 @@ class CallLoop:
             plan.request.notes.adapted.add("reasoning_details")
             bare = [without(message, "reasoning_details") for message in plan.request.messages]
             plan = replace(plan, request=replace(plan.request, messages=bare))
+        if self._without_tool_parser:
+            # The tools are still in the prompt, and the calls come as text.
+            plan.request.notes.adapted.add("tool_choice=none")
+            fields = plan.model.dialect.keep_special_tokens | plan.request.fields | {"tool_choice": "none"}
+            plan = replace(plan, request=replace(plan.request, fields=fields))
+        if self._output_limit is not None:
+            plan = replace(plan, request=with_output_limit(plan.request, self._output_limit))
         return without_fields(plan, self._refused) if self._refused else plan

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from thinkwire.core.events import Json
 from thinkwire.core.request import Request
 from thinkwire.reasoning.carry.history import text_of
-from thinkwire.reasoning.plan import template_input
+from thinkwire.reasoning.prompt import template_input
 from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN
 from thinkwire.reasoning.switch import translate
 from thinkwire.upstreams.model import Model

@@ -53,11 +53,11 @@ class Attempts:
             self._client.replicas.failed(replica, error)
             self._failed.append(replica)
         self._failures_left -= 1
-        return self._failures_left > 0
+        return self.may_go_on
 
     async def again(self, error: ApiError) -> bool:
         """Whether to try the same model again. It returns when the time for that has come."""
-        if not is_passing(error) or self._failures_left < 1 or error.code == "no_answer":
+        if not is_passing(error) or not self.may_go_on or error.code == "no_answer":
             return False
         if 0 < len(set(self._failed)) == len(self._failed) < len(self._client.replicas.all):
             return True
@@ -69,8 +69,12 @@ class Attempts:
         await asyncio.sleep(pause)
         return True
 
+    @property
+    def may_go_on(self) -> bool:
+        return self._failures_left > 0
+
     def may_fall_back(self, error: ApiError) -> bool:
-        return is_passing(error) and self._failures_left > 0
+        return is_passing(error) and self.may_go_on
 
 
 async def fallbacks(

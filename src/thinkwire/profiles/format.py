@@ -53,6 +53,8 @@ class Format(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     opens: Literal["prompt", "model", "either"] = "model"
     # What to assume for "either" when the prompt is unknown.
     usually_opened: bool = False
+    # With thinking on, the prompt opens the block after a tool's result, whoever does so otherwise.
+    opened_after_tool: bool = False
     switch: str | None = None
     switch_on: bool | int | str = True
     switch_off: bool | int | str = False
@@ -61,6 +63,8 @@ class Format(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     needs_opener: bool = False
 
     special_tokens: bool = False
+    # The name of the format that the output has once an engine has dropped those tokens.
+    when_stripped: str = ""
     plain_markers: bool = False
     inline: bool = False
     paired: bool = False

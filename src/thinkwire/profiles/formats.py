@@ -54,6 +54,7 @@ _GEMMA = Format(
     switch="enable_thinking",
     thinks_by_default=False,
     special_tokens=True,
+    opened_after_tool=True,
     before_closer="\n",
 )
 _GPT_OSS = Format(
@@ -67,6 +68,7 @@ _GPT_OSS = Format(
         thinking=r"<\|channel\|>\s*analysis",
     ),
     special_tokens=True,
+    when_stripped="gpt-oss-stripped",
     after_closer="<|start|>assistant<|channel|>final<|message|>",
 )
 _MUSE_HEADERS = Headers(
@@ -294,6 +296,12 @@ _ROWS = {
     "inkling2": replace(_INKLING, before_opener="<|message_model|>"),
     "lfm2": replace(_THINK, opens="either", tool_markers=("<|tool_call_start|>",)),
     "gemini": Format(openers=("<thought>",), closers=("</thought>",), plain_markers=True),
+    "gpt-oss-stripped": Format(
+        openers=("analysis",),
+        closers=("assistantfinal",),
+        tool_markers=("assistantcommentary",),
+        plain_markers=True,
+    ),
     "think": replace(_THINK_LINES, opens="model", plain_markers=True),
 }
 

@@ -1,7 +1,7 @@
 """Read the reply to one call, choice by choice."""
 
 from thinkwire.core.errors import upstream_fault
-from thinkwire.core.events import Delta, Ending, Summary
+from thinkwire.core.events import Delta, Ending, Repair, Summary
 from thinkwire.reasoning.cap.stand_in import LeadIn
 from thinkwire.reasoning.choice import ChoiceReader, StopReason
 from thinkwire.reasoning.plan import CallPlan
@@ -14,8 +14,11 @@ _RUN = 8
 class CallReader:
     """Takes one call's deltas, and keeps what counting them will need."""
 
-    def __init__(self, plan: CallPlan) -> None:
+    def __init__(self, plan: CallPlan, repaired: set[Repair]) -> None:
         self.plan = plan
+        self._repaired = repaired
+        # Text is held in doubt, which a streaming client should not wait long for.
+        self.holding = False
         self.readers: dict[int, ChoiceReader] = {}
         # The choices that thinkwire ended. Whatever more the upstream sends for them is dropped.
         self.stop_reasons: dict[int, StopReason] = {}
@@ -55,7 +58,8 @@ class CallReader:
         unwatched = not (reasons or self._overdue)
         if len(deltas) > _RUN and unwatched:
             reader = readers.get(deltas[0].choice)
-            if reader and reader.plain and reader.separator.feed_run(deltas):
+            if reader and reader.feed_run(deltas):
+                reasons |= {deltas[0].choice: "loop"} if reader.looping else {}
                 return deltas
         for delta in deltas:
             reader = readers.get(delta.choice) or self._add_choice(delta, out)
@@ -63,6 +67,14 @@ class CallReader:
                 reader.separator.feed(delta, out)
             elif delta.choice not in reasons:
                 self._watch(reader, delta, out)
+        return out
+
+    def stop_holding(self) -> list[Delta]:
+        out: list[Delta] = []
+        for index, reader in self.readers.items():
+            if index not in self.stop_reasons:
+                reader.stop_holding(out)
+        self.holding = False
         return out
 
     def end_thinking(self, why: Ending) -> bool:
@@ -84,7 +96,7 @@ class CallReader:
         out, self._before_fault = self._before_fault, []
         for index, reader in self.readers.items():
             if self.stop_reasons.get(index) not in ("stop_string", "grammar"):
-                reader.flush(out)
+                reader.flush(out, self.told.usage if len(self.readers) == 1 else None)
         return [delta for delta in out if not (delta.answer and delta.choice in self.stop_reasons)]
 
     def _watch(self, reader: ChoiceReader, delta: Delta, out: list[Delta]) -> None:
@@ -95,11 +107,12 @@ class CallReader:
             self.stop_reasons[index] = reason
         elif self._overdue and reader.wrote_thinking and reader.in_thinking:
             self.stop_reasons[index] = self._overdue
+        self.holding = self.holding or reader.holding
 
     def _add_choice(self, first: Delta, out: list[Delta]) -> ChoiceReader:
         if not 0 <= first.choice < self.plan.request.choices:
             self._before_fault = out
             problem = f"sent choice {first.choice}, which was not asked for"
             raise upstream_fault(self.plan.model.upstream, problem)
-        self.readers[first.choice] = reader = ChoiceReader(self.plan, first, whole=self.whole)
+        self.readers[first.choice] = reader = ChoiceReader(self.plan, first, self._repaired, whole=self.whole)
         return reader

@@ -1,14 +1,16 @@
 """Read one choice of one call: separate it, mend it, and see where it has to end."""
 
+import re
+from collections.abc import Callable
 from typing import Literal
 
-from msgspec.structs import replace
-
-from thinkwire.core.events import Delta, Ending
+from thinkwire.core.events import Delta, Ending, Repair, Usage
+from thinkwire.profiles.formats import FORMATS
 from thinkwire.reasoning.cap.monitor import Monitor
 from thinkwire.reasoning.cap.stops import AnswerStops
 from thinkwire.reasoning.plan import CallPlan
-from thinkwire.reasoning.repair.trapped_answer import TrappedAnswer
+from thinkwire.reasoning.repair.stage import Stage
+from thinkwire.reasoning.repair.stages import stages_for
 from thinkwire.reasoning.separate.separator import Separator
 from thinkwire.reasoning.separate.splitter import infer_opened
 
@@ -19,15 +21,15 @@ StopReason = Ending | Literal["stop_string", "grammar"]
 class ChoiceReader:
     """`first` is the choice's first delta, which in a `whole` reply is also its last."""
 
-    def __init__(self, plan: CallPlan, first: Delta, *, whole: bool) -> None:
+    def __init__(self, plan: CallPlan, first: Delta, repaired: set[Repair], *, whole: bool) -> None:
         model, request, limits = plan.model, plan.request, plan.limits
         self._plan = plan
         self._grammar = plan.grammar
+        self._repaired = repaired
         self._inside = _starts_inside(plan, first.answer if whole else "")
         self.separator = separator = Separator(
             first.choice,
-            # Thinking that stays in the answer could not be hidden.
-            replace(model.format, inline=False) if request.control.exclude else model.format,
+            plan.format,
             opened=self._inside and not request.constrained,
             split=model.split,
             closer_ids=model.closer_ids,
@@ -35,16 +37,20 @@ class ChoiceReader:
         )
         if plan.prefill and plan.prefill.thinking is not None:
             separator.start_after_block()
-        self._trapped = None
-        if plan.answers_only or request.wants_json:
-            wanted, certain = request.fields.get("response_format"), whole and plan.opened is False
-            self._trapped = TrappedAnswer(first.choice, off=plan.answers_only, certain=certain, wanted=wanted)
+        watched = limits.insists or limits.default_reserve or limits.repeats
+        self.monitor = Monitor(separator, limits, self._opener_tokens()) if watched else None
+        self._stages = stages_for(plan, separator, repaired, whole=whole)
         self._stops = AnswerStops(limits.stops, shown=limits.shows_stop) if limits.stops else None
-        self._monitor = Monitor(separator, limits, self._opener_tokens()) if limits.insists else None
-        # Nothing but the separator has any work, so the caller may feed that itself.
-        self.plain = not (self._trapped or self._stops or self._monitor) and plan.grammar == "now"
+        # The first deltas, while they may be the start of an opener that has lost its special tokens.
+        stripped = separator.machine and request.repair and FORMATS.get(model.format.when_stripped)
+        self._stripped, self._start = stripped or None, list[Delta]()
+        # Nothing but the separator has any work left, so the caller may feed that itself.
+        self.plain = False
         # The last delta wrote inside the block, even if that is held back or stays in the answer.
         self.wrote_thinking = False
+        # The last run showed a loop.
+        self.looping = False
+        self._prune()
 
     @property
     def in_thinking(self) -> bool:
@@ -52,33 +58,91 @@ class ChoiceReader:
         separator = self.separator
         return not (separator.answered or separator.closed or separator.finish)
 
+    @property
+    def holding(self) -> bool:
+        return any(stage.holding for stage in self._stages)
+
     def feed(self, delta: Delta, out: list[Delta]) -> StopReason | None:
         """Append what the client may see of the delta. After a reason, nothing more is to be fed."""
+        if self._stripped:
+            return self._look_at_start(delta, out)
         separator, deltas = self.separator, list[Delta]()
         if not separator.fed and self._thinks_before_json(delta.answer):
-            separator.open_block()
+            separator.restart(separator.format, opened=True)
         thinking = separator.feed_and_measure(delta, deltas)
         self.wrote_thinking = bool(thinking)
-        if self._trapped and self._trapped.holding:
-            deltas = self._trapped.feed(deltas)
-            if self._trapped.freed:
-                separator.disown_thinking()
-        reason = self._check(deltas, thinking)
+        limit = self._watch(deltas, thinking) if self.monitor else None
+        deltas = self._repair(deltas)
+        reason = limit or (self._check(deltas, thinking) if deltas else None)
         out += deltas
+        if not reason:
+            self._prune()
         return reason
 
-    def flush(self, out: list[Delta]) -> None:
+    def feed_run(self, deltas: list[Delta]) -> bool:
+        """Take a backlog at once, if it is all thinking that goes on as it is."""
+        monitor, separator = self.monitor, self.separator
+        if self._grammar != "now" or (run := separator.run_of(deltas)) is None:
+            return False
+        text = "".join(run.texts)
+        if monitor and not monitor.has_room_for(len(run.token_ids)):
+            return False
+        if not all(stage.passes_thinking(text) for stage in self._stages):
+            return False
+        separator.feed_run(run)
+        self.looping = bool(monitor and monitor.check_run(text, len(deltas)))
+        return True
+
+    def stop_holding(self, out: list[Delta]) -> None:
+        """A streaming client has waited long enough for what is held in doubt."""
+        out += self._drain(lambda stage, deltas: stage.stop_holding(deltas))
+
+    def flush(self, out: list[Delta], usage: Usage | None) -> None:
         """Release all text that was held back. No more will come."""
+        self._stripped, deltas = None, list[Delta]()
+        for delta in self._start:
+            self.feed(delta, out)
+        self._start = []
         if self._stops and (held := self._stops.finish()):
             out.append(Delta(self.separator.choice, answer=held))
-        for holder in (self._monitor, self._trapped, self.separator):
-            if holder:
-                holder.flush(out)
+        deltas += self.monitor.release() if self.monitor else ()
+        self.separator.flush(deltas)
+        out += self._repair(deltas)
+        out += self._drain(lambda stage, deltas: stage.flush(deltas, usage))
+
+    def _watch(self, deltas: list[Delta], thinking: str) -> Ending | None:
+        monitor, separator = self.monitor, self.separator
+        assert monitor
+        if self.in_thinking:
+            # A step with no text may be the closer, which the engine took out.
+            return monitor.check(deltas, thinking) if thinking else None
+        deltas[:0] = monitor.release()
+        # A reply that came whole shows only afterwards that it looped until its context was full.
+        ran_out = separator.finish == "length" and not (separator.answered or self._plan.request.max_tokens)
+        if ran_out and monitor.check_run("".join(one.thinking for one in deltas), 1):
+            separator.take_back_finish(deltas[-1])
+            return "loop"
+        return None
+
+    def _repair(self, deltas: list[Delta]) -> list[Delta]:
+        for stage in self._stages:
+            deltas = _through(stage, deltas)
+        return deltas
+
+    def _drain(self, release: Callable[[Stage, list[Delta]], None]) -> list[Delta]:
+        """What each stage releases still passes those after it."""
+        deltas: list[Delta] = []
+        for stage in self._stages:
+            release(stage, deltas := _through(stage, deltas))
+        return deltas
+
+    def _prune(self) -> None:
+        self._stages = [stage for stage in self._stages if not stage.done]
+        over = self.separator.answered or not (self.monitor or self._plan.limits.rescues)
+        self.plain = over and not (self._stages or self._stops or self._stripped) and self._grammar == "now"
 
     def _check(self, deltas: list[Delta], thinking: str) -> StopReason | None:
         separator, last = self.separator, deltas[-1]
-        if self._monitor and not self.in_thinking:
-            deltas[:0] = self._monitor.release()
         if self._grammar == "try" and (separator.thought or separator.answered):
             self._grammar = "now"
             if not (separator.thought or separator.engine_split):
@@ -94,13 +158,39 @@ class ChoiceReader:
             and self._stops.cut(deltas, after_thinking=separator.had_block)
         ):
             return "stop_string"
-        if separator.answered or not self._monitor:
-            return None
-        if last.finish == "stop" and (self._plan.model.facts.thinks or separator.had_block):
+        if last.finish == "stop" and not separator.answered and self._owes_answer():
             separator.take_back_finish(last)
+            self._repaired.add("unfinished_thinking")
             return "model"
-        # A step with no text may be the closer, which the engine took out.
-        return self._monitor.check(deltas, thinking) if thinking and self.in_thinking else None
+        return None
+
+    def _owes_answer(self) -> bool:
+        plan, separator = self._plan, self.separator
+        thinks = plan.model.facts.thinks
+        if plan.limits.insists:
+            return bool(thinks or separator.had_block)
+        # A hosted model that says nothing at all may mean it, and a second call there is paid for.
+        silent_on_an_engine = thinks and plan.model.dialect.continuations and not plan.answers_only
+        return plan.limits.rescues and bool(separator.thought or silent_on_an_engine)
+
+    def _look_at_start(self, delta: Delta, out: list[Delta]) -> StopReason | None:
+        assert self._stripped
+        self._start.append(delta)
+        opener, text = self._stripped.openers[0], "".join(one.answer for one in self._start).lstrip()
+        if opener.startswith(text) and not (delta.thinking or delta.calls or delta.finish):
+            return None if text or delta.answer else self._pass_start(out, decided=False)
+        # As a word of an answer, it would have a space or a stop after it.
+        if re.match(rf"{re.escape(opener)}[^\sa-z.,:]", text):
+            self.separator.restart(self._stripped, opened=False)
+            self._repaired.add("stripped_markers")
+        return self._pass_start(out, decided=True)
+
+    def _pass_start(self, out: list[Delta], *, decided: bool) -> StopReason | None:
+        stripped, self._stripped, start, self._start = self._stripped, None, self._start, []
+        reason = next(filter(None, (self.feed(delta, out) for delta in start)), None)
+        if not decided:
+            self._stripped, self.plain = stripped, False
+        return reason
 
     def _thinks_before_json(self, text: str) -> bool:
         """Whether this, the first text, is thinking, from a server that does not enforce the format."""
@@ -115,6 +205,16 @@ class ChoiceReader:
         return len(model.facts.marker_ids.get(model.format.openers[0], [0]))
 
 
+def _through(stage: Stage, deltas: list[Delta]) -> list[Delta]:
+    out: list[Delta] = []
+    for delta in deltas:
+        if stage.done:
+            out.append(delta)
+        else:
+            stage.feed(delta, out)
+    return out
+
+
 def _starts_inside(plan: CallPlan, whole_text: str) -> bool:
     """Whether to take `content` for thinking until a closer comes, or the engine shows that it splits."""
     model, format = plan.model, plan.model.format
@@ -122,7 +222,7 @@ def _starts_inside(plan: CallPlan, whole_text: str) -> bool:
         return False
     if plan.opened is not None:
         return plan.opened
-    if format.default_opened(plan.request.control.enabled):
+    if plan.likely_opened:
         return True
     # A whole reply shows it: a closer with no opener before it.
     closed = not plan.answers_only and any(closer in whole_text for closer in format.closers)

@@ -1,5 +1,6 @@
 """Decide all that can be decided of a request before it is sent. Nothing downstream decides these again."""
 
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
@@ -7,9 +8,10 @@ from msgspec.structs import replace
 
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
-from thinkwire.core.jsontext import merged
+from thinkwire.core.jsontext import dig, merged
 from thinkwire.core.request import Control, Notes, Request
 from thinkwire.profiles.dialect import Continuation
+from thinkwire.profiles.format import Format
 from thinkwire.reasoning.cap import limits as capping
 from thinkwire.reasoning.cap import stand_in
 from thinkwire.reasoning.cap.ask_again import with_notes
@@ -17,11 +19,12 @@ from thinkwire.reasoning.cap.limits import ThinkingLimits
 from thinkwire.reasoning.carry.history import take_thinking, text_of
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.repair.request.apply import repaired
+from thinkwire.reasoning.prompt import outline, says_off, switch_tags, template_input
 from thinkwire.reasoning.switch import asking_fields, translate, wants_thinking, will_think
 
 # With a grammar that may bind the thinking too: "try" sends it and sees, and "later" keeps it for the answer.
 Grammar = Literal["now", "try", "later"]
-TEMPLATE_FIELDS = ("chat_template_kwargs", "reasoning_effort", "add_generation_prompt")
+_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens")
 _CLIENT_PREFILL = ("continue_final_message", "add_generation_prompt")
 
 
@@ -51,17 +54,41 @@ class CallPlan(Struct, kw_only=True):
     # What to render in order to learn that, and whether `with_prompt` needs it before the call.
     prompt_query: Json | None = None
     needs_prompt: bool = False
+    # That is the request itself, and not a short one of its shape, whose prompt could be remembered.
+    own_prompt: bool = False
+    # What to take for granted where the prompt cannot be seen.
+    likely_opened: bool = False
+    # A tag in the messages may switch the thinking off.
+    may_be_off: bool = False
     # Thinking was asked for, and comes only in a block that is open.
     needs_opener: bool = False
     # There is to be no thinking, so the turn starts with the call for the answer.
     skips_thinking: bool = False
-    # The thinking is over, or was switched off.
+    # The model is not to think, and whether that is because this call follows its thinking.
     answers_only: bool = False
+    after_thinking: bool = False
+    # A call that the engine leaves as text becomes a call.
+    recovers_calls: bool = False
     # False where there would be no way to an answer after a cut.
     can_cut: bool = False
     # Fields of thinkwire's that the reply can do without, and those that are left out for being refused.
     optional: set[str] = set()
     refused: frozenset[str] = frozenset()
+
+    @property
+    def format(self) -> Format:
+        """The format that the output is read in."""
+        # A call's marker ends no thinking where no call can come, or where whole calls are looked for.
+        ends_thinking = bool(self.request.fields.get("tools")) and not self.recovers_calls
+        return reading_format(self.model.format, ends_thinking, self.request.control.exclude)
+
+
+@lru_cache(256)
+def reading_format(format: Format, tool_markers: bool, hidden: bool) -> Format:
+    """Thinking that stays in the answer could not be hidden."""
+    return replace(
+        format, tool_markers=format.tool_markers * tool_markers, inline=format.inline and not hidden
+    )
 
 
 def plan(request: Request, model: ModelProfile) -> CallPlan:
@@ -101,9 +128,6 @@ def thinking_call(asked: Request, model: ModelProfile, limits: ThinkingLimits, g
     call.grammar, call.stream = grammar, call.stream or grammar == "later"
     call.can_cut = control.enabled is not False and capping.can_cut(model.dialect, can)
     call.needs_opener = can.needs_opener and wants_thinking(control) and not model.client_prefill(request)
-    if control.enabled is False and can.needs_opener and model.facts.off_closes and call.needs_prompt:
-        # Such a template takes its orders from the messages too.
-        call.prompt_query = template_input(call.request)
     return call
 
 
@@ -111,9 +135,16 @@ def with_prompt(call: CallPlan, prompt: str | None) -> CallPlan:
     """The plan, now that `prompt_query` has been rendered."""
     if prompt is None:
         return call
-    format = call.model.format
-    overruled = "messages" in (call.prompt_query or ()) and not prompt.rstrip().endswith(format.closers)
-    return replace(call, opened=format.opened_by(prompt), skips_thinking=overruled)
+    model = call.model
+    closed = prompt.rstrip().endswith(model.format.closers)
+    # A tag in the messages can outrank the switch.
+    overruled = call.own_prompt and call.answers_only and model.facts.off_closes and not closed
+    return replace(
+        call,
+        opened=model.format.opened_by(prompt),
+        answers_only=call.answers_only or (closed and not call.needs_opener),
+        skips_thinking=overruled and not call.after_thinking,
+    )
 
 
 def for_each_choice(call: CallPlan) -> list[CallPlan]:
@@ -143,9 +174,7 @@ def unopened(call: CallPlan) -> CallPlan:
 def answer_calls(first: CallPlan, index: int, thinking: str, max_tokens: int | None) -> list[CallPlan]:
     """The ways to an answer after this thinking, best first: continue the turn, or ask again."""
     model, request = first.model, _one_choice(first.asked, index)
-    if max_tokens:
-        keys = (key for key in ("max_tokens", "max_completion_tokens") if request.fields.get(key))
-        request.fields |= dict.fromkeys(keys, max_tokens)
+    request = with_output_limit(request, max_tokens) if max_tokens else request
     ways: list[Continuation | None] = [] if model.stand_in else [*model.ways(request)]
     switch_is_enough = model.abilities.off is not None and not model.abilities.needs_opener
     ways.insert(0 if switch_is_enough and not thinking else len(ways), None)
@@ -167,11 +196,12 @@ def answer_call(
     control = (
         replace(request.control, budget=None) if way else Control(enabled=False, as_sent=off, respelled=True)
     )
-    request = replace(request, control=control, notes=Notes(), stream=True)
+    request = replace(request, control=control, notes=Notes())
     # After a closed block, stop strings can go upstream again: there is no thinking left for them to end.
     own_stops = "stop" in model.dialect.refused(thinking=True) or not (way or model.stand_in)
     limits = ThinkingLimits(stops=first.stops, shows_stop=first.shows_stop) if own_stops else ThinkingLimits()
     call = _call(request, request, model, limits, thinking)
+    call.stream = call.after_thinking = True
     if way:
         call.prefill, call.opened, call.answers_only = Prefill(way, thinking), False, True
         call.needs_prompt = False
@@ -180,18 +210,18 @@ def answer_call(
     return call
 
 
+def with_output_limit(request: Request, most: int) -> Request:
+    """The request with a lower `max_tokens`, or for 0 with none."""
+    keys = [key for key in _OUTPUT_LIMITS if request.fields.get(key)]
+    return replace(
+        request, fields=_without(request.fields, *keys) | dict.fromkeys(keys if most else (), most)
+    )
+
+
 def without_fields(call: CallPlan, refused: frozenset[str]) -> CallPlan:
     """The call without these of its optional fields."""
     native = call.limits.native and call.model.dialect.budget_field not in refused
     return replace(call, refused=call.refused | refused, limits=replace(call.limits, native=native))
-
-
-def template_input(request: Request) -> Json:
-    """What of a request its prompt is rendered from."""
-    keys = (*TEMPLATE_FIELDS, "tools", "continue_final_message")
-    return {"messages": request.messages} | {
-        key: request.fields[key] for key in keys if key in request.fields
-    }
 
 
 def _call(
@@ -236,10 +266,18 @@ def _find_start(call: CallPlan) -> None:
         call.opened = configured and (request.control.enabled is not False or format.switch is None)
     elif model.facts.format_name is None:
         call.opened = False
-    elif model.facts.renders:
-        call.prompt_query = {key: request.fields[key] for key in TEMPLATE_FIELDS if key in request.fields}
-        # An engine that always splits needs it only for the count, and may load a model in order to render.
-        call.needs_prompt = not model.dialect.splits
+    else:
+        tags, after_tool = switch_tags(request), dig(request.messages[-1:], "0.role") == "tool"
+        call.may_be_off = says_off(tags)
+        call.likely_opened = not call.may_be_off and (
+            format.default_opened(request.control.enabled)
+            or (format.opened_after_tool and after_tool and bool(call.thinks or request.control.enabled))
+        )
+        if model.facts.renders:
+            call.own_prompt = bool(tags)
+            call.prompt_query = template_input(request) if tags else outline(request)
+            # An engine that always splits needs it only for the count, and may load a model to render it.
+            call.needs_prompt = not model.dialect.splits
     if request.messages and request.messages[-1].get("role") == "assistant" and not call.opened:
         begun = text_of(request.messages[-1].get("content"))
         call.answers_only |= any(closer in begun for closer in format.closers)

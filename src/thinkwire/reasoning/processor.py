@@ -3,7 +3,7 @@
 from typing import Literal
 
 from thinkwire.core.errors import ApiError, upstream_fault
-from thinkwire.core.events import Delta, Ending, Summary
+from thinkwire.core.events import Delta, Ending, Repair, Summary
 from thinkwire.reasoning.call import CallReader
 from thinkwire.reasoning.cap.answer import AnswerGate
 from thinkwire.reasoning.plan import CallPlan, answer_calls, opening_calls, thinking_call, unopened
@@ -16,6 +16,8 @@ _SLOT_TOKENS = 3
 _SLOT_SECONDS = 1.5
 # After a stop string, where only the usage tells what is charged. The end is usually near.
 _USAGE_SECONDS = 2
+# Most calls and short answers are complete by then, and so can still be taken for what they are.
+HOLD_SECONDS = 1
 
 
 class ReplyProcessor:
@@ -27,9 +29,10 @@ class ReplyProcessor:
 
     def __init__(self, plan: CallPlan) -> None:
         self.state: Literal["thinking", "answering", "done"] = "thinking"
+        self.repaired: set[Repair] = set()
         # Every call that was made, and the one whose thinking the client got.
         self.calls: list[CallReader] = []
-        self.first = self._call = CallReader(plan)
+        self.first = self._call = CallReader(plan, self.repaired)
         # Seconds to wait before the next call, and seconds after which to close this one.
         self.pause = 0.0
         self.hang_up_after: float | None = None
@@ -46,7 +49,7 @@ class ReplyProcessor:
 
     def begin(self, plan: CallPlan) -> None:
         """The call is about to be made, as `plan` now says."""
-        call = self._call = CallReader(plan)
+        call = self._call = CallReader(plan, self.repaired)
         self.calls.append(call)
         self.pause, self.hang_up_after = 0, None
         if self.state == "thinking":
@@ -65,11 +68,15 @@ class ReplyProcessor:
         out = call.feed(deltas)
         if call.stop_reasons:
             self._check_call()
-        if self._gate:
-            out = self._gate.feed(out, call.choices.get(0))
-            if self._gate.thinks_again and len(self._ways) > 1:
-                self.hang_up_after = 0
-        return out
+        return self._gated(out) if self._gate else out
+
+    @property
+    def holding(self) -> bool:
+        """Whether text is held in doubt. A streaming client gets it by `stop_holding`, after HOLD_SECONDS."""
+        return self._call.holding
+
+    def stop_holding(self) -> list[Delta]:
+        return self._gated(self._call.stop_holding())
 
     def end_thinking(self, why: Ending) -> bool:
         """Cut every choice that has not begun its answer. False if there is none."""
@@ -82,9 +89,10 @@ class ReplyProcessor:
         """The call has ended, or was closed as asked. Returns the client's last deltas of it."""
         call, self._call.told = self._call, told
         if self._gate:
+            held = self._gated(call.flush())
             if self._gate.open:
                 del self._owed[0]
-                return self._answer()
+                return held + self._answer()
             if not self._give_way():
                 raise upstream_fault(
                     call.plan.model.upstream, "gave no answer after its thinking was ended", "no_answer"
@@ -99,13 +107,12 @@ class ReplyProcessor:
             self.pause = (
                 min(_SLOT_TOKENS * (now - self._began) / (tokens - 1), _SLOT_SECONDS) if tokens > 1 else 0
             )
-        return (call.flush() if call.stop_reasons else []) + self._answer()
+        return call.flush() + self._answer()
 
     def fail(self, told: Summary) -> list[Delta]:
         """The call has failed. Returns the text that was held back from the client."""
         self._call.told = told
-        held = self._call.flush()
-        return self._gate.feed(held, None) if self._gate else held
+        return self._gated(self._call.flush())
 
     @property
     def can_repeat(self) -> bool:
@@ -121,7 +128,7 @@ class ReplyProcessor:
         del self._ways[0]
 
     def _think(self, plan: CallPlan) -> None:
-        self.first = CallReader(plan)
+        self.first = CallReader(plan, self.repaired)
         if plan.skips_thinking:
             self._owed = list(range(plan.asked.choices))
             self.first.stop_reasons = dict.fromkeys(self._owed, "budget")
@@ -142,6 +149,12 @@ class ReplyProcessor:
                 out.append(Delta(self._owed.pop(0), finish="length"))
                 continue
             thinking = choice.thinking_text() if choice else ""
+            if first.stop_reasons[index] == "reserve" and plan.limits.default_reserve:
+                self.repaired.add("answer_reserve")
+            if (monitor := choice and first.readers[index].monitor) and monitor.sound_chars:
+                # The repeats would only fill the context, and lead the answer into the same loop.
+                thinking = thinking[: monitor.sound_chars]
+                self.repaired.add("loop")
             inline = bool(choice and choice.machine and choice.format.inline and choice.ended_inside)
             if (phrase := plan.limits.phrase) and thinking and first.stop_reasons[index] != "model":
                 phrase = phrase if thinking[-1].isspace() or phrase[0].isspace() else f"\n\n{phrase}"
@@ -153,6 +166,13 @@ class ReplyProcessor:
             return out
         self.state = "done"
         return out
+
+    def _gated(self, deltas: list[Delta]) -> list[Delta]:
+        if self._gate:
+            deltas = self._gate.feed(deltas, self._call.choices.get(0))
+            if self._gate.thinks_again and len(self._ways) > 1:
+                self.hang_up_after = 0
+        return deltas
 
     def _give_way(self) -> bool:
         if len(self._ways) < 2:

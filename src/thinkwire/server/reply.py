@@ -19,7 +19,7 @@ from thinkwire.upstreams.model import Model
 
 E = TypeVar("E", bound=Encoder)
 
-_SHAPE_HEADER = b"thinkwire-thinking-as"
+_SHAPE_HEADER, _REPAIR_HEADER = b"thinkwire-thinking-as", b"thinkwire-repair"
 # While the thinking is hidden.
 _PING_SECONDS = 1
 
@@ -44,7 +44,9 @@ async def reply(
     decode_for: DecodeFor | None = None,
 ) -> Response:
     """`before_end` is awaited once the reply is complete, before its last bytes go out."""
-    context, stream = http.context, Stream(http)
+    if (repair := (http.header(_REPAIR_HEADER) or "on").lower()) not in ("on", "off"):
+        raise bad_field(_REPAIR_HEADER.decode(), "must be on or off")
+    context, stream, request.repair = http.context, Stream(http), repair == "on"
     # The reply is known by its id once that is sent, and before then by the caller's own name for it.
     running = Running(services.running, context.owner)
     running.name(context.record.id)

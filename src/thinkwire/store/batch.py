@@ -15,7 +15,7 @@ from thinkwire.store.usage import COSTS, COUNTS, GROUPS
 
 _COLUMNS = Record.__struct_fields__
 _INSERT = f"INSERT INTO ledger ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
-_NAMES = ("api", "key", "requested", "model", "error", "traceparent")
+_NAMES = ("api", "key", "requested", "model", "error", "traceparent", "adapted")
 _TOKENS = tuple(name for name in _COLUMNS if name.endswith("_tokens"))
 # Two such names fit in one entry of a PostgreSQL index, and no sum of such numbers overflows.
 _MAX_NAME = 256

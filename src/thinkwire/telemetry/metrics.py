@@ -97,6 +97,9 @@ class _Series:
             ),
             counter("counts", "Replies, by the source of the count.", "source"): attrgetter("count"),
         }
+        self._repairs = counter(
+            "repairs", "What was repaired in replies, or adapted in requests.", "side", "repair"
+        )
         tokens = counter("tokens", "Tokens. The kinds overlap.", "kind")
         self._sums = [
             *((tokens, (kind,), attrgetter(f"{kind}_tokens")) for kind in _TOKEN_KINDS),
@@ -119,6 +122,11 @@ class _Series:
             for counter, read in self._tallies.items():
                 for labels, times in Counter(filter(None, map(read, records))).items():
                     counter.labels(model, *(labels if isinstance(labels, tuple) else [labels])).inc(times)
+            for side, read in (("reply", attrgetter("repaired")), ("request", attrgetter("adapted"))):
+                for names, times in Counter(filter(None, map(read, records))).items():
+                    for name in names.split(", "):
+                        # Without its value, so that there is a fixed number of series.
+                        self._repairs.labels(model, side, name.partition("=")[0]).inc(times)
             for counter, labels, read in self._sums:
                 if (total := sum(filter(None, map(read, records)))) > 0:
                     counter.labels(model, *labels).inc(total)

@@ -82,7 +82,7 @@ class UpstreamCall:
                 response.close()
             if decoder.done:
                 response.close(complete=True)
-            return send(deltas) if deltas else None
+            return send(deltas) if deltas or not data else None
 
         cut = None
         try:
@@ -104,6 +104,11 @@ class UpstreamCall:
                 raise self._error
             finally:
                 self._error = cut = None  # The error's frames hold this call.
+
+    def poke(self) -> None:
+        """Have `read` send no deltas, in its turn."""
+        if self._response:
+            self._response.transfer.poke()
 
     def close(self) -> None:
         self._closed = True

@@ -15,8 +15,9 @@ from thinkwire.core.request import Request
 from thinkwire.profiles.dialect import Continuation
 from thinkwire.profiles.format import Format
 from thinkwire.reasoning.model import ModelProfile
-from thinkwire.reasoning.plan import TEMPLATE_FIELDS, CallPlan, template_input
-from thinkwire.upstreams.model import QUESTION, Model
+from thinkwire.reasoning.plan import CallPlan
+from thinkwire.reasoning.prompt import QUESTION, TEMPLATE_FIELDS, template_input
+from thinkwire.upstreams.model import Model
 
 _SAMPLE = "Zebras think twice."
 # The raw route reads these otherwise, or not at all.

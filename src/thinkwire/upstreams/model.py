@@ -14,6 +14,7 @@ from thinkwire.reasoning.count.token_ids import count_token_ids
 from thinkwire.reasoning.count.vocabulary import Vocabulary
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.plan import CallPlan
+from thinkwire.reasoning.prompt import QUESTION
 from thinkwire.upstreams.call import UpstreamCall
 from thinkwire.upstreams.engine_routes import EngineRoutes
 from thinkwire.upstreams.http.client import Client
@@ -22,7 +23,6 @@ from thinkwire.upstreams.http.replicas import Replica
 from thinkwire.upstreams.memo import Memo
 from thinkwire.upstreams.upstream import KNOWLEDGE_SECONDS
 
-QUESTION = [{"role": "user", "content": "Hi"}]
 # The least that the Responses protocol takes.
 _PROBE_TOKENS = 16
 
@@ -55,12 +55,14 @@ class Model:
             return None
         return await asyncio.to_thread(count_token_ids, ids, format, self.vocabulary, opened)
 
-    async def prompt(self, query: Json) -> str | None:
-        """The prompt for these request fields. With no messages, it is that of a short question."""
-        return await (self.routes.render(query) if "messages" in query else self.sample(query))
+    async def prompt(self, plan: CallPlan) -> str | None:
+        """What the plan's query is rendered as."""
+        if plan.prompt_query is None:
+            return None
+        return await (self.routes.render if plan.own_prompt else self.sample)(plan.prompt_query)
 
     async def sample(self, query: Json) -> str | None:
-        """For thinkwire's own questions, whose prompts are remembered."""
+        """The prompt of a short question with these fields, or of their own messages. It is remembered."""
         if not self.routes.renders:
             return None
         return await self._prompts.get(

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from thinkwire.reasoning.cap.loops import LoopDetector
+from thinkwire.reasoning.cap.loops import LoopDetector, RepeatDetector
 
 OPENING = "The user wants to know when the ferry leaves, so I should read the timetable first.\n\n"
 DOUBT = "Wait, I may have misread the question, so let me look at it again. "
@@ -100,6 +100,12 @@ SOUND = {
 @pytest.mark.parametrize("kind", SOUND)
 def test_sound_text_is_not_a_loop(kind):
     assert alarm(SOUND[kind]) is None
+
+
+@pytest.mark.parametrize("kind", SOUND)
+def test_sound_text_is_no_repeat_either(kind):
+    detector = RepeatDetector()
+    assert not any(map(detector.feed, SOUND[kind].splitlines(keepends=True)))
 
 
 def test_a_number_too_long_for_int_does_not_raise():

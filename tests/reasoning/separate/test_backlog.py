@@ -39,7 +39,8 @@ def test_it_makes_no_difference(reads):
     by_run, by_one, runs_out, ones_out = separator(), separator(), [], []
     for read in reads:
         deltas = [deepcopy(delta) for delta in read]
-        if by_run.feed_run(deltas):
+        if run := by_run.run_of(deltas):
+            by_run.feed_run(run)
             runs_out += deltas
         else:
             for delta in deltas:
@@ -51,8 +52,8 @@ def test_it_makes_no_difference(reads):
 
 def test_only_the_choices_own_thinking_is_taken():
     choice, token = separator(), Delta(thinking="ab", tokens=2, token_ids=[1, 2])
-    assert not choice.feed_run([token])  # The first shows that the engine splits.
+    assert not choice.run_of([token])  # The first shows that the engine splits.
     choice.feed(deepcopy(token), [])
-    assert not choice.feed_run([token, Delta(1, thinking="c", tokens=1, token_ids=[3])])
-    assert choice.feed_run([token, token])
+    assert not choice.run_of([token, Delta(1, thinking="c", tokens=1, token_ids=[3])])
+    choice.feed_run(choice.run_of([token, token]))
     assert (choice.thinking_text(), choice.tokens, choice.meter.last_text()) == ("ababab", 6, (6, 2, False))

@@ -22,6 +22,8 @@ EFFORT_BUDGETS: dict[Effort, int] = {
 }
 # docs/reference/models.md has the measurement that chose it.
 CLOSING_PHRASE = "I have thought enough. I will now give the final answer, briefly and directly."
+# The default reserve is this many tokens, or this share of a larger `max_tokens`.
+_LEAST_RESERVE, _RESERVE_SHARE = 1024, 8
 
 
 class ThinkingLimits(Struct, kw_only=True):
@@ -37,15 +39,20 @@ class ThinkingLimits(Struct, kw_only=True):
     loops: bool = False
     # What cut thinking ends with.
     phrase: str = ""
-    # A reply that ends with no answer is continued.
+    # The caller or the config set a limit, so a reply that ends with no answer is continued.
     insists: bool = False
+    # The defaults: that is done for thinking too, and thinking that repeats word for word is ended.
+    rescues: bool = False
+    repeats: bool = False
+    # `tokens` is what the default reserve leaves.
+    default_reserve: bool = False
     # Matched in the answer by thinkwire, and not sent.
     stops: tuple[str, ...] = ()
     shows_stop: bool = False
 
     @property
     def watched(self) -> bool:
-        return bool(self.insists or self.stops)
+        return bool(self.insists or self.stops or self.default_reserve)
 
 
 def can_cut(dialect: Dialect, can: Abilities) -> bool:
@@ -95,7 +102,35 @@ def settle(
         limits.tokens, limits.insists = max(ceiling, 1), True
     if thinks and ceiling is not None and limits.tokens is None and not skips:
         request.notes.ignored.add("max_budget")
+    if request.repair and not skips:
+        _add_defaults(limits, request, options, dialect, can)
     return limits
+
+
+def _add_defaults(
+    limits: ThinkingLimits, request: Request, options: ModelOptions, dialect: Dialect, can: Abilities
+) -> None:
+    """What makes an answer come although nobody asked. It is never handed over, or reported as ignored."""
+    control, most = request.control, request.max_tokens
+    limits.rescues = True
+    if not _can_watch(dialect, can) or will_think(control, can) is False:
+        return
+    limits.repeats = (options.break_loops if control.break_loops is None else control.break_loops) is None
+    # A model that is not known to think is not made to stream for this, and a caller's own budget stands.
+    if not most or control.answer_reserve is not None or options.answer_reserve is not None:
+        return
+    if not (can.thinks or request.stream) or (
+        limits.tokens and "budget" in control.names and limits.tokens < most
+    ):
+        return
+    reserve = min(most // 2, max(_LEAST_RESERVE, most // _RESERVE_SHARE))
+    if reserve and not limits.native_holds and (limits.tokens is None or most - reserve < limits.tokens):
+        limits.tokens, limits.tokens_are, limits.default_reserve, limits.native = (
+            most - reserve,
+            "reserve",
+            True,
+            False,
+        )
 
 
 def _limit(

@@ -23,6 +23,10 @@ _NUMBERED_ITEM = _NO_LETTERS = 2048
 _PHRASE_BYTES = 16
 _SENTENCE_BYTES = 48
 
+# For RepeatDetector: how often it looks and how far back, and how long a repetition must last.
+_SELDOM, _SURE_WINDOW = 128, 16_384
+_SURE_REPEATS, _SURE_PROSE, _SURE_OTHER = 6, 512, 4096
+
 _MASK = "0"
 _NUMBER = re.compile(r"\d+")
 _STEP_LABEL = re.compile(r"\n[^0\n]{0,12}0[^0\s]?[.:)：、](?!0)")  # "7." or "Step 7:", once masked.
@@ -127,3 +131,37 @@ def _letters(unit: str) -> int:
 
 def _size(unit: str) -> int:
     return len(unit.encode(errors="replace"))
+
+
+class RepeatDetector:
+    """The default: only what repeats word for word, for longer than any sound text does. It looks seldom."""
+
+    def __init__(self) -> None:
+        self._pieces: list[str] = []
+        self._waiting = 0
+        self._text = ""  # Reversed, as in LoopDetector.
+        self._read = 0
+        # Once there is a loop: the characters through its first saying.
+        self.sound_chars: int | None = None
+
+    def feed(self, text: str) -> bool:
+        """Take the next piece of the thinking. True from the moment that it is in a loop."""
+        self._pieces.append(text)
+        self._waiting += len(text)
+        if self._waiting >= _SELDOM and self.sound_chars is None:
+            self._text = ("".join(self._pieces)[: -_SURE_WINDOW - 1 : -1] + self._text)[:_SURE_WINDOW]
+            self._read, self._waiting, self._pieces = self._read + self._waiting, 0, []
+            self._judge()
+        return self.sound_chars is not None
+
+    def _judge(self) -> None:
+        text = self._text
+        for unit in _repeated_units(text, _SURE_PROSE):
+            period = len(unit)
+            prose = _is_prose(unit, 1 / 4) and _size(unit) >= _PHRASE_BYTES
+            span = max(_SURE_REPEATS * period, _SURE_PROSE if prose else _SURE_OTHER)
+            if _repeats(text, period, span):
+                while _repeats(text, period, span + period):
+                    span += period
+                self.sound_chars = self._read - span + period
+                return

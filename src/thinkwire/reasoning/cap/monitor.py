@@ -2,8 +2,8 @@
 
 from thinkwire.core.events import Delta, Ending
 from thinkwire.reasoning.cap.limits import ThinkingLimits
-from thinkwire.reasoning.cap.loops import LoopDetector
-from thinkwire.reasoning.cap.sentences import SentenceCut
+from thinkwire.reasoning.cap.loops import LoopDetector, RepeatDetector
+from thinkwire.reasoning.cap.sentences import LOOK_BACK_TOKENS, SentenceCut
 from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN, Separator
 
 
@@ -14,7 +14,7 @@ class Monitor:
         self._choice = choice
         self._ending = limits.tokens_are
         self._opener_tokens = opener_tokens
-        self._loops = LoopDetector() if limits.loops else None
+        self._loops = LoopDetector() if limits.loops else RepeatDetector() if limits.repeats else None
         self._chunks = self._bytes = 0
         # An upstream that has the limit gets the chance to keep it: only the token after it is too many.
         self._most = None if limits.tokens is None or limits.native_holds else limits.tokens + limits.native
@@ -37,9 +37,22 @@ class Monitor:
             return self._ending
         return "loop" if self._loops and self._loops.feed(thinking) else None
 
+    def check_run(self, thinking: str, chunks: int) -> Ending | None:
+        """`check` for many deltas, which `has_room_for` allowed."""
+        self._chunks += chunks
+        return "loop" if self._loops and self._loops.feed(thinking) else None
+
+    def has_room_for(self, tokens: int) -> bool:
+        """Whether so many more, of a stream that accounts for them, stay well below the limit."""
+        if self._most is None:
+            return True
+        return bool(self._chunks) and self._choice.tokens + tokens < self._most - LOOK_BACK_TOKENS
+
+    @property
+    def sound_chars(self) -> int | None:
+        """After a loop: the length of the thinking without its repeats, where that is known."""
+        return self._loops.sound_chars if isinstance(self._loops, RepeatDetector) else None
+
     def release(self) -> list[Delta]:
         """What was held back for a cut that did not come."""
         return self._sentences.release() if self._sentences else []
-
-    def flush(self, out: list[Delta]) -> None:
-        out += self.release()

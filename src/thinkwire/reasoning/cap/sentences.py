@@ -6,7 +6,7 @@ from thinkwire.core.events import Delta
 from thinkwire.reasoning.separate.separator import Mark, Separator
 
 # "Shortly" is this share of the budget, and this many tokens at most.
-_SHARE, _MOST_TOKENS = 3, 32
+_SHARE, LOOK_BACK_TOKENS = 3, 32
 # A number that starts a line is a list's.
 _STOP = re.compile(r"(?<!\n\d)(?<!\n\d\d)[.!?…][\"'”’)\]*]*\Z")
 _CERTAIN_STOP = re.compile(r"(?:[。！？।؟]|[.!?…][\"'”’)\]*]*[ \n]|[^:\s]\n\n)\n*\Z")
@@ -18,7 +18,7 @@ class SentenceCut:
 
     def __init__(self, choice: Separator, budget: int) -> None:
         self._choice = choice
-        self._first_token = budget - min(budget // _SHARE, _MOST_TOKENS)
+        self._first_token = budget - min(budget // _SHARE, LOOK_BACK_TOKENS)
         self._tail = ""
         self._held: list[Delta] = []
         self._end: Mark | None = None

@@ -25,7 +25,7 @@ class Engine(Protocol):
 
     async def count_ids(self, ids: list[int], format: Format, opened: bool) -> int | None: ...
 
-    async def prompt(self, query: Json) -> str | None: ...
+    async def prompt(self, plan: CallPlan) -> str | None: ...
 
     async def prompt_size(self, query: Json) -> int | None: ...
 
@@ -86,8 +86,8 @@ async def _was_opened(plan: CallPlan, engine: Engine) -> bool:
     format = plan.model.format
     if plan.model.stand_in or plan.opened is not None:
         return plan.model.stand_in or bool(plan.opened)
-    prompt = None if plan.prompt_query is None else await engine.prompt(plan.prompt_query)
-    return format.default_opened(plan.request.control.enabled) if prompt is None else format.opened_by(prompt)
+    prompt = await engine.prompt(plan)
+    return plan.likely_opened if prompt is None else format.opened_by(prompt)
 
 
 async def _by_decoding(choice: Separator, engine: Engine) -> int | None:

@@ -44,6 +44,16 @@ class Steps:
     def truncate(self, steps: int) -> None:
         del self._chars[steps:], self._tokens[steps:]
 
+    def drop(self, chars: int) -> int:
+        """Forget the steps that have any of the last characters. Returns the tokens of the others."""
+        end = self._chars[bisect_right(self._chars, max(self._chars[-1] - chars, 0)) - 1]
+        self.truncate(bisect_left(self._chars, end) + 1)
+        return self._tokens[-1]
+
+    def spoil(self) -> None:
+        """The steps no longer say where the thinking is."""
+        self._complete = False
+
     def forget_text(self) -> None:
         self._chars = array("I", [0] * len(self._chars))
 

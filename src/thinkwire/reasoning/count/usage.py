@@ -10,8 +10,8 @@ from thinkwire.reasoning.call import CallReader
 from thinkwire.reasoning.cap import stand_in
 from thinkwire.reasoning.count.methods import by_size
 from thinkwire.reasoning.count.sources import Engine, own_count, upstream_count
-from thinkwire.reasoning.plan import template_input
 from thinkwire.reasoning.processor import ReplyProcessor
+from thinkwire.reasoning.prompt import template_input
 from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN, Separator
 
 _BEST_FIRST = get_args(CountSource)
@@ -23,7 +23,7 @@ async def summarize(reply: ReplyProcessor, engine: Engine) -> Summary:
     """The usage has the prompt once. What is billed has it for every call."""
     first = reply.first
     summary = await _first_call(first, engine)
-    usage = summary.usage
+    usage, summary.repaired = summary.usage, sorted(reply.repaired)
     summary.billed = billed = usage and msgspec.structs.replace(usage)
     if not (usage and billed and (first.stop_reasons or len(reply.calls) > 1)):
         return summary
@@ -54,7 +54,8 @@ async def _first_call(call: CallReader, engine: Engine) -> Summary:
     model = call.plan.model
     summary.usage = summary.usage and msgspec.structs.replace(summary.usage)
     # What the upstream says of a choice that was cut covers tokens that were not delivered.
-    usage = None if any(reason != "stop_string" for reason in reasons.values()) else summary.usage
+    uncut = ("stop_string",) if any(one.tokens for one in choices.values()) else ("stop_string", "model")
+    usage = summary.usage if all(reason in uncut for reason in reasons.values()) else None
     theirs = upstream_count(call, usage)
     indexes = sorted({*choices, *reasons})
     for index in indexes if len(indexes) > 1 or not theirs else ():
@@ -125,7 +126,8 @@ def completed(summary: Summary | None, replies: Sequence[ReplyProcessor]) -> Sum
                 if choice.thought and call is reply.first:
                     usage.reasoning = (usage.reasoning or 0) + by_size(choice, choice.generated())
     if summary is None or summary.usage is None:
-        return Summary(usage=usage, billed=billed)
+        repaired = sorted({name for reply in replies for name in reply.repaired})
+        return Summary(usage=usage, billed=billed, repaired=repaired)
     summary.usage.prompt = usage.prompt
     summary.billed = msgspec.structs.replace(summary.billed or summary.usage, prompt=billed.prompt)
     return summary
@@ -138,7 +140,8 @@ def _rough_prompt(call: CallReader) -> int:
 
 def combine(summaries: list[Summary]) -> Summary:
     """One summary for choices that had a request each. The prompt counts once."""
-    whole = Summary(reply_fields=summaries[0].reply_fields)
+    repaired = sorted({name for summary in summaries for name in summary.repaired})
+    whole = Summary(reply_fields=summaries[0].reply_fields, repaired=repaired)
     for index, summary in enumerate(summaries):
         if summary.thought:
             summary.thought.choice = index

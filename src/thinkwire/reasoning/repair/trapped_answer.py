@@ -1,59 +1,93 @@
-"""Free an answer that the engine delivered as thinking, where that is certain."""
+"""Free an answer that came as thinking."""
 
+import re
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
-from thinkwire.core.events import Delta
+from thinkwire.core.events import Delta, Repair, Usage
 from thinkwire.core.jsontext import decode_json, dig
+from thinkwire.reasoning.repair.stage import Stage
+from thinkwire.reasoning.separate.separator import Separator
+
+# Why thinking that ends the turn may be the answer:
+# - "closed": the prompt was seen to close the block, and the reply is whole.
+# - "off": the model was told not to think, or its thinking is over.
+# - "tag": a tag in the messages may have told it so.
+# - "assumed": nothing showed that the prompt opened the block, and no marker has come.
+# - "json": it is the JSON that was asked for.
+Doubt = Literal["closed", "off", "tag", "assumed", "json"]
+_MID_SENTENCE = re.compile(r"^(?![-*#\d])(?:\S+ +){4,}\S*(?:[^\W\d]|,) *\Z")
 
 
-class TrappedAnswer:
-    """Holds one choice's thinking for as long as it may turn out to be the answer.
+class TrappedAnswer(Stage):
+    """Holds a choice's thinking while it may turn out to be the answer. `wanted` is the response format."""
 
-    `off` says that the model was not to think at all, and `certain` that its prompt was seen to close the
-    block. `wanted` is the request's `response_format`, if that asks for JSON.
-    """
-
-    def __init__(self, choice: int, *, off: bool, certain: bool, wanted: Any) -> None:
+    def __init__(
+        self, repaired: set[Repair], choice: Separator, doubt: Doubt, wanted: Any, *, must_think: bool
+    ) -> None:
+        super().__init__(repaired)
         self._choice = choice
-        self._off = off
-        self._certain = certain
+        self._doubt = doubt
         self._wanted = wanted
+        self._must_think = must_think
         self._held: list[str] = []
-        self.holding = True
-        self.freed = False
+        # The client has had the text as thinking. If that was wrong, it gets it again.
+        self._shown = False
 
-    def feed(self, deltas: list[Delta]) -> list[Delta]:
-        out: list[Delta] = []
-        for delta in deltas:
-            if self.holding:
-                self._take(delta, out)
-            out.append(delta)
-        return out
+    def feed(self, delta: Delta, out: list[Delta]) -> None:
+        if delta.thinking and not self._is_in_doubt(delta.thinking):
+            self.flush(out, None)
+        elif delta.thinking and not self._shown:
+            self._held.append(delta.thinking)
+            delta.thinking, self.holding = "", self._doubt in ("tag", "assumed")
+        if delta.finish and not self.done and self._is_answer(delta.finish):
+            delta.answer, self._held = "".join(self._held) or self._choice.thinking_text(), []
+            if not self._shown:
+                self._choice.disown_thinking()
+            self._choice.answered = True
+            # A block that was only assumed was thinkwire's own mistake, and no fault of the reply.
+            if self._doubt != "assumed" or self._shown:
+                self.repaired.add("trapped_answer")
+        if delta.finish or delta.calls or delta.answer.strip():
+            self.flush(out, None)
+        out.append(delta)
 
-    def _take(self, delta: Delta, out: list[Delta]) -> None:
-        if delta.thinking:
-            if not (self._held or self._off or delta.thinking.lstrip().startswith(("{", "["))):
-                self.holding = False
-            else:
-                self._held.append(delta.thinking)
-                delta.thinking = ""
-        if delta.calls or delta.answer.strip():
-            self.flush(out)
-        elif delta.finish and self._held and self._is_answer(delta.finish):
-            delta.answer, self._held, self.freed = "".join(self._held), [], True
-        elif delta.finish:
-            self.flush(out)
+    def passes_thinking(self, text: str) -> bool:
+        return self._shown
 
-    def flush(self, out: list[Delta]) -> None:
-        """It was thinking after all."""
+    def stop_holding(self, out: list[Delta]) -> None:
+        if self.holding:
+            self._release(out)
+            self._shown = True
+
+    def flush(self, out: list[Delta], usage: Usage | None) -> None:
+        self._release(out)
+        self.done = True
+
+    def _release(self, out: list[Delta]) -> None:
         if self._held:
-            out.append(Delta(self._choice, thinking="".join(self._held)))
+            out.append(Delta(self._choice.choice, thinking="".join(self._held)))
         self._held, self.holding = [], False
 
+    def _is_in_doubt(self, thinking: str) -> bool:
+        if self._doubt == "assumed":
+            return self._choice.only_assumed
+        return self._doubt != "json" or bool(self._held) or thinking.lstrip().startswith(("{", "["))
+
     def _is_answer(self, finish: str) -> bool:
-        if self._off:
-            return finish == "stop" or self._certain
+        choice = self._choice
+        if choice.answered or not (self._held or self._shown):
+            return False
+        if self._doubt == "assumed":
+            # A model that has to think, and stops in the middle of a sentence, has stopped in mid-thought.
+            last_line = choice.thinking_text()[-200:].rpartition("\n")[2]
+            return (
+                finish == "stop"
+                and choice.only_assumed
+                and not (self._must_think and _MID_SENTENCE.match(last_line))
+            )
+        if self._doubt != "json":
+            return finish == "stop" or self._doubt == "closed"
         with suppress(ValueError):
             value = decode_json("".join(self._held).encode())
             schema = dig(self._wanted, "json_schema.schema")

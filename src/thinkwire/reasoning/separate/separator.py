@@ -30,6 +30,14 @@ class Mark(NamedTuple):
     last_thinking: str
 
 
+class Run(NamedTuple):
+    """Many deltas of thinking."""
+
+    texts: list[str]
+    ids_by_delta: list[list[int]]
+    token_ids: list[int]
+
+
 class Separator:
     """Takes a choice's deltas as the upstream sent them, and keeps what counting them will need.
 
@@ -101,6 +109,12 @@ class Separator:
     def had_block(self) -> bool:
         return self.thought or self.engine_split or self.opened
 
+    @property
+    def only_assumed(self) -> bool:
+        """Whether all the text so far is thinking only because the block was taken to be open."""
+        machine = self.machine
+        return bool(machine and self.opened and not (machine.saw_marker or self.answered))
+
     def generated(self) -> int:
         """All of the choice's tokens so far: by the stream's account, or else by the size of its text."""
         size = len(self.thinking_text().encode()) + self.answer_chars
@@ -139,6 +153,22 @@ class Separator:
         self.blank, self.last_thinking, self.machine, self.answered = True, "", None, True
         self._thinking, self._in_field = StringIO(), False
 
+    def adopt_thinking(self, thinking: str, *, answer: str) -> None:
+        """What came as the start of the answer has turned out to be thinking."""
+        self._thinking, self.last_thinking = StringIO(thinking), thinking if thinking.strip() else ""
+        self.answer_chars, self.answered = len(answer), bool(answer.strip())
+        self.machine, self._splitting = None, False
+        self.meter.spoil()
+
+    def end_in_call(self, chars: int) -> None:
+        """The last characters of the thinking have turned out to be a tool call, which ended it."""
+        text = self._thinking.getvalue()[:-chars]
+        if not (self.machine and self.closed):
+            del self.token_ids[self.meter.drop(chars) :]
+        self._thinking, self.last_thinking = StringIO(text), text[-1:] if text.strip() else ""
+        self.answer_chars, self.answered, self.ended_inside = chars, True, False
+        self.machine = self.machine if self.last_thinking else None
+
     def feed(self, delta: Delta, out: list[Delta]) -> None:
         """Append the delta to `out`, with others before it if it holds more than one part."""
         if delta.tokens:
@@ -161,10 +191,10 @@ class Separator:
             self._feed(delta, out)
             self._in_field = self.engine_split and not self.answered and self.last_thinking != ""
 
-    def feed_run(self, deltas: list[Delta]) -> bool:
-        """Take a backlog at once, if it is all this choice's thinking, with ids. It goes on as it is."""
+    def run_of(self, deltas: list[Delta]) -> Run | None:
+        """A backlog as one run, if it is all this choice's thinking, with ids."""
         if not self._in_field:
-            return False
+            return None
         texts = [
             one.thinking
             for one in deltas
@@ -173,15 +203,17 @@ class Separator:
             and not (one.answer or one.finish or one.calls or one.message_fields)
         ]
         if len(texts) < len(deltas) or not all(texts):
-            return False
+            return None
         ids: list[list[int]] = list(map(_IDS, deltas))
-        before = len(self.token_ids)
-        self.token_ids.fromlist(list(chain.from_iterable(ids)))
-        self.tokens += len(self.token_ids) - before
-        self.meter.extend(map(len, texts), map(len, ids))
-        self._thinking.write("".join(texts))
-        self.last_thinking = texts[-1]
-        return True
+        return Run(texts, ids, list(chain.from_iterable(ids)))
+
+    def feed_run(self, run: Run) -> None:
+        """Its deltas go on as they are."""
+        self.token_ids.fromlist(run.token_ids)
+        self.tokens += len(run.token_ids)
+        self.meter.extend(map(len, run.texts), map(len, run.ids_by_delta))
+        self._thinking.write("".join(run.texts))
+        self.last_thinking = run.texts[-1]
 
     def _feed(self, delta: Delta, out: list[Delta]) -> None:
         if delta.finish:
@@ -215,10 +247,10 @@ class Separator:
         # Text that gave nothing may be the start of the closer.
         return content if content.isspace() or any(one.thinking or one.answer for one in out) else ""
 
-    def open_block(self) -> None:
-        """Before any text: the output starts inside the block after all."""
+    def restart(self, format: Format, *, opened: bool) -> None:
+        """Before any text: the output is in this format after all, and starts so."""
         if self.machine:
-            self.opened, self.machine = True, Machine(self.format, True)
+            self.format, self.opened, self.machine = format, opened, Machine(format, opened)
 
     def flush(self, out: list[Delta]) -> None:
         """Release the text that was held back as a possible marker. No more will come."""

@@ -33,11 +33,12 @@ class Machine:
 
     __slots__ = (
         "_event", "_format", "_gap", "_needs_scan", "_offset", "_partial", "_pieces", "_span_start",
-        "_state", "_states", "done", "in_thinking", "spans",
+        "_state", "_states", "done", "in_thinking", "saw_marker", "spans",
     )  # fmt: skip
 
     def __init__(self, format: Format, opened: bool) -> None:
         self.spans: list[tuple[int, int]] = []
+        self.saw_marker = False
         self._format = format
         self._states = compile_states(format)
         self._offset = 0  # Of the first character that is not yet scanned.
@@ -96,7 +97,7 @@ class Machine:
 
     def _follow(self, rule: Rule, marker: str, offset: int) -> int:
         """Act on a marker. Returns how much of it is used up."""
-        action, target = rule.action, rule.target
+        action, target, self.saw_marker = rule.action, rule.target, True
         if action is Action.HEADER:
             target = self._states.after_header(marker)
             action = Action.KEEP if target is self._states.tool else Action.DROP

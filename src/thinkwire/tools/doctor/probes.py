@@ -9,6 +9,7 @@ from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
 from thinkwire.profiles.detect import detect_format
 from thinkwire.profiles.formats import FORMATS
+from thinkwire.reasoning.prompt import QUESTION
 from thinkwire.reasoning.repair.answer_filter import AnswerFilter
 from thinkwire.tools.doctor.fixes import dialect_lines, engine_fix, option_lines
 from thinkwire.tools.doctor.report import Finding
@@ -26,7 +27,7 @@ from thinkwire.tools.doctor.requests import (
     with_dialect,
     with_options,
 )
-from thinkwire.upstreams.model import QUESTION, Model
+from thinkwire.upstreams.model import Model
 
 # A word is at least a token. Half of that allows for what a template adds to, or trims from, either prompt.
 _LEAST_GROWTH = len(THINKING.split()) // 2
@@ -49,7 +50,7 @@ _ALOUD = re.compile(r"\b(Okay|Wait|Hmm|Let me (think|check|verify))\b")
 async def first_reply(model: Model, asker: Asker) -> Reply:
     """The reply to the question, with thinking on. It runs to its end only if its start shows too little."""
     reply = await asker.ask_once(question(model, SHORT), model)
-    separated = reply.thinking and (reply.engine_split or model.profile.stand_in or await model.prompt({}))
+    separated = reply.thinking and (reply.engine_split or model.profile.stand_in or await model.sample({}))
     if reply.finish == "length" and not (separated or model.profile.facts.thinks is False or hosted(model)):
         return await asker.ask_once(question(model, WHOLE), model)
     return reply
@@ -100,7 +101,7 @@ class Probes:
         first = self._first
         if not first.thinking or first.answer or first.finish != "stop" or self._model.profile.stand_in:
             return False
-        return not self._model.profile.format.opened_by(await self._model.prompt({}) or "")
+        return not self._model.profile.format.opened_by(await self._model.sample({}) or "")
 
     async def thinking(self) -> Finding:
         model, first = self._model, self._first

@@ -152,6 +152,11 @@ class Transfer:
                 self._pending.close()
             self._consume = self._pending = None
 
+    def poke(self) -> None:
+        """Call the consumer when it may next be, with no bytes unless some have come."""
+        if not self.closed:
+            self._on_data(b"")
+
     def close(self, *, complete: bool = False) -> None:
         """Drop the connection, which cancels a generation. Once the reply is `complete`, try to keep it."""
         if self.closed:

@@ -1,0 +1,52 @@
+"""What of a request decides how its prompt ends, and so whether the model starts inside a block."""
+
+import re
+
+from thinkwire.core.events import Json
+from thinkwire.core.request import Request
+from thinkwire.reasoning.carry.history import text_of
+
+TEMPLATE_FIELDS = ("chat_template_kwargs", "reasoning_effort", "add_generation_prompt")
+QUESTION: list[Json] = [{"role": "user", "content": "Hi"}]
+_SYSTEM = {"role": "system", "content": "Be brief."}
+_FUNCTION = {"name": "look", "description": "Look.", "parameters": {"type": "object", "properties": {}}}
+# Mistral takes only ids of nine letters and digits.
+_CALL = {"id": "call00001", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+_TOOL_TURNS: list[Json] = [
+    {"role": "assistant", "content": "", "tool_calls": [_CALL]},
+    {"role": "tool", "tool_call_id": _CALL["id"], "content": "Seen."},
+]
+# What some templates obey in a system or user message.
+_TAG = re.compile(r"(?<![<\w])/(?:no_?)?think\b|<\|\w*think\w*\|>|detailed thinking o(?:n|ff)")
+_OFF_TAG = re.compile(r"no_?think|think\w*[ _]off")
+
+
+def template_input(request: Request) -> Json:
+    """All that the request's prompt is rendered from."""
+    keys = (*TEMPLATE_FIELDS, "tools", "continue_final_message")
+    return {"messages": request.messages} | {
+        key: request.fields[key] for key in keys if key in request.fields
+    }
+
+
+def switch_tags(request: Request) -> list[str]:
+    """The tags in its messages by which a template may be switched."""
+    texts = (text_of(one.get("content")) for one in request.messages if one.get("role") in ("system", "user"))
+    return [tag for text in texts if "think" in text for tag in _TAG.findall(text)]
+
+
+def says_off(tags: list[str]) -> bool:
+    return bool(tags and _OFF_TAG.search(tags[-1]))
+
+
+def outline(request: Request) -> Json:
+    """A short request of the same shape, with none of the caller's text, whose prompt can be remembered."""
+    messages = request.messages
+    query = {key: request.fields[key] for key in TEMPLATE_FIELDS if key in request.fields}
+    first = [_SYSTEM] if messages and messages[0].get("role") == "system" else []
+    last = _TOOL_TURNS if messages and messages[-1].get("role") == "tool" else []
+    if first or last:
+        query["messages"] = [*first, *QUESTION, *last]
+    if request.fields.get("tools"):
+        query["tools"] = [{"type": "function", "function": _FUNCTION}]
+    return query

@@ -1,0 +1,77 @@
+"""Mend tool calls that the engine parsed, and the finish reason beside any call."""
+
+import re
+
+import msgspec
+
+from thinkwire.core.events import Delta, Json, Repair, Usage
+from thinkwire.core.jsontext import decode_json, dig
+from thinkwire.core.request import Request
+from thinkwire.reasoning.repair.stage import Stage
+
+# A control token and all after it, or the namespace that the prompt gave the tools.
+_STUCK = re.compile(r"\Afunctions\.|\s*[<\[{(\n].*|\A\s+|\s+\Z", re.DOTALL)
+
+
+class ParsedCalls(Stage):
+    """After broken arguments, the finish waits for the usage, which shows if they were cut."""
+
+    def __init__(self, repaired: set[Repair], request: Request) -> None:
+        super().__init__(repaired)
+        self._request = request
+        self._called = False
+        self._last: object = None
+        self._arguments: list[str] = []
+        self._finish: Delta | None = None
+
+    def feed(self, delta: Delta, out: list[Delta]) -> None:
+        for call in delta.calls or ():
+            self._mend(call)
+        if self._called and delta.finish in ("stop", "tool_calls"):
+            # OpenAI too says "stop" after the call of a tool that was named.
+            if delta.finish == "stop" and dig(self._request.fields, "tool_choice.function") is None:
+                delta.finish = "tool_calls"
+                self.repaired.add("finish_reason")
+            if not self._is_whole():
+                self._finish = Delta(delta.choice, finish=delta.finish, details=delta.details)
+                delta.finish = delta.details = None
+        out.append(delta)
+
+    def flush(self, out: list[Delta], usage: Usage | None) -> None:
+        if finish := self._finish:
+            most = self._request.max_tokens
+            # With no limit of the request's own, the context or the server's default has run out.
+            if usage.completion >= most if usage and most else self._is_cut():
+                finish.finish = "length"
+                self.repaired.add("finish_reason")
+            out.append(finish)
+        self._finish = None
+
+    def _mend(self, call: Json) -> None:
+        self._called = True
+        if call.get("index") != self._last:
+            self._last, self._arguments = call.get("index"), []
+        if not isinstance(function := call.get("function"), dict):
+            return
+        if isinstance(name := function.get("name"), str) and (bare := _STUCK.sub("", name)) != name:
+            offered = [dig(tool, "function.name") for tool in self._request.fields.get("tools") or ()]
+            if bare in offered and name not in offered:
+                function["name"] = bare
+                self.repaired.add("tool_name")
+        if not isinstance(function.get("arguments", ""), str):
+            function["arguments"] = msgspec.json.encode(function["arguments"]).decode()
+            self.repaired.add("tool_arguments")
+        self._arguments.append(function.get("arguments", ""))
+
+    def _is_whole(self) -> bool:
+        return self._fault() is None
+
+    def _is_cut(self) -> bool:
+        return "truncated" in (self._fault() or "")
+
+    def _fault(self) -> str | None:
+        try:
+            decode_json("".join(self._arguments).encode().strip() or b"{}")
+        except ValueError as error:
+            return str(error)
+        return None

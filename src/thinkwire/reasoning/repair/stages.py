@@ -1,0 +1,43 @@
+"""Choose the repairs that one choice of a call may need."""
+
+from thinkwire.core.events import Repair
+from thinkwire.reasoning.plan import CallPlan
+from thinkwire.reasoning.repair.code_fence import CodeFence
+from thinkwire.reasoning.repair.lone_closer import LoneCloser
+from thinkwire.reasoning.repair.parsed_calls import ParsedCalls
+from thinkwire.reasoning.repair.stage import Stage
+from thinkwire.reasoning.repair.trapped_answer import Doubt, TrappedAnswer
+from thinkwire.reasoning.separate.separator import Separator
+
+
+def stages_for(plan: CallPlan, choice: Separator, repaired: set[Repair], *, whole: bool) -> list[Stage]:
+    """In the order in which they take each delta."""
+    request, model, stages = plan.request, plan.model, list[Stage]()
+    if doubt := _doubt(plan, choice, whole):
+        must_think = model.format.switch is None or bool(request.control.enabled)
+        stages.append(
+            TrappedAnswer(
+                repaired, choice, doubt, request.fields.get("response_format"), must_think=must_think
+            )
+        )
+    if not request.repair:
+        return stages
+    watched = model.split and not (choice.opened or plan.after_thinking or request.constrained)
+    if watched and model.facts.thinks is not False and not (model.format.headers or model.format.inline):
+        stages.append(LoneCloser(repaired, choice, streams=request.stream))
+    if plan.asked.wants_json and plan.grammar != "later":
+        stages.append(CodeFence(repaired, choice.choice))
+    if request.fields.get("tools"):
+        stages.append(ParsedCalls(repaired, request))
+    return stages
+
+
+def _doubt(plan: CallPlan, choice: Separator, whole: bool) -> Doubt | None:
+    if plan.request.repair or plan.after_thinking:
+        if plan.answers_only:
+            return "closed" if whole and plan.opened is False else "off"
+        if plan.request.wants_json:
+            return "json"
+        if plan.may_be_off and plan.opened is None:
+            return "tag"
+    return "assumed" if choice.opened and plan.opened is None else None
