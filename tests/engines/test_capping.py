@@ -85,7 +85,7 @@ def test_the_cancelled_generation_stops_and_the_prompt_counts_once(engine):
     with in_front_of(engine, dialects=WATCHED) as client:
         ask(client, engine, LONG, max_tokens=1)
         start = work(engine)
-        free = ask(client, engine, LONG, max_tokens=80)
+        free = ask(client, engine, LONG, max_tokens=80, reasoning={"answer_reserve": 0})
         middle = work(engine)
         cut = ask(client, engine, LONG, thinking_token_budget=4, stop=[" "], max_tokens=80)
         time.sleep(2)  # Long enough for a generation that went on to show.

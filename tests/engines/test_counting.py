@@ -11,6 +11,7 @@ from tests.support.think_model import think_model
 CLOSER = 16
 # The same prompt must give the same tokens twice, so llama.cpp may not reuse its cache.
 GREEDY = {"temperature": 0, "max_tokens": 300, "cache_prompt": False}
+NO_RESERVE = {"reasoning": {"answer_reserve": 0}}
 
 
 def thinking_tokens(engine, question, **fields):
@@ -35,7 +36,10 @@ def test_the_count_equals_the_engines_own_tokens(engine, limit):
     with in_front_of(engine) as client:
         for stream in (False, True):
             reply = client.chat(
-                f"e/{engine.model}", engine.question, stream=stream, **GREEDY | {"max_tokens": limit}
+                f"e/{engine.model}",
+                engine.question,
+                stream=stream,
+                **GREEDY | NO_RESERVE | {"max_tokens": limit},
             )
             assert reply.count == (expected, "token_ids" if engine.dialect == "vllm" else "stream")
             assert reply.thinking.strip()
@@ -49,7 +53,13 @@ def test_two_choices_are_both_counted(engine, stream):
     with in_front_of(engine) as client:
         # vLLM refuses two choices at temperature 0. A very low one is as good.
         reply = client.chat(
-            f"e/{engine.model}", engine.question, stream=stream, n=2, temperature=0.02, max_tokens=4
+            f"e/{engine.model}",
+            engine.question,
+            stream=stream,
+            n=2,
+            temperature=0.02,
+            max_tokens=4,
+            **NO_RESERVE,
         )
     assert (reply.count[0], reply.usage["completion_tokens"]) == (8, 8)
     assert reply.text("reasoning", 1)
@@ -87,6 +97,8 @@ def test_a_block_that_the_model_opens_counts_the_newline_that_the_engine_swallow
 
 def test_logprobs_pass_through(engine):
     with in_front_of(engine) as client:
-        reply = client.chat(f"e/{engine.model}", engine.question, logprobs=True, **GREEDY | {"max_tokens": 5})
+        reply = client.chat(
+            f"e/{engine.model}", engine.question, logprobs=True, **GREEDY | NO_RESERVE | {"max_tokens": 5}
+        )
     assert len(reply.choices()[0]["logprobs"]["content"]) == reply.count[0] == 5
     assert reply.count[1] != "estimate"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.gateway import HELLO
+from tests.support.gateway import HELLO, gateway
 from tests.support.metrics import total
 from tests.support.records import ledger
 from tests.support.scripted import chunk, error, says, usage
@@ -43,16 +43,15 @@ def test_a_good_reply_takes_one_call_and_names_no_repair(upstream, through, stre
     assert (reply.answer, len(upstream.sent), "repaired" in reply.body["thinkwire"]) == ("Four", 1, False)
 
 
-def test_a_limit_that_does_not_fit_is_lowered_and_the_books_have_both_sides(upstream, through, stream):
+def test_a_limit_that_does_not_fit_is_lowered_and_the_books_have_both_sides(upstream, stream):
     upstream.chat(lambda body: error(400, TOO_HIGH) if body["max_tokens"] > 3000 else STOPS_EARLY(body))
-    gateway = through()
-    reply = gateway.chat(QWEN, stream=stream, max_tokens=32000)
-    assert (reply.answer, reply.headers["thinkwire-adapted"]) == ("Four", "max_tokens=2936")
-    assert gateway.send("/v1/usage").status == 200  # It waits for the ledger.
-    assert ledger("adapted, repaired") == [("max_tokens=2936", "unfinished_thinking")]
-    assert total(gateway, "repairs_total", side="request", repair="max_tokens") == 1
-    assert total(gateway, "repairs_total", side="reply", repair="unfinished_thinking") == 1
-    assert gateway.chat(QWEN, max_tokens=32000, headers={"thinkwire-repair": "off"}).status == 400
+    with gateway({"vllm": upstream.url}) as client:
+        reply = client.chat(QWEN, stream=stream, max_tokens=32000)
+        assert (reply.answer, reply.headers["thinkwire-adapted"]) == ("Four", "max_tokens=2936")
+        assert total(client, "repairs_total", side="request", repair="max_tokens") == 1
+        assert total(client, "repairs_total", side="reply", repair="unfinished_thinking") == 1
+        assert client.chat(QWEN, max_tokens=32000, headers={"thinkwire-repair": "off"}).status == 400
+    assert ledger("adapted, repaired") == [("max_tokens=2936", "unfinished_thinking"), ("", "")]
 
 
 def test_a_stream_gets_text_in_doubt_after_a_second(upstream, through):

@@ -72,7 +72,13 @@ def test_sigterm_loses_no_record_not_even_an_open_streams(url, start, upstream):
     process, client = start(url)
     replies = [client.chat(MODEL) for _ in range(5)]
     upstream.chat(
-        [chunk({"reasoning_content": "Hm."}), 0.5, chunk(finish="stop"), usage_chunk(usage(10, 7, 4)), DONE]
+        [
+            chunk({"reasoning_content": "Hm."}),
+            0.5,
+            chunk({"content": "4"}, "stop"),
+            usage_chunk(usage(10, 7, 4)),
+            DONE,
+        ]
     )
     with ThreadPoolExecutor() as pool:
         last = pool.submit(client.chat, MODEL, stream=True)

@@ -1,7 +1,5 @@
 """Read a gateway's metrics."""
 
-from contextlib import closing
-
 from prometheus_client.parser import text_string_to_metric_families
 
 

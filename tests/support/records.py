@@ -19,8 +19,3 @@ def ledger(columns):
 def record(**fields):
     usual = {"id": f"req_{secrets.token_hex(12)}", "time": MIDNIGHT, "api": "chat", "model": "vllm/m"}
     return Record(**usual | fields)
-
-
-def ledger(columns):
-    with closing(sqlite3.connect(home() / "thinkwire.sqlite3")) as db:
-        return db.execute(f"SELECT {columns} FROM ledger ORDER BY time").fetchall()

@@ -11,7 +11,7 @@ Json = dict[str, Any]
 CountSource = Literal["upstream", "token_ids", "stream", "tokenizer", "estimate"]
 Ending = Literal["model", "budget", "time", "reserve", "loop", "request", "length"]
 # What thinkwire can mend in a reply. docs/concepts/repairs.md explains each.
-Repair = Literal[
+ReplyRepair = Literal[
     "tool_call", "tool_name", "tool_arguments", "finish_reason", "unfinished_thinking", "answer_reserve",
     "loop", "trapped_answer", "lone_closer", "stripped_markers", "code_fence",
 ]  # fmt: skip
@@ -71,5 +71,5 @@ class Summary(Struct, kw_only=True):
     # The reply as a whole, and each choice that thought.
     thought: Thought | None = None
     thoughts: list[Thought] = []
-    repaired: list[Repair] = []
+    repaired: list[ReplyRepair] = []
     reply_fields: Json = field(default_factory=dict)

@@ -11,9 +11,9 @@ from thinkwire.core.events import Delta, Ending, Summary
 from thinkwire.core.jsontext import without
 from thinkwire.pipeline.retry import Attempts
 from thinkwire.reasoning.count.usage import summarize
-from thinkwire.reasoning.plan import CallPlan, with_output_limit, without_fields
+from thinkwire.reasoning.plan import CallPlan, without_fields
 from thinkwire.reasoning.processor import HOLD_SECONDS, ReplyProcessor
-from thinkwire.reasoning.repair.output_limit import fitting_limit
+from thinkwire.reasoning.repair.request.output_limit import fitting_limit, with_output_limit
 from thinkwire.upstreams.call import Send, UpstreamCall
 from thinkwire.upstreams.continuation import with_prefill
 from thinkwire.upstreams.http.errors import named_fields

@@ -171,6 +171,7 @@ class Router:
             dialect_name=detour or identity.dialect,
             options=options,
             stand_in=bool(embedded and embedded.two_phase),
+            tool_syntaxes=self._settings.tool_syntaxes,
         )
         routes = EngineRoutes(upstream.client, dialect if identity.confirmed else Dialect(), own_name)
         model = Model(upstream.client, routes, profile, self._vocabularies.get(options.tokenizer or ""))

@@ -18,8 +18,8 @@ from thinkwire.pipeline.retry import Attempts, affinity_of, fallbacks
 from thinkwire.pipeline.router import Router
 from thinkwire.pipeline.writer import ReplyWriter
 from thinkwire.reasoning.count.usage import combine, completed
-from thinkwire.reasoning.plan import CallPlan, for_each_choice, plan, with_output_limit, with_prompt
-from thinkwire.reasoning.repair.output_limit import fitting_limit
+from thinkwire.reasoning.plan import CallPlan, for_each_choice, plan, with_prompt
+from thinkwire.reasoning.repair.request.output_limit import with_fitting_limit
 from thinkwire.reasoning.repair.request.refusals import after_refusal
 from thinkwire.store.cache.base import Cache
 from thinkwire.upstreams.call import Send
@@ -62,14 +62,10 @@ class Pipeline:
                     writer.start(model.profile, is_fallback=model is not first)
                     summary = await self._attempt(context, request, model, attempts, writer, loops)
                 except ApiError as error:
-                    if writer.committed:
-                        raise
-                    if lowered := attempts.may_go_on and _with_fitting_limit(request, model, error):
-                        request = lowered
-                    elif not attempts.may_fall_back(error):
+                    if writer.committed or not attempts.may_fall_back(error):
                         raise
                     # A call that failed before its reply began has had its retries.
-                    elif all(loop.processor.can_repeat for loop in loops) or not await attempts.again(error):
+                    if all(loop.processor.can_repeat for loop in loops) or not await attempts.again(error):
                         others = others or fallbacks(first, given, self.router, context)
                         if (fallback := await anext(others, None)) is None:
                             raise
@@ -102,7 +98,8 @@ class Pipeline:
                 return await run_plan(call, model, attempts, carrier.keeping(writer.write), loops)
             except ApiError as error:
                 unbegun = all(loop.processor.can_repeat for loop in loops) and not writer.committed
-                if not (unbegun and (again := after_refusal(request, model.profile, error))):
+                lowered = with_fitting_limit(request, model.profile, error) if attempts.may_go_on else None
+                if not (unbegun and (again := lowered or after_refusal(request, model.profile, error))):
                     raise
                 request = again
                 loops.clear()
@@ -141,18 +138,6 @@ async def _send_as(index: int, send: Send, turn: asyncio.Lock, deltas: list[Delt
     async with turn:
         if pending := send(deltas):
             await pending
-
-
-def _with_fitting_limit(request: Request, model: Model, error: ApiError) -> Request | None:
-    """A client's ceiling on output is often a constant of its own, which the prompt leaves no room for."""
-    repairs = request.repair and model.profile.options.repair is not False
-    if not repairs or (most := fitting_limit(error, request.max_tokens)) is None:
-        return None
-    notes = replace(request.notes, adapted=request.notes.adapted | {f"max_tokens={most or 'unlimited'}"})
-    control = request.control
-    if most and control.answer_reserve:
-        control = replace(control, answer_reserve=min(control.answer_reserve, most // 2))
-    return replace(with_output_limit(request, most), notes=notes, control=control)
 
 
 def _turn_to(attempts: Attempts, model: Model, context: RequestContext, request: Request) -> None:

@@ -1,7 +1,7 @@
 """Read the reply to one call, choice by choice."""
 
 from thinkwire.core.errors import upstream_fault
-from thinkwire.core.events import Delta, Ending, Repair, Summary
+from thinkwire.core.events import Delta, Ending, ReplyRepair, Summary
 from thinkwire.reasoning.cap.stand_in import LeadIn
 from thinkwire.reasoning.choice import ChoiceReader, StopReason
 from thinkwire.reasoning.plan import CallPlan
@@ -14,7 +14,7 @@ _RUN = 8
 class CallReader:
     """Takes one call's deltas, and keeps what counting them will need."""
 
-    def __init__(self, plan: CallPlan, repaired: set[Repair]) -> None:
+    def __init__(self, plan: CallPlan, repaired: set[ReplyRepair]) -> None:
         self.plan = plan
         self._repaired = repaired
         # Text is held in doubt, which a streaming client should not wait long for.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Literal
 
-from thinkwire.core.events import Delta, Ending, Repair, Usage
+from thinkwire.core.events import Delta, Ending, ReplyRepair, Usage
 from thinkwire.profiles.formats import FORMATS
 from thinkwire.reasoning.cap.monitor import Monitor
 from thinkwire.reasoning.cap.stops import AnswerStops
@@ -21,7 +21,7 @@ StopReason = Ending | Literal["stop_string", "grammar"]
 class ChoiceReader:
     """`first` is the choice's first delta, which in a `whole` reply is also its last."""
 
-    def __init__(self, plan: CallPlan, first: Delta, repaired: set[Repair], *, whole: bool) -> None:
+    def __init__(self, plan: CallPlan, first: Delta, repaired: set[ReplyRepair], *, whole: bool) -> None:
         model, request, limits = plan.model, plan.request, plan.limits
         self._plan = plan
         self._grammar = plan.grammar

@@ -13,6 +13,7 @@ from thinkwire.profiles.dialect import Continuation, Dialect
 from thinkwire.profiles.format import Format
 from thinkwire.profiles.formats import FORMATS
 from thinkwire.profiles.repairs import Family, family_of
+from thinkwire.profiles.tool_syntax import ToolSyntax
 from thinkwire.reasoning.switch import Abilities, template_switch
 
 # For a model that is not known to think: only an output that starts with the tag has a block.
@@ -58,6 +59,8 @@ class ModelProfile:
     facts: Facts = Facts()  # noqa: RUF009 (it is frozen)
     # The model was not trained to reason, and is led through a block in two requests.
     stand_in: bool = False
+    # The user's own syntaxes of tool calls.
+    tool_syntaxes: dict[str, ToolSyntax] | None = None
 
     @cached_property
     def full_name(self) -> str:

@@ -18,13 +18,13 @@ from thinkwire.reasoning.cap.ask_again import with_notes
 from thinkwire.reasoning.cap.limits import ThinkingLimits
 from thinkwire.reasoning.carry.history import take_thinking, text_of
 from thinkwire.reasoning.model import ModelProfile
-from thinkwire.reasoning.repair.request.apply import repaired
 from thinkwire.reasoning.prompt import outline, says_off, switch_tags, template_input
+from thinkwire.reasoning.repair.request.apply import repaired
+from thinkwire.reasoning.repair.request.output_limit import with_output_limit
 from thinkwire.reasoning.switch import asking_fields, translate, wants_thinking, will_think
 
 # With a grammar that may bind the thinking too: "try" sends it and sees, and "later" keeps it for the answer.
 Grammar = Literal["now", "try", "later"]
-_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens")
 _CLIENT_PREFILL = ("continue_final_message", "add_generation_prompt")
 
 
@@ -210,14 +210,6 @@ def answer_call(
     return call
 
 
-def with_output_limit(request: Request, most: int) -> Request:
-    """The request with a lower `max_tokens`, or for 0 with none."""
-    keys = [key for key in _OUTPUT_LIMITS if request.fields.get(key)]
-    return replace(
-        request, fields=_without(request.fields, *keys) | dict.fromkeys(keys if most else (), most)
-    )
-
-
 def without_fields(call: CallPlan, refused: frozenset[str]) -> CallPlan:
     """The call without these of its optional fields."""
     native = call.limits.native and call.model.dialect.budget_field not in refused
@@ -249,6 +241,7 @@ def _call(
         answers_only=spelled.thinking is False and control.enabled is False,
         optional=spelled.optional,
         refused=model.facts.refused,
+        recovers_calls=request.repair and bool(fields.get("tools")) and fields.get("tool_choice") != "none",
     )
     _find_start(call)
     if model.stand_in:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from thinkwire.core.errors import ApiError, upstream_fault
-from thinkwire.core.events import Delta, Ending, Repair, Summary
+from thinkwire.core.events import Delta, Ending, ReplyRepair, Summary
 from thinkwire.reasoning.call import CallReader
 from thinkwire.reasoning.cap.answer import AnswerGate
 from thinkwire.reasoning.plan import CallPlan, answer_calls, opening_calls, thinking_call, unopened
@@ -29,7 +29,7 @@ class ReplyProcessor:
 
     def __init__(self, plan: CallPlan) -> None:
         self.state: Literal["thinking", "answering", "done"] = "thinking"
-        self.repaired: set[Repair] = set()
+        self.repaired: set[ReplyRepair] = set()
         # Every call that was made, and the one whose thinking the client got.
         self.calls: list[CallReader] = []
         self.first = self._call = CallReader(plan, self.repaired)

@@ -1,7 +1,7 @@
 import pytest
 
 from thinkwire.core.errors import ApiError
-from thinkwire.reasoning.repair.output_limit import fitting_limit
+from thinkwire.reasoning.repair.request.output_limit import fitting_limit
 
 CONTEXT = "This model's maximum context length is 9000 tokens"
 ASKED = f"{CONTEXT}. However, you requested"

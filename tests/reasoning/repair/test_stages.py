@@ -151,6 +151,53 @@ def test_a_looser_loop_is_left_alone_and_so_is_any_on_request(fields, thinking):
     assert Reply(QWEN, fields, [thought(thinking), "4"], size=5).answer == "4"
 
 
+CALL = '<tool_call>\n{"name": "f", "arguments": {"a": 1}}\n</tool_call>'
+OTHER = CALL.replace("1", "2")
+WRITTEN = {
+    "in the answer": ([thought("Hm."), f"I look.\n{CALL}"], "Hm.", "I look.", 1),
+    "two": ([f"{CALL}\n{CALL}"], "", "", 2),
+    "after a closer": ([f"<think>Hm.</think>{CALL}"], "Hm.", "", 1),
+    "at the end of a block": ([f"<think>Hm.\n{CALL}"], "Hm.", "", 1),
+    "at the end of a closed block": ([f"<think>Hm.\n{CALL}\n</think>"], "Hm.", "", 1),
+    "at the end of the engine's thinking": ([thought(f"Hm.\n\n{CALL}\n")], "Hm.", "", 1),
+    "after one that was considered": ([thought(f"{OTHER}\nNo.\n{CALL}")], f"{OTHER}\nNo.", "", 1),
+    "only considered": ([thought(f"Hm.\n{CALL}"), "4"], f"Hm.\n{CALL}", "4", 0),
+    "considered in a block": ([f"<think>{CALL}\nNo.</think>4"], f"{CALL}\nNo.", "4", 0),
+    "only its marker": (["<think>No <tool_call> here.</think>4"], "No <tool_call> here.", "4", 0),
+    "quoted": ([f"```\n{CALL}\n```"], "", f"```\n{CALL}\n```", 0),
+    "cut short": ([CALL[:-17]], "", CALL[:-17], 0),
+    "cut short in the thinking": ([thought(CALL[:-17])], CALL[:-17], "Next", 0),
+    "not offered": ([CALL.replace('"f"', '"g"')], "", CALL.replace('"f"', '"g"'), 0),
+}
+
+
+@pytest.mark.parametrize(("parts", "thinking", "answer", "calls"), WRITTEN.values(), ids=WRITTEN)
+def test_only_a_call_that_is_meant_becomes_one(parts, thinking, answer, calls):
+    for size in 1, 7, 1000:
+        reply = Reply(QWEN, {"tools": TOOLS}, parts, size=size)
+        assert (reply.thinking, reply.answer, reply.calls) == (thinking, answer, [("f", '{"a": 1}')] * calls)
+        assert (reply.finish, "tool_call" in reply.repaired) == (
+            "tool_calls" if calls else "stop",
+            bool(calls),
+        )
+
+
+@pytest.mark.parametrize(
+    ("fields", "repair"),
+    [({}, True), ({"tools": TOOLS, "tool_choice": "none"}, True), ({"tools": TOOLS}, False)],
+)
+def test_a_call_stays_text_where_none_is_wanted(fields, repair):
+    assert Reply(QWEN, fields, [CALL], repair=repair).answer == CALL
+
+
+def test_a_slow_call_streams_as_it_comes():
+    processor = ReplyProcessor(plan(request(stream=True, tools=TOOLS), QWEN))
+    processor.begin(processor.next_call())
+    assert not any(one.calls or one.answer for one in processor.feed([Delta(answer=CALL[:-20])]))
+    assert processor.stop_holding()[0].calls[0]["function"]["name"] == "f"
+    assert any(one.calls for one in processor.feed([Delta(answer=CALL[-20:-14])]))
+
+
 CALLS = {
     "a good call": (calling(), "tool_calls", {}, ("f", "{}"), "tool_calls", None),
     "an object": (calling("f", {"a": 1}), "tool_calls", {}, ("f", '{"a":1}'), "tool_calls", "tool_arguments"),

@@ -2,7 +2,7 @@
 
 import re
 
-from thinkwire.core.events import Delta, Repair, Usage
+from thinkwire.core.events import Delta, ReplyRepair, Usage
 from thinkwire.core.jsontext import decode_json
 from thinkwire.reasoning.repair.stage import Stage, ends_text
 
@@ -12,7 +12,7 @@ _LANGUAGE = re.compile(r"\A(?:json[5c]?\b)?", re.IGNORECASE)
 class CodeFence(Stage):
     """For a request that asked for JSON. An answer that does not start as JSON is held to its end."""
 
-    def __init__(self, repaired: set[Repair], index: int) -> None:
+    def __init__(self, repaired: set[ReplyRepair], index: int) -> None:
         super().__init__(repaired)
         self._index = index
         self._held: list[str] = []

@@ -2,7 +2,7 @@
 
 import re
 
-from thinkwire.core.events import Delta, Repair, Usage
+from thinkwire.core.events import Delta, ReplyRepair, Usage
 from thinkwire.reasoning.cap.stops import partial_start
 from thinkwire.reasoning.repair.stage import Stage, ends_text
 from thinkwire.reasoning.separate.separator import Separator
@@ -15,7 +15,7 @@ _QUOTES, _AFTER_WORD = "`'\"", re.compile(r"\w \Z")
 class LoneCloser(Stage):
     """A client that `streams` has had that thinking as answer, so it is only spared the marker."""
 
-    def __init__(self, repaired: set[Repair], choice: Separator, *, streams: bool) -> None:
+    def __init__(self, repaired: set[ReplyRepair], choice: Separator, *, streams: bool) -> None:
         super().__init__(repaired)
         self._choice = choice
         self._streams = streams

@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from thinkwire.core.events import Delta, Json, Repair, Usage
+from thinkwire.core.events import Delta, Json, ReplyRepair, Usage
 from thinkwire.core.jsontext import decode_json, dig
 from thinkwire.core.request import Request
 from thinkwire.reasoning.repair.stage import Stage
@@ -16,7 +16,7 @@ _STUCK = re.compile(r"\Afunctions\.|\s*[<\[{(\n].*|\A\s+|\s+\Z", re.DOTALL)
 class ParsedCalls(Stage):
     """After broken arguments, the finish waits for the usage, which shows if they were cut."""
 
-    def __init__(self, repaired: set[Repair], request: Request) -> None:
+    def __init__(self, repaired: set[ReplyRepair], request: Request) -> None:
         super().__init__(repaired)
         self._request = request
         self._called = False

@@ -1,6 +1,6 @@
 """What the repairs of a reply have in common."""
 
-from thinkwire.core.events import Delta, Repair, Usage
+from thinkwire.core.events import Delta, ReplyRepair, Usage
 
 
 class Stage:
@@ -9,7 +9,7 @@ class Stage:
     What it changes it names in `repaired`.
     """
 
-    def __init__(self, repaired: set[Repair]) -> None:
+    def __init__(self, repaired: set[ReplyRepair]) -> None:
         self.repaired = repaired
         # It holds what a streaming client should not wait long for.
         self.holding = False

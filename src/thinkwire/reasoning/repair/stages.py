@@ -1,16 +1,20 @@
 """Choose the repairs that one choice of a call may need."""
 
-from thinkwire.core.events import Repair
+from functools import partial
+
+from thinkwire.core.events import ReplyRepair
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.repair.code_fence import CodeFence
 from thinkwire.reasoning.repair.lone_closer import LoneCloser
 from thinkwire.reasoning.repair.parsed_calls import ParsedCalls
 from thinkwire.reasoning.repair.stage import Stage
+from thinkwire.reasoning.repair.text_calls import CallsInAnswer, CallsInThinking
+from thinkwire.reasoning.repair.tool_calls.parser import CallParser
 from thinkwire.reasoning.repair.trapped_answer import Doubt, TrappedAnswer
 from thinkwire.reasoning.separate.separator import Separator
 
 
-def stages_for(plan: CallPlan, choice: Separator, repaired: set[Repair], *, whole: bool) -> list[Stage]:
+def stages_for(plan: CallPlan, choice: Separator, repaired: set[ReplyRepair], *, whole: bool) -> list[Stage]:
     """In the order in which they take each delta."""
     request, model, stages = plan.request, plan.model, list[Stage]()
     if doubt := _doubt(plan, choice, whole):
@@ -25,6 +29,12 @@ def stages_for(plan: CallPlan, choice: Separator, repaired: set[Repair], *, whol
     watched = model.split and not (choice.opened or plan.after_thinking or request.constrained)
     if watched and model.facts.thinks is not False and not (model.format.headers or model.format.inline):
         stages.append(LoneCloser(repaired, choice, streams=request.stream))
+    if plan.recovers_calls:
+        new_parser = partial(CallParser, plan.asked.fields["tools"], model.tool_syntaxes, model.format)
+        stages += (
+            CallsInThinking(repaired, choice, new_parser()),
+            CallsInAnswer(repaired, choice.choice, new_parser()),
+        )
     if plan.asked.wants_json and plan.grammar != "later":
         stages.append(CodeFence(repaired, choice.choice))
     if request.fields.get("tools"):

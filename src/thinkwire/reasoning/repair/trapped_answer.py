@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from typing import Any, Literal
 
-from thinkwire.core.events import Delta, Repair, Usage
+from thinkwire.core.events import Delta, ReplyRepair, Usage
 from thinkwire.core.jsontext import decode_json, dig
 from thinkwire.reasoning.repair.stage import Stage
 from thinkwire.reasoning.separate.separator import Separator
@@ -23,7 +23,7 @@ class TrappedAnswer(Stage):
     """Holds a choice's thinking while it may turn out to be the answer. `wanted` is the response format."""
 
     def __init__(
-        self, repaired: set[Repair], choice: Separator, doubt: Doubt, wanted: Any, *, must_think: bool
+        self, repaired: set[ReplyRepair], choice: Separator, doubt: Doubt, wanted: Any, *, must_think: bool
     ) -> None:
         super().__init__(repaired)
         self._choice = choice

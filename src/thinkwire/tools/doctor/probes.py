@@ -78,9 +78,9 @@ class Probes:
             }
             detail = f"The reply has the markers of {other}, and was not split at them."
             return Finding("miss", name, detail, engine_fix(model, "format"), option_lines(model, keys))
-        if await self._never_closed():
-            detail = "The whole reply was taken for thinking, and no answer came."
-            if self._inline:
+        if first.misread or await self._never_closed():
+            detail = "The whole reply was taken for thinking, and no marker ended that."
+            if self._inline or first.misread:
                 return Finding("miss", name, detail, config=option_lines(model, {"opened": False}))
             return Finding("miss", name, detail, engine_fix(model, "parser"))
         if model.profile.facts.format_name or self._inline:

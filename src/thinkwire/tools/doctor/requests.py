@@ -58,6 +58,8 @@ class Reply(Struct):
     ignored: bool
     # The thinking came in a field of its own.
     engine_split: bool
+    # It was read as thinking until it ended with no marker.
+    misread: bool = False
 
     @property
     def prompt_tokens(self) -> int:
@@ -105,7 +107,8 @@ def question(model: Model, limit: int, *, think: bool = True) -> Request:
         body["reasoning_effort"] = "none"
     elif not dialect.controls_as_sent:
         body["reasoning"] = {"enabled": True}
-    return decode_request(body)
+    # A repair would hide the fault that is looked for.
+    return replace(decode_request(body), repair=False)
 
 
 def tool_turn(model: Model, thinking: str, *, tools: bool) -> Request:
@@ -116,6 +119,7 @@ def tool_turn(model: Model, thinking: str, *, tools: bool) -> Request:
         {"role": "assistant", "content": "", "tool_calls": [_CALL]} | kept,
         {"role": "tool", "tool_call_id": _CALL["id"], "content": "9"},
     ]
+    request.repair = True
     if tools:
         request.fields["tools"] = _TOOLS
     return request
@@ -159,13 +163,15 @@ class Asker:
                 raise self._too_slow(model) from None
             deltas.append(Delta(finish="length"))
             summary = await summarize(loops[0].processor, model)
+        choices = loops[0].processor.first.choices.values()
         return Reply(
             "".join(delta.thinking for delta in deltas),
             "".join(delta.answer for delta in deltas).strip(),
             next((delta.finish for delta in deltas if delta.finish), None),
             summary,
             ignored=bool(call.request.notes.ignored),
-            engine_split=any(one.engine_split for one in loops[0].processor.first.choices.values()),
+            engine_split=any(one.engine_split for one in choices),
+            misread=any(one.opened and one.machine is None and not one.engine_split for one in choices),
         )
 
     def _too_slow(self, model: Model) -> TooSlow:

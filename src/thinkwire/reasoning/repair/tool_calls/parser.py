@@ -32,6 +32,11 @@ class CallParser:
         self._reader = Reader(tools, grammars, format)
         self._walk = self._reader.read()
 
+    @property
+    def text_end(self) -> int:
+        """How much of what did not simply pass leads up to the end of the last text."""
+        return self._reader.report.text_end
+
     def passes(self, text: str) -> bool:
         """The fast path. If true, `text` has been taken as prose, and stays as it is. If not, `feed` it."""
         reader = self._reader

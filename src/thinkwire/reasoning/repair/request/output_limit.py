@@ -1,9 +1,14 @@
-"""Read from a refusal how many tokens of output would have fitted."""
+"""Lower a limit on output to what the refusal of it says would fit."""
 
 import re
 
-from thinkwire.core.errors import ApiError
+from msgspec.structs import replace
 
+from thinkwire.core.errors import ApiError
+from thinkwire.core.request import Request
+from thinkwire.reasoning.model import ModelProfile
+
+_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens")
 # Left for what a cut adds to the prompt: the closing phrase and the markers.
 _MARGIN = 64
 # With less room than this, it is the prompt that is too long.
@@ -34,6 +39,25 @@ _OUTPUT = re.compile(r"max[_ ]?(?:completion|output|new)?[_ ]?tokens|output toke
 _BOUND = re.compile(r"maximum|at most|less than|range|limit|too (?:large|high)|exceed|[<>]", re.IGNORECASE)
 _OTHER = re.compile(r"input|prompt|messages|budget|thinking|per minute|credits", re.IGNORECASE)
 _FIGURE = re.compile(r"(?<![\w./-])\d{3,10}(?![\w/-]|\.\d)")
+
+
+def with_fitting_limit(request: Request, model: ModelProfile, error: ApiError) -> Request | None:
+    """A client's ceiling on output is often a constant of its own, which the prompt leaves no room for."""
+    repairs = request.repair and model.options.repair is not False
+    if not repairs or (most := fitting_limit(error, request.max_tokens)) is None:
+        return None
+    notes = replace(request.notes, adapted=request.notes.adapted | {f"max_tokens={most or 'unlimited'}"})
+    control = request.control
+    if most and control.answer_reserve:
+        control = replace(control, answer_reserve=min(control.answer_reserve, most // 2))
+    return replace(with_output_limit(request, most), notes=notes, control=control)
+
+
+def with_output_limit(request: Request, most: int) -> Request:
+    """The request with a lower `max_tokens`, or for 0 with none."""
+    keys = [key for key in _OUTPUT_LIMITS if request.fields.get(key)]
+    others = {key: value for key, value in request.fields.items() if key not in keys}
+    return replace(request, fields=others | dict.fromkeys(keys if most else (), most))
 
 
 def fitting_limit(error: ApiError, asked: int | None) -> int | None:
