@@ -1,7 +1,8 @@
 """History repair at 200 and 2,000 messages, beside the JSON work that any gateway does on the same body.
 
 Run `python -m benchmarks.store.history`.
-The client has dropped all thinking, so every turn comes from the store.
+The client has dropped all thinking, so every turn comes from the store. The check is the pass that finds
+nothing else to repair.
 """
 
 import asyncio
@@ -20,6 +21,7 @@ from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.reasoning.carry.history import Carried
 from thinkwire.reasoning.carry.turn_keys import turn_key
 from thinkwire.reasoning.model import ModelProfile
+from thinkwire.reasoning.repair.request.apply import repaired as with_repairs
 from thinkwire.store.cache.base import Cache
 from thinkwire.store.cache.file import FileCache
 
@@ -41,11 +43,11 @@ def conversation(size: int) -> list[dict]:
     return messages
 
 
-async def measure(size: int, model: ModelProfile, cache: Cache) -> tuple[float, float]:
+async def measure(size: int, model: ModelProfile, cache: Cache) -> tuple[float, float, float]:
     messages = conversation(size)
     for message in messages[::2]:
         await cache.put(turn_key(OWNER, message, {}), json.encode(Carried(THINKING)))
-    body, repairs, codings = json.encode(messages), [], []
+    body, repairs, checks, codings = json.encode(messages), [], [], []
     for _ in range(RUNS):
         start = time.process_time()
         request = Request(model="m", messages=json.decode(body))
@@ -55,7 +57,10 @@ async def measure(size: int, model: ModelProfile, cache: Cache) -> tuple[float, 
         repairs.append(time.process_time() - middle)
         codings.append(middle - start)
         assert all(message["reasoning_content"] == THINKING for message in repaired[::2])
-    return statistics.median(repairs), statistics.median(codings)
+        start = time.process_time()
+        assert with_repairs(request, model) is request
+        checks.append(time.process_time() - start)
+    return statistics.median(repairs), statistics.median(checks), statistics.median(codings)
 
 
 async def main(folder: Path) -> None:
@@ -63,11 +68,13 @@ async def main(folder: Path) -> None:
     model = ModelProfile(
         upstream="deepseek", name="m", dialect=dialect, dialect_name="deepseek", options=ModelOptions()
     )
-    print("| Messages | Repair, CPU ms | Per message, µs | Ratio to JSON |\n|---|---|---|---|")
+    print("| Messages | Repair, CPU ms | Per message, µs | Ratio to JSON | Check, ratio |")
+    print("|---" * 5 + "|")
     with closing(FileCache(folder / "cache", max_bytes=2**28, max_seconds=3600)) as cache:
         for size in (200, 2000):
-            repair, coding = await measure(size, model, cache)
-            print(f"| {size:,} | {repair * 1e3:.1f} | {repair / size * 1e6:.1f} | {repair / coding:.1f} |")
+            repair, check, coding = await measure(size, model, cache)
+            ratios = f"{repair / coding:.1f} | {check / coding:.2f}"
+            print(f"| {size:,} | {repair * 1e3:.1f} | {repair / size * 1e6:.1f} | {ratios} |")
 
 
 if __name__ == "__main__":

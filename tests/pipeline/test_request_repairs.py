@@ -177,3 +177,35 @@ def test_a_bare_flag_is_a_switch_on_each_api(through, upstream, field, value, ef
 @pytest.mark.parametrize("fields", [{"think": 1}, {"thinking": "high"}, {"think": False, "thinking": True}])
 def test_a_switch_that_cannot_be_read_is_refused_by_name(through, fields):
     assert through("ollama").chat("ollama/qwen3", **fields).error["param"] == next(iter(fields))
+
+
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [
+        ("granite-3.3-2b", '<|tool_call|>[{"name": "stock", "arguments": {"a": 1}}]'),
+        ("SmolLM3-3B", '<tool_call>\n{"name": "stock", "arguments": {"a": 1}}\n</tool_call>'),
+    ],
+)
+@pytest.mark.parametrize("drops_results", [False, True])
+def test_calls_that_a_template_drops_are_written_in_the_models_syntax(
+    through, upstream, name, written, drops_results
+):
+    llama_server(
+        upstream, lambda at, one: None if drops_results and one["role"] == "tool" else one["content"]
+    )
+    client = through("llamacpp")
+    for route, body in bodies("call_k3", '{"a":1}').items():
+        reply = client.send(f"/v1/{route}", body | {"model": f"llamacpp/{name}"})
+        turn, result = upstream.sent[-1]["messages"][-2:]
+
+        assert turn == {"role": "assistant", "content": written}
+        assert (result["role"], result["content"][-2:]) == ("user" if drops_results else "tool", "14")
+        assert "calls_as_text" in adapted(reply)
+        assert ("results_as_text" in adapted(reply)) == drops_results
+
+
+def test_the_prompt_that_is_counted_is_the_repaired_one(through, upstream):
+    rendered = llama_server(upstream, lambda at, one: one["content"])
+    body = bodies("call_k3", '{"a":1}')["messages"] | {"model": "llamacpp/SmolLM3-3B"}
+    through("llamacpp").send("/v1/messages/count_tokens", body)
+    assert rendered[-1][-2]["content"].startswith("<tool_call>")

@@ -1,4 +1,4 @@
-"""Rules of the history that several providers have. Each gives its own source and its own words."""
+"""Rules of the history that several providers have. Each gives its source, and an error in like words."""
 
 import json
 import re
@@ -46,11 +46,8 @@ def is_unpaired(body):
     return bool(waiting)
 
 
-def _rule(repair, broken, example, adapted=None):
-    def make(source, error, **more):
-        return Rule(repair, source, broken, error, example | more, adapted=adapted or repair)
-
-    return make
+def _rule(repair, broken, example):
+    return lambda source, error: Rule(repair, source, broken, error, example, adapted=repair)
 
 
 def _silent(body):
@@ -87,12 +84,14 @@ null_content = _rule(
 unpaired_calls = _rule(
     "unpaired_calls", is_unpaired, {"tools": TOOLS, "messages": history(tool_calls=[call(0), call(1)])}
 )
-json_schema = _rule(
-    "json_schema",
-    lambda body: at(body, "response_format.type") == "json_schema",
-    {"response_format": FORMAT},
-    "response_format",
-)
+
+
+def json_schema(source, error, model=None):
+    def broken(body):
+        return at(body, "response_format.type") == "json_schema" and model in (None, body["model"])
+
+    example = {"response_format": FORMAT} | ({"model": model} if model else {})
+    return Rule("json_schema", source, broken, error, example, adapted="response_format")
 
 
 def call_ids(pattern, source, error):

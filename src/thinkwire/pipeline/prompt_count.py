@@ -7,8 +7,10 @@ from thinkwire.core.events import Json
 from thinkwire.core.request import Request
 from thinkwire.reasoning.carry.history import text_of
 from thinkwire.reasoning.prompt import template_input
+from thinkwire.reasoning.repair.request.apply import repaired
 from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN
 from thinkwire.reasoning.switch import translate
+from thinkwire.upstreams.history_samples import learn_template
 from thinkwire.upstreams.model import Model
 
 # A guess for an image or a file, whose bytes say nothing of its tokens.
@@ -17,6 +19,8 @@ _ATTACHMENT_TOKENS = 1500
 
 async def count_prompt(request: Request, model: Model) -> tuple[int, str]:
     """The tokens, and whether the count is the `engine`'s or an `estimate`."""
+    await learn_template(model, request)
+    request = repaired(request, model.profile)
     contents = (message["content"] for message in request.messages if isinstance(message["content"], list))
     attachments = sum("text" not in part for content in contents for part in content)
     # A rendered prompt has only a placeholder for an attachment.

@@ -106,7 +106,7 @@ class Pipeline:
 
 
 async def planned(request: Request, model: Model) -> CallPlan:
-    await learn_template(model, request.messages)
+    await learn_template(model, request)
     call = plan(request, model.profile)
     return with_prompt(call, await model.prompt(call)) if call.needs_prompt else call
 

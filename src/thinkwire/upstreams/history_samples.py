@@ -7,7 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from thinkwire.core.events import Json
-from thinkwire.core.request import Repair
+from thinkwire.core.request import Repair, Request
+from thinkwire.profiles.tool_syntaxes import detect_tool_syntax
+from thinkwire.reasoning.repair.request.apply import may_repair
 from thinkwire.reasoning.repair.request.turns import INSTRUCTING
 from thinkwire.upstreams.model import Model
 
@@ -51,13 +53,13 @@ _SAMPLES: dict[Repair, _Sample] = {
 }
 
 
-async def learn_template(model: Model, messages: list[Json]) -> None:
+async def learn_template(model: Model, request: Request) -> None:
     """Add to the model's facts what a history with these roles depends on.
 
     A sample waits until it matters, since engines log a refusal, and Ollama loads the model to render.
     """
-    facts = model.profile.facts
-    if not facts.renders:
+    facts, messages = model.profile.facts, request.messages
+    if not (facts.renders and may_repair(request, model.profile)):
         return
     roles = [message.get("role") for message in messages]
     has_calls = "tool" in roles or any(message.get("tool_calls") for message in messages)
@@ -79,6 +81,10 @@ async def learn_template(model: Model, messages: list[Json]) -> None:
     facts = model.profile.facts
     evidence = facts.evidence | {name: "a sample's prompt" for name in seen if seen[name] is not None}
     facts = replace(facts, template_needs=facts.template_needs | seen, evidence=evidence)
+    if seen.get("calls_as_text"):
+        # Such a template still shows the syntax, where it tells the model of its tools.
+        syntax = detect_tool_syntax(prompts[new.index("calls_as_text")], facts.format_name)
+        facts = replace(facts, history_syntax=syntax or facts.history_syntax)
     model.profile = dataclasses.replace(model.profile, facts=facts)
 
 

@@ -50,6 +50,13 @@ PART = {"type": "text", "text": "B", "cache_control": {"type": "ephemeral"}}
 REPAIRS = {
     "a developer": (DEEPSEEK, [developer("A"), Q], [system("A"), Q], "developer_role"),
     "two systems": (QWEN, [system("A"), system("B"), Q], [system("A\n\nB"), Q], "late_system"),
+    # Gemini reads only the last, with no error: https://github.com/microsoft/autogen/issues/6117
+    "two systems for Gemini": (
+        model("gemini"),
+        [system("A"), system("B"), Q],
+        [system("A\n\nB"), Q],
+        "late_system",
+    ),
     "a system in parts": (
         QWEN,
         [system("A"), system([PART]), Q],

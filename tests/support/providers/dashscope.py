@@ -16,6 +16,11 @@ class DashScope(Provider):
         "qwen3-next-80b-a3b-thinking": Model(),
     }
     rules = (
+        history_rules.json_schema(
+            "https://www.alibabacloud.com/help/en/model-studio/qwen-structured-output",
+            "This model takes no schema.",
+            "qwen3-32b",
+        ),
         history_rules.developer_role(
             "https://github.com/NeuroAIHub/BrainPilot/issues/549",
             "developer is not one of ['system', 'assistant', 'user', 'tool', 'function']",

@@ -1,5 +1,6 @@
 """Groq, which refuses fields that it does not know and has its own place for streamed usage."""
 
+from tests.support import history_rules
 from tests.support.providers import TOOLS, Mode, Model, Provider, Rule, assistants, history, pieces
 from tests.support.providers.openai import FOREIGN
 from tests.support.scripted import chunk
@@ -26,6 +27,11 @@ class Groq(Provider):
         "qwen/qwen3.8-27b": Model(efforts=GRADED),
     }
     rules = (
+        history_rules.json_schema(
+            "https://console.groq.com/docs/structured-outputs",
+            "This model takes no schema.",
+            "qwen/qwen3-32b",
+        ),
         Rule(
             "reasoning_content in the history",
             "https://github.com/janhq/jan/issues/8136",

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from thinkwire.core.events import Json
 from thinkwire.core.request import Repair, Request
 from thinkwire.profiles.repairs import CallIds
+from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES
 from thinkwire.reasoning.model import ModelProfile
-from thinkwire.reasoning.repair.request import calls, turns
+from thinkwire.reasoning.repair.request import as_text, calls, turns
 from thinkwire.reasoning.repair.request.call_ids import ID_RULES, IdRule, with_ids
 from thinkwire.reasoning.repair.request.faults import find_faults
 from thinkwire.reasoning.repair.request.json_output import with_format_in_prompt
@@ -23,9 +24,13 @@ _WIRE_REPAIRS: dict[str, tuple[Repair, ...]] = {
 }
 
 
+def may_repair(request: Request, model: ModelProfile) -> bool:
+    return request.repair and model.options.repair is not False
+
+
 def repaired(request: Request, model: ModelProfile) -> Request:
     """A request that needs nothing comes back as the same object. Its notes are added to in place."""
-    repairs = model.repairs | request.refused if request.repair else frozenset[Repair]()
+    repairs = model.repairs | request.refused if may_repair(request, model) else frozenset[Repair]()
     repairs = repairs.union(_WIRE_REPAIRS[model.dialect.wire])
     if not repairs:
         return request
@@ -53,6 +58,8 @@ def _fixes(model: ModelProfile, ids: IdRule) -> dict[Repair, Callable[[list[Json
         "unpaired_calls": calls.paired,
         "late_system": turns.one_system,
         "call_ids": partial(with_ids, rule=ids),
+        "calls_as_text": partial(as_text.calls_as_text, syntax=TOOL_SYNTAXES[model.facts.history_syntax]),
+        "results_as_text": as_text.results_as_text,
         "alternation": turns.alternating,
     }
 

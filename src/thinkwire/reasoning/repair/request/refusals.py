@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from thinkwire.core.errors import ApiError
 from thinkwire.core.request import Notes, Repair, Request
 from thinkwire.reasoning.model import ModelProfile
-from thinkwire.reasoning.repair.request.apply import repaired
+from thinkwire.reasoning.repair.request.apply import may_repair, repaired
 
 # llama.cpp gives a 500 for what a template refuses.
 _STATUSES = (400, 422, 500)
@@ -33,8 +33,11 @@ _WORDS: tuple[tuple[str, tuple[Repair, ...]], ...] = (
 def after_refusal(request: Request, model: ModelProfile, error: ApiError) -> Request | None:
     """The request to make next, or None if no repair would change it. Nothing is learned of the model."""
     said = f"{error.param or ''} {error.message[:_MOST_READ]}"
-    allowed = request.repair and model.options.repair is not False
-    if not allowed or error.status not in _STATUSES or _NOT_CURED.search(f"{error.code} {said}"):
+    if (
+        not may_repair(request, model)
+        or error.status not in _STATUSES
+        or _NOT_CURED.search(f"{error.code} {said}")
+    ):
         return None
     for words, repairs in _WORDS:
         if not request.refused.issuperset(repairs) and re.search(words, said, re.I | re.S):

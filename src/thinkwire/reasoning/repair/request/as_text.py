@@ -1,0 +1,38 @@
+"""Write calls and their results as text, for a template that would drop them."""
+
+from itertools import groupby
+
+from msgspec.json import encode
+
+from thinkwire.core.events import Json
+from thinkwire.profiles.tool_syntax import ToolSyntax
+from thinkwire.reasoning.carry.history import calls_of, text_of
+from thinkwire.reasoning.repair.request.calls import arguments_of, result_as_text
+from thinkwire.reasoning.repair.request.turns import joined
+from thinkwire.reasoning.repair.tool_calls.events import ToolCall
+from thinkwire.reasoning.repair.tool_calls.render import render_calls
+
+
+def calls_as_text(messages: list[Json], syntax: ToolSyntax) -> list[Json]:
+    return [_written(message, syntax) if calls_of(message) else message for message in messages]
+
+
+def _written(turn: Json, syntax: ToolSyntax) -> Json:
+    """The content is one string, since such templates print no parts."""
+    functions = [call.get("function") for call in calls_of(turn)]
+    if not all(isinstance(function, dict) for function in functions):
+        return turn
+    calls = [ToolCall(str(one.get("name")), encode(arguments_of(one)).decode()) for one in functions if one]
+    text = "\n".join(filter(None, (text_of(turn.get("content")).rstrip(), render_calls(syntax, calls))))
+    return {key: value for key, value in turn.items() if key != "tool_calls"} | {"content": text}
+
+
+def results_as_text(messages: list[Json]) -> list[Json]:
+    """Results join each other and the user's words beside them, as many templates refuse two in a row."""
+    out: list[Json] = []
+    for _, group in groupby(messages, lambda one: one.get("role") in ("tool", "user")):
+        run = list(group)
+        if any(one.get("role") == "tool" for one in run):
+            run = [joined([result_as_text(one) if one["role"] == "tool" else one for one in run])]
+        out += run
+    return out
