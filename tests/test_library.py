@@ -1,4 +1,5 @@
 import doctest
+import pickle
 import subprocess
 import sys
 from importlib.metadata import version
@@ -82,3 +83,44 @@ def test_the_examples_in_the_manual_run():
         str(Path(__file__).parents[1] / "docs/reference/library.md"), module_relative=False
     )
     assert attempted and not failed
+
+
+TOOLS = [{"name": "now", "parameters": {}}]
+CALL = '<tool_call>{"name": "now", "arguments": {}}</tool_call>'
+NOW = thinkwire.ToolCall("now", "{}")
+
+
+@pytest.mark.parametrize(
+    ("raw", "reasoning", "content", "calls"),
+    [
+        (f"<think>a</think>b\n{CALL}", "a", "b", (NOW,)),
+        (f"<think>a\n{CALL}\n{CALL}", "a", None, (NOW, NOW)),
+        (f"<think>a\n{CALL}\nNo.</think>b", f"a\n{CALL}\nNo.", "b", ()),
+        (f"<think>a\n{CALL}\n</think>b", f"a\n{CALL}\n", "b", ()),
+        (f"<think>a\n{CALL[:40]}", f"a\n{CALL[:40]}", None, ()),
+        (f"<think>a</think>{CALL[:40]}", "a", CALL[:40], ()),
+    ],
+)
+def test_with_tools_calls_leave_the_answer_and_the_end_of_unclosed_thinking(raw, reasoning, content, calls):
+    parts = thinkwire.split(raw, "qwen3", tools=TOOLS)
+    assert (*parts, parts.tool_calls) == (reasoning, content, calls)
+    assert pickle.loads(pickle.dumps(parts)).tool_calls == calls
+
+    splitter = thinkwire.Splitter("qwen3", tools=TOOLS)
+    events = [event for character in raw for event in splitter.feed(character)] + splitter.finish()
+    assert "".join(event.text for event in events if isinstance(event, Thinking)) == reasoning
+    assert "".join(event.text for event in events if isinstance(event, Answer)) == (content or "")
+    assert tuple(event for event in events if isinstance(event, thinkwire.ToolCall)) == calls
+
+
+@pytest.mark.parametrize("tools", [None, []])
+def test_without_tools_a_call_is_text(tools):
+    parts = thinkwire.split(f"<think>a{CALL}", "qwen3", tools=tools)
+    assert (parts._asdict(), parts.tool_calls) == ({"reasoning": "a", "content": CALL}, ())
+
+
+@pytest.mark.parametrize(("tools", "cause"), [(TOOLS[0], "must be a list"), ([*TOOLS, "now"], "Tool 2 of")])
+def test_what_is_no_list_of_tools_is_refused(tools, cause):
+    with pytest.raises(ValueError, match=cause) as raised:
+        thinkwire.split("", "qwen3", tools=tools)
+    assert isinstance(raised.value, thinkwire.ThinkwireError)

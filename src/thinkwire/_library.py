@@ -1,52 +1,116 @@
 """The library's calls: the core, with formats looked up by name."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from operator import index
-from typing import Any, NamedTuple, SupportsIndex
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, SupportsIndex, cast, overload
 
 from thinkwire.profiles.format import Format
 from thinkwire.profiles.formats import find_format
+from thinkwire.profiles.tool_syntax import ToolSyntax
 from thinkwire.reasoning.count.token_ids import count_token_ids
 from thinkwire.reasoning.count.vocabulary import TokenError, Vocabulary
+from thinkwire.reasoning.repair.tool_calls.events import ToolCall
+from thinkwire.reasoning.repair.tool_calls.schema import check_tools
+from thinkwire.reasoning.repair.tool_calls.splitter import CallSplitter, Part
 from thinkwire.reasoning.separate.splitter import Answer, Machine, Thinking, infer_opened
 
+# Type checkers know a default for the variable, so a splitter without tools is typed as giving no call.
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
 
-class Parts(NamedTuple):
-    """An output's thinking and its answer, with whitespace as generated. A missing part is None."""
+    _Event = TypeVar("_Event", default=Thinking | Answer)
+else:
+    from typing import TypeVar
 
+    _Event = TypeVar("_Event")
+
+Tools = Sequence[Mapping[str, Any]]
+
+
+class _Pair(NamedTuple):
     reasoning: str | None
     content: str | None
 
 
-class Splitter:
-    """Splits one streamed output. `opened` says whether the prompt opened the block."""
+class Parts(_Pair):
+    """An output's thinking and its answer, with whitespace as generated. A missing part is None.
 
-    def __init__(self, parser: str, *, opened: bool | None = None) -> None:
+    It is a tuple of those two. `tool_calls` is only an attribute.
+    """
+
+    tool_calls: tuple[ToolCall, ...] = ()
+
+    def __repr__(self) -> str:
+        pair = super().__repr__()
+        return f"{pair[:-1]}, tool_calls={self.tool_calls!r})" if self.tool_calls else pair
+
+
+class Splitter(Generic[_Event]):
+    """Splits one streamed output. `opened` says whether the prompt opened the block.
+
+    With `tools`, a call to one of them comes as a `ToolCall`, and not as text.
+    """
+
+    @overload
+    def __init__(self: "Splitter[Thinking | Answer]", parser: str, *, opened: bool | None = None) -> None: ...
+
+    @overload
+    def __init__(
+        self: "Splitter[Part]", parser: str, *, opened: bool | None = None, tools: Tools | None
+    ) -> None: ...
+
+    def __init__(self, parser: str, *, opened: bool | None = None, tools: Tools | None = None) -> None:
         format = find_format(parser)
-        self._machine = Machine(format, format.default_opened() if opened is None else opened)
+        self._machine = _machine(
+            format, format.default_opened() if opened is None else opened, _checked(tools)
+        )
 
-    def feed(self, text: str) -> list[Thinking | Answer]:
+    def feed(self, text: str) -> list[_Event]:
         """The events that the next chunk settles. Text that may be the start of a marker waits."""
-        return self._machine.feed(text)
+        return cast("list[_Event]", self._machine.feed(text))
 
-    def finish(self) -> list[Thinking | Answer]:
+    def finish(self) -> list[_Event]:
         """The last events. Call it when the output ends."""
-        return self._machine.finish()
+        return cast("list[_Event]", self._machine.finish())
 
 
-def split(raw: str, parser: str, *, opened: bool | None = None) -> Parts:
-    """Split a whole output. Without `opened`, a closer with no opener before it means an opened block."""
-    return split_in_format(raw, find_format(parser), opened)
+def split(raw: str, parser: str, *, opened: bool | None = None, tools: Tools | None = None) -> Parts:
+    """Split a whole output. Without `opened`, a closer with no opener before it means an opened block.
+
+    With `tools`, calls to them move from the text to `tool_calls`.
+    """
+    return split_in_format(raw, find_format(parser), opened, _checked(tools))
 
 
-def split_in_format(raw: str, format: Format, opened: bool | None) -> Parts:
-    machine = Machine(format, infer_opened(format, raw) if opened is None else opened)
-    events = machine.feed(raw) + machine.finish()
-    return Parts(
+def split_in_format(
+    raw: str,
+    format: Format,
+    opened: bool | None,
+    tools: Tools = (),
+    syntaxes: Mapping[str, ToolSyntax] | None = None,
+) -> Parts:
+    machine = _machine(format, infer_opened(format, raw) if opened is None else opened, tools, syntaxes)
+    events = [*machine.feed(raw), *machine.finish()]
+    parts = Parts(
         reasoning="".join(event.text for event in events if isinstance(event, Thinking)) or None,
         content="".join(event.text for event in events if isinstance(event, Answer)) or None,
     )
+    if calls := tuple(event for event in events if isinstance(event, ToolCall)):
+        parts.tool_calls = calls
+    return parts
+
+
+def _checked(tools: Tools | None) -> Tools:
+    if tools is not None:
+        check_tools(tools, "`tools`")
+    return tools or ()
+
+
+def _machine(
+    format: Format, opened: bool, tools: Tools, syntaxes: Mapping[str, ToolSyntax] | None = None
+) -> Machine | CallSplitter:
+    return CallSplitter(format, opened, tools, syntaxes) if tools else Machine(format, opened)
 
 
 def count_reasoning_tokens(

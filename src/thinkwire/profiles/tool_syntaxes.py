@@ -77,8 +77,8 @@ _DEEPSEEK = ToolSyntax(
 _HARMONY = ToolSyntax(
     openers=(
         "<|start|>assistant<|channel|>commentary to=functions.{name} <|constrain|>json<|message|>",
-        "<|start|>assistant{any}to=functions.{name}{any}<|message|>",
-        "<|channel|>{any}to=functions.{name}{any}<|message|>",
+        "<|start|>assistant{any}to={name}{any}<|message|>",
+        "<|channel|>{any}to={name}{any}<|message|>",
     ),
     closers=("<|call|>", "<|end|>", "<|return|>"),
 )
@@ -90,7 +90,8 @@ _COHERE = replace(
     id_key="tool_call_id",
 )
 _LLAMA = ToolSyntax(
-    section_closers=("<|eom_id|>", "<|eot_id|>"),
+    # The last is all that is left of Hermes's tags once a reasoning parser has taken the opener.
+    section_closers=("<|eom_id|>", "<|eot_id|>", "</tool_call>"),
     separator="; ",
     arguments="object",
     arguments_key="parameters",

@@ -11,15 +11,18 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from thinkwire._library import split_in_format
+from thinkwire._library import Parts, split_in_format
 from thinkwire.cli.flags import add_config_flag, settings_from
 from thinkwire.cli.split.json_lines import as_line, is_blank, parse_line
 from thinkwire.cli.split.kind import kind_of
 from thinkwire.cli.split.progress import lines_with_progress
 from thinkwire.cli.split.records import RecordSplitter
+from thinkwire.cli.split.tools import load_tools
 from thinkwire.cli.terminal import complain, printable
 from thinkwire.core.errors import ConfigError, ThinkwireError
 from thinkwire.profiles.formats import find_format
+from thinkwire.reasoning.repair.tool_calls.events import CallJoiner, ToolCall
+from thinkwire.reasoning.repair.tool_calls.parser import CallParser
 
 _JSON_START = re.compile(r"""\s*(\[\s*[{"]|\{\s*["'])""")
 
@@ -38,6 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--field", metavar="NAME", help="the field of each record that has the reply")
     parser.add_argument(
         "--tokenizer", metavar="REPO_OR_PATH", help="add reasoning_tokens, counted with this tokenizer"
+    )
+    parser.add_argument(
+        "--tools", type=Path, metavar="FILE", help="turn text that calls these tools into tool_calls"
     )
     add_config_flag(parser)
 
@@ -66,21 +72,31 @@ def _splitter(args: argparse.Namespace) -> RecordSplitter:
     if not settings.reasoning_parser:
         raise ConfigError("Name the format of the thinking, as in --reasoning-parser deepseek_r1.")
     format = find_format(settings.reasoning_parser, extra=settings.formats)
+    tools = load_tools(args.tools) if args.tools else []
 
-    def split_text(text: str, finished: bool) -> tuple[str | None, str | None]:
-        thinking, answer = split_in_format(text, format, args.opened)
+    def find_calls(answer: str) -> Parts:
+        parser = CallParser(tools, settings.tool_syntaxes, format)
+        found = CallJoiner().feed(parser.feed(answer) + parser.finish()) if tools else [answer]
+        parts = Parts(None, "".join(text for text in found if isinstance(text, str)) or None)
+        parts.tool_calls = tuple(call for call in found if isinstance(call, ToolCall))
+        return parts
+
+    def split_text(text: str, finished: bool, wants_calls: bool) -> Parts:
+        parts = split_in_format(text, format, args.opened)
         # A reply that ended by itself and has no marker is an answer, whatever the format's default.
-        if finished and args.opened is None and thinking == text:
-            return None, text
-        return thinking, answer
+        if finished and args.opened is None and parts.reasoning == text:
+            return find_calls(text) if wants_calls else Parts(None, text)
+        if tools and wants_calls:
+            return split_in_format(text, format, args.opened, tools, settings.tool_syntaxes)
+        return parts
 
     if not settings.tokenizer:
-        return RecordSplitter(split_text, field=args.field)
+        return RecordSplitter(split_text, find_calls, field=args.field)
 
     from thinkwire.upstreams.tokenizer_files import load_vocabulary
 
     vocabulary = load_vocabulary(settings.tokenizer)
-    return RecordSplitter(split_text, lambda text: len(vocabulary.encode(text)), args.field)
+    return RecordSplitter(split_text, find_calls, lambda text: len(vocabulary.encode(text)), args.field)
 
 
 def _open(file: str) -> BinaryIO:

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any
 
+from thinkwire._library import Parts
 from thinkwire.core.errors import ThinkwireError
 
 # Where data sets and engines' own APIs keep a reply's text.
@@ -32,14 +34,16 @@ def looks_like_reply(value: Any) -> bool:
 class RecordSplitter:
     """Its methods change nothing in place, and return an equal value where there was nothing to do."""
 
-    # A text, and whether it is known to be a finished reply, give the thinking and the answer.
-    split_text: Callable[[str, bool], tuple[str | None, str | None]]
+    # It takes a text, whether that is known to be a finished reply, and whether to look for calls in it.
+    split_text: Callable[[str, bool, bool], Parts]
+    # For an answer whose thinking is apart already.
+    find_calls: Callable[[str], Parts]
     count: Callable[[str], int] | None = None
     field: str | None = None
 
     def text(self, text: str) -> Record:
-        thinking, answer = self.split_text(text, False)
-        return {"reasoning": thinking, "content": answer, **self._counted(thinking)}
+        thinking, answer = parts = self.split_text(text, False, True)
+        return {"reasoning": thinking, "content": answer, **self._counted(thinking), **_calls(parts, text)}
 
     def record(self, value: Any) -> Any:
         if self.field is None or not isinstance(value, dict):
@@ -62,7 +66,10 @@ class RecordSplitter:
             return self._field(value, "content", finished) if _is_models(value["role"]) else value
         # A record may have both the conversation and the reply to it.
         if wrappers := [key for key in _WRAPPERS if _holds_records(value.get(key))]:
-            value = value | {key: self._value(value[key], finished or key == "messages") for key in wrappers}
+            inner = {key: self._value(value[key], finished or key == "messages") for key in wrappers}
+            if value.get("finish_reason") == "stop" and _has_calls(inner) and not _has_calls(value):
+                inner["finish_reason"] = "tool_calls"
+            value = value | inner
         fields = [key for key in TEXT_FIELDS if isinstance(value.get(key), str)]
         if len(fields) > 1:
             raise UnknownRecord(f"The reply could be in {' or '.join(fields)}. Name one with --field.")
@@ -78,7 +85,10 @@ class RecordSplitter:
 
     def _field(self, record: Record, key: str, finished: bool) -> Record:
         text = record.get(key)
+        wants_calls = not record.get("tool_calls")
         if _is_split(record):
+            if wants_calls and isinstance(text, str) and (found := self.find_calls(text)).tool_calls:
+                return record | _answer(record, key, found.content) | _calls(found, text)
             return record
         parts = text if isinstance(text, list) else None
         place = _text_part(parts) if parts else None
@@ -86,10 +96,10 @@ class RecordSplitter:
             text = parts[place].get("text")
         if not isinstance(text, str):
             return record
-        thinking, answer = self.split_text(text, finished)
+        thinking, answer = found = self.split_text(text, finished, wants_calls)
         if thinking is None and (answer or "") == text:
             return record
-        changes: Record = {key: answer if "role" in record else answer or ""}  # Only a message's may be null.
+        changes = _answer(record, key, answer)
         if parts:
             changes[key] = [
                 {**part, "text": answer or ""} if index == place else part for index, part in enumerate(parts)
@@ -99,10 +109,35 @@ class RecordSplitter:
             if taken := [name for name in names if record.get(name)]:
                 raise UnknownRecord(f"The field `{taken[0]}` holds something else, which would be lost.")
             changes |= dict.fromkeys(names, thinking) | self._counted(thinking)
-        return record | changes
+        return record | changes | _calls(found, text)
 
     def _counted(self, thinking: str | None) -> Record:
         return {"reasoning_tokens": self.count(thinking) if thinking else 0} if self.count else {}
+
+
+def _answer(record: Record, key: str, answer: str | None) -> Record:
+    return {key: answer if "role" in record else answer or ""}  # Only a message's may be null.
+
+
+def _calls(parts: Parts, text: str) -> Record:
+    """In the chat API's shape. An id is made from the text, so that each run gives the same."""
+    if not parts.tool_calls:
+        return {}
+    digest = sha256(text.encode(errors="replace")).hexdigest()[:16]
+    return {
+        "tool_calls": [
+            {
+                "id": call.id or f"call_{digest}_{index}",
+                "type": "function",
+                "function": {"name": call.name, "arguments": call.arguments},
+            }
+            for index, call in enumerate(parts.tool_calls)
+        ]
+    }
+
+
+def _has_calls(choice: Record) -> bool:
+    return isinstance(message := choice.get("message"), dict) and bool(message.get("tool_calls"))
 
 
 def _is_models(role: Any) -> bool:

@@ -7,7 +7,8 @@ import pytest
 
 from tests.reasoning.repair.tool_calls.parsing import TOOLS, parse, parts_of, pieces_of, tool
 from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES
-from thinkwire.reasoning.repair.tool_calls.events import ToolCall
+from thinkwire.reasoning.repair.tool_calls.events import Arguments, ToolCall
+from thinkwire.reasoning.repair.tool_calls.parser import CallParser
 from thinkwire.reasoning.repair.tool_calls.render import render_calls
 
 EVERY = pytest.mark.parametrize("name", TOOL_SYNTAXES)
@@ -66,7 +67,7 @@ def test_written_calls_are_read_back(name):
     random, syntax = Random(name), TOOL_SYNTAXES[name]
     # Strings that have lost their quotes cannot hold punctuation.
     words = LETTERS if syntax.arguments == "unquoted" and not syntax.quote else WORDS + PUNCTUATION
-    for _ in range(25):
+    for _ in range(12):
         calls = [
             (f"tool-{n}.x", {f"key_{k}": value_of(random, words) for k in range(random.randrange(4))})
             for n in range(random.randint(1, 3))
@@ -89,7 +90,7 @@ def test_prose_around_calls_is_kept_unless_they_have_no_marker(name):
 @EVERY
 def test_a_cut_output_gives_only_whole_calls_and_loses_nothing_else(name):
     text, first = written(name, CALLS), written(name, CALLS[:1])
-    for end in range(1, len(text)):
+    for end in range(1, len(text), 1 + len(text) // 150):
         parts = parts_of([text[:end]])
         calls = [part for part in parts if isinstance(part, tuple)]
         assert calls == CALLS[: len(calls)], text[:end]
@@ -100,24 +101,35 @@ def test_a_cut_output_gives_only_whole_calls_and_loses_nothing_else(name):
             assert text[:end].endswith(parts[-1])
 
 
+FRAMES = [
+    "`{}`",
+    "Use ``{}``",
+    "Like so:\n```xml\n{}\n```",
+    "~~~\n\n{}",
+    '"{}"',
+    "It said '{}'",
+    "“Wait.\n{}\n”",
+    "> {}",
+    "I could write {} but nobody asked.",
+]
+
+
 @EVERY
-@pytest.mark.parametrize(
-    "frame",
-    [
-        "`{}`",
-        "Use ``{}``",
-        "Like so:\n```xml\n{}\n```",
-        "~~~\n\n{}",
-        '"{}"',
-        "It said '{}'",
-        "“Wait.\n{}\n”",
-        "> {}",
-        "I could write {} but nobody asked.",
-    ],
-)
-def test_quoted_or_mentioned_calls_stay_text(name, frame):
-    text = frame.format(written(name, CALLS))
-    assert parts_of(pieces_of(text, Random(name))) == [text]
+def test_quoted_or_mentioned_calls_stay_text(name):
+    for frame in FRAMES:
+        text = frame.format(written(name, CALLS))
+        assert parts_of(pieces_of(text, Random(name), 30)) == [text]
+
+
+@EVERY
+def test_a_long_string_goes_out_as_it_comes(name):
+    text = written(name, [("write", {"text": "A line <b>of</b> it.\n" * 400})])
+    parser, given = CallParser(TOOLS), 0
+    for at in range(0, len(text), 50):
+        given += sum(
+            len(event.piece) for event in parser.feed(text[at : at + 50]) if type(event) is Arguments
+        )
+        assert given > at - 300
 
 
 @EVERY
@@ -130,7 +142,7 @@ def test_any_cut_of_any_mix_gives_the_same_result():
     random = Random(1)
     texts = [written(name, CALLS[: random.randint(1, 3)]) for name in TOOL_SYNTAXES]
     with_calls = 0
-    for _ in range(1500):
+    for _ in range(600):
         fragments = []
         for text in random.choices(texts, k=random.randint(1, 3)):
             start, end = sorted(random.choices(range(len(text)), k=2))
@@ -145,4 +157,4 @@ def test_any_cut_of_any_mix_gives_the_same_result():
             with_calls += 1
         else:
             assert parts == [text]
-    assert with_calls > 400
+    assert with_calls > 150

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from thinkwire.core.jsontext import MAX_DEPTH
 from thinkwire.reasoning.repair.tool_calls.patterns import Pattern, finder, literal
-from thinkwire.reasoning.repair.tool_calls.schema import ALL_TYPES, Schema, has_type
+from thinkwire.reasoning.repair.tool_calls.schema import ALL_TYPES, ANY, Schema, has_type
 from thinkwire.reasoning.repair.tool_calls.source import Malformed, Source, Wait
 
 Write = Callable[[str], None]
@@ -70,8 +70,8 @@ class Literals:
         self._python = python
         self._quote = quote
 
-    def members(self, brackets: str, depth: int, schema: Schema | None = None) -> Wait[None]:
-        """An object in braces, or keyword arguments in parentheses. `schema` types its bare strings."""
+    def members(self, brackets: str, depth: int, schema: Schema) -> Wait[None]:
+        """An object in braces, or keyword arguments in parentheses."""
         source, write = self._source, self._write
         yield from source.expect(brackets[0])
         write("{")
@@ -79,40 +79,50 @@ class Literals:
         while (yield from self._has_next(brackets[1], first)):
             key = yield from self._key(keyword=brackets == "()")
             # Without quotes, only the schema tells the next key from a comma and a colon in a string.
-            if self._quote == "" and schema and not schema.has(key):
+            if self._quote == "" and depth == 1 and not schema.has(key):
                 raise Malformed
             write(f"{as_json(key)}: ")
-            yield from self.value(depth, schema.member(key) if schema and self._quote == "" else None)
+            yield from self.value(depth, schema.member(key))
             first = False
         write("}")
 
-    def value(self, depth: int, schema: Schema | None = None) -> Wait[None]:
+    def value(self, depth: int, schema: Schema = ANY) -> Wait[None]:
         source, write = self._source, self._write
         character = yield from source.skip_space()
-        if schema and schema.types == {"string"}:
+        if self._quote == "" and schema.types == {"string"}:
             yield from self._bare_string()
         elif character in ("{", "[") and depth >= MAX_DEPTH:
             raise Malformed
         elif character == "{":
-            yield from self.members("{}", depth + 1)
+            yield from self.members("{}", depth + 1, schema)
         elif character == "[":
             source.at += 1
             write("[")
             first = True
             while (yield from self._has_next("]", first)):
-                yield from self.value(depth + 1)
+                yield from self.value(depth + 1, schema.item)
                 first = False
             write("]")
-        elif (yield from self._string(write)):
-            pass
+        else:
+            yield from self._scalar(depth, schema.types)
+
+    def _scalar(self, depth: int, types: frozenset[str]) -> Wait[None]:
+        """Quotes are added or taken away where only that gives a type that the schema allows."""
+        pieces: list[str] = []
+        if (yield from self._string(self._write if "string" in types else pieces.append)):
+            if string := "".join(pieces):
+                value = typed(json.loads(string), types, depth)
+                self._write(value if has_type(value, types) else string)
         elif self._quote == "":
-            word = yield from self._run(_UNQUOTED_VALUE)
-            write(typed(word.strip(), schema.types if schema else ALL_TYPES, depth))
+            self._write(typed((yield from self._run(_UNQUOTED_VALUE)).strip(), types, depth))
         else:
             word = yield from self._run(_WORD)
-            if not has_type(word := _CONSTANTS.get(word.lower(), word), _SCALARS):
-                raise Malformed
-            write(word)
+            word = _CONSTANTS.get(word.lower(), word)
+            if not has_type(word, types & _SCALARS | {"null"}):
+                if not has_type(word, _SCALARS):
+                    raise Malformed
+                word = as_json(word) if "string" in types else word
+            self._write(word)
 
     def _has_next(self, closer: str, first: bool) -> Wait[bool]:
         source = self._source

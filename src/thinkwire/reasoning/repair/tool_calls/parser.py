@@ -41,7 +41,7 @@ class CallParser:
         """The fast path. If true, `text` has been taken as prose, and stays as it is. If not, `feed` it."""
         reader = self._reader
         if reader.idle and self._needs_reading(text) is None:
-            reader.prose.write(text)
+            reader.report.text_end += reader.prose.write(text)
             return True
         return False
 
@@ -57,9 +57,51 @@ class CallParser:
         self._reader.source.ended = True
         return self._read()
 
+    @property
+    def text_end(self) -> int:
+        """How much of all that was fed leads up to the end of the last text that was given out."""
+        return self._reader.report.text_end
+
     def _read(self) -> list[Event]:
         next(self._walk, None)
         return self._reader.report.take()
+
+
+class TrailingCalls:
+    """Watches thinking for calls that it ends on. One that more prose follows was only considered."""
+
+    def __init__(self, parser: CallParser) -> None:
+        self._parser = parser
+        self._joiner = CallJoiner()
+        self._calls: list[ToolCall] = []
+        self._held: list[str] = []
+        self._passed = 0
+
+    def feed(self, text: str) -> str:
+        """The thinking that is settled, as it was written."""
+        self._held.append(text)
+        return self._settled(self._parser.feed(text))
+
+    def release(self) -> str:
+        """All that was held back. Call it if the block is closed after all."""
+        return "".join(self._held)
+
+    def finish(self) -> tuple[str, list[ToolCall]]:
+        """The last of the thinking, and the calls after it. Call it if the output ends inside the block."""
+        return self._settled(self._parser.finish()), self._calls
+
+    def _settled(self, events: list[Event]) -> str:
+        for part in self._joiner.feed(events):
+            if isinstance(part, ToolCall):
+                self._calls.append(part)
+            else:
+                self._calls.clear()
+        if not (count := self._parser.text_end - self._passed):
+            return ""
+        text = "".join(self._held)
+        self._held = [text[count:]]
+        self._passed += count
+        return text[:count]
 
 
 def calls_at_end(
@@ -68,19 +110,11 @@ def calls_at_end(
     syntaxes: Mapping[str, ToolSyntax] | None = None,
     format: Format | None = None,
 ) -> tuple[str, list[ToolCall]] | None:
-    """The text before the complete calls that `text` ends on, and those calls. None if it ends otherwise.
-
-    It is for thinking that was never closed. A call that more prose follows was only considered, and stays.
-    """
-    reader = Reader(tools, _grammars(tuple(syntaxes.items()) if syntaxes else ()), format)
-    reader.source.add(text)
-    reader.source.ended = True
-    next(reader.read(), None)
-    parts = CallJoiner().feed(reader.report.take())
-    calls: list[ToolCall] = []
-    while parts and isinstance(last := parts.pop(), ToolCall):
-        calls.append(last)
-    return (text[: reader.report.text_end], calls[::-1]) if calls else None
+    """For thinking that was never closed: the text before the whole calls that it ends on, and those."""
+    trailing = TrailingCalls(CallParser(tools, syntaxes, format))
+    prose = trailing.feed(text)
+    rest, calls = trailing.finish()
+    return (prose + rest, calls) if calls else None
 
 
 @lru_cache(maxsize=16)

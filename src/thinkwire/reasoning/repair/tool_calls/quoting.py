@@ -13,6 +13,8 @@ _SPANS = (
     ("„", f"[“”]|(?={_PARAGRAPH})"),
     (r"<code\b", f"</code>|(?={_PARAGRAPH})"),
     (r"<pre\b", f"</pre>|(?={_PARAGRAPH})"),
+    # Thinking that was left in the answer.
+    (r"(?<=\A\n)\s*+<think>", "</think>"),
     (r"^[ \t]*+>", r"(?=\n)"),
     (r"(?<=\S\n\n)(?:    |\t)", r"(?=\n(?![ \t\n]))"),
 )

@@ -14,7 +14,7 @@ from thinkwire.reasoning.repair.tool_calls.literals import Literals, Write
 from thinkwire.reasoning.repair.tool_calls.patterns import END, GAP, MAX_NAME, Pattern, sequence
 from thinkwire.reasoning.repair.tool_calls.quoting import Quoting, is_mid_sentence
 from thinkwire.reasoning.repair.tool_calls.report import Report
-from thinkwire.reasoning.repair.tool_calls.schema import Schema, offered_tools
+from thinkwire.reasoning.repair.tool_calls.schema import ANY, Schema, offered_tools
 from thinkwire.reasoning.repair.tool_calls.source import Malformed, Source, Wait
 from thinkwire.reasoning.repair.tool_calls.tags import Tags
 
@@ -179,7 +179,7 @@ class Reader:
         if syntax.arguments == "tags":
             yield from Tags(source, write, grammar).arguments(schema)
         elif syntax.arguments == "python":
-            yield from Literals(source, write, python=True).members("()", 1)
+            yield from Literals(source, write, python=True).members("()", 1, schema)
         else:
             quote = syntax.quote if syntax.arguments == "unquoted" else None
             yield from Literals(source, write, quote=quote).members("{}", 1, schema)
@@ -198,23 +198,25 @@ class Reader:
         source, report = self.source, self.report
         yield from source.expect("{")
         name = id = None
-        early: list[str] = []  # Arguments that came before the name.
-        has_arguments = False
+        has_arguments = is_out = False
+        held: list[str] = []  # Arguments that came before the name.
         while (yield from source.skip_space()) != "}":
             if not (found := (yield from source.match(grammar.key))):
                 raise Malformed
             key = found["key"]
             if key in grammar.argument_keys and not has_arguments:
                 has_arguments = True
-                yield from self._arguments(early.append if name is None else report.write)
+                if name is None:
+                    yield from self._arguments(source, held.append, ANY)
+                else:
+                    yield from self._arguments(source, report.write, self._start(name, id))
+                    is_out = True
             elif key in grammar.name_keys and name is None:
                 name = (yield from self._small_value()) or ""
-                self._start(name, id)
-                report.write("".join(early))
             elif key in grammar.id_keys:
                 # Some models count their calls from 0 in each turn, which makes no id.
                 value = yield from self._small_value()
-                id = None if str(value).isdigit() else value
+                id = None if key == grammar.syntax.id_key and str(value).isdigit() else value
             elif key != "type" or (yield from self._small_value()) != "function":
                 raise Malformed
             if (yield from source.skip_space()) != "}":
@@ -222,18 +224,18 @@ class Reader:
         source.at += 1
         if name is None or (grammar.syntax.bare and not has_arguments):
             raise Malformed
-        report.write("" if has_arguments else "{}")
+        if not is_out:
+            arguments = Source("".join(held) or "{}", ended=True)
+            yield from self._arguments(arguments, report.write, self._start(name, id))
 
-    def _arguments(self, write: Write) -> Wait[None]:
+    def _arguments(self, source: Source, write: Write, schema: Schema) -> Wait[None]:
         """An object, or null, or a string that holds an object, as the chat API has them."""
-        source = self.source
         self._in_arguments = True
         if (yield from source.skip_space()) != "{":
-            text = yield from self._small_value()
-            if not isinstance(text, str | None):
+            if not isinstance(text := (yield from self._small_value()), str | None):
                 raise Malformed
             source = Source(text or "{}", ended=True)
-        yield from Literals(source, write).members("{}", 1)
+        yield from Literals(source, write).members("{}", 1, schema)
         if source is not self.source and (yield from source.skip_space()):
             raise Malformed
         self._in_arguments = False

@@ -25,9 +25,9 @@ class Report:
         self.holds = False
         # The draft is known to be text, which is read only to find its end.
         self.muted = False
-        # How much of what was taken from the source leads up to the end of the last text.
+        # Where in the output the last text ended, and how much has gone into calls since.
         self.text_end = 0
-        self._taken = 0
+        self._in_calls = 0
 
     @property
     def is_in_prose(self) -> bool:
@@ -68,7 +68,7 @@ class Report:
         if self.muted:
             self.give_back()
             return
-        self._taken += sum(map(len, self._gap)) + len(self._source.take())
+        self._in_calls += sum(map(len, self._gap)) + len(self._source.take())
         self._ready += self._held
         self._gap.clear()
         self._begun, self._after_call = False, True
@@ -104,7 +104,8 @@ class Report:
         if text:
             text = "".join(self._gap) + text
             self._ready.append(kind(text))
-            self.text_end = self._taken = self._taken + len(text)
+            self.text_end += self._in_calls + len(text)
+            self._in_calls = 0
             self._gap.clear()
             self._begun = True
 

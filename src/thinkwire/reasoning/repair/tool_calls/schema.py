@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
+from thinkwire.core.errors import ThinkwireError
 from thinkwire.core.jsontext import decode_json
 
 _MAX_BRANCHES = 256
@@ -19,6 +20,10 @@ _TYPES = {
 }
 _IMPLIED = {"properties": "object", "items": "array", "prefixItems": "array"}
 ALL_TYPES = frozenset(_TYPES.values())
+
+
+class ToolsError(ThinkwireError, ValueError):
+    """What was given as the tools on offer is no list of them."""
 
 
 def type_of(value: Any) -> str:
@@ -46,6 +51,17 @@ def offered_tools(tools: Iterable[Any]) -> dict[str, Any]:
     return offered
 
 
+def check_tools(tools: Any, name: str) -> None:
+    """Raise for a list by which no call could ever be found. A provider's built-in tool has no name."""
+    example = '{"type": "function", "function": {"name": ..., "parameters": ...}}'
+    if not isinstance(tools, list | tuple):
+        raise ToolsError(f"{name} must be a list of tools, each like {example}.")
+    for number, tool in enumerate(tools, 1):
+        is_built_in = isinstance(tool, Mapping) and tool.get("type") not in (None, "function")
+        if not (is_built_in or offered_tools([tool])):
+            raise ToolsError(f"Tool {number} of {name} has no name. A tool is like {example}.")
+
+
 class Schema:
     """All that some schemas allow in one place. It takes any value for one, and ignores what is wrong."""
 
@@ -71,16 +87,21 @@ class Schema:
         return any(key in properties for properties in self._properties)
 
     def member(self, key: str) -> "Schema":
+        if self is ANY:
+            return ANY
         known = key if self.has(key) else None
         if known not in self._members:
             schemas = [properties[key] for properties in self._properties if key in properties]
             others = [branch.get("additionalProperties") for branch in self._branches]
-            self._members[known] = Schema(schemas or others, self._root)
+            self._members[known] = self._inner(schemas or others)
         return self._members[known]
 
     @cached_property
     def item(self) -> "Schema":
-        return Schema([branch.get("items") for branch in self._branches], self._root)
+        return self._inner([branch.get("items") for branch in self._branches])
+
+    def _inner(self, schemas: list[Any]) -> "Schema":
+        return Schema(schemas, self._root) if any(schemas) else ANY
 
     @cached_property
     def _properties(self) -> list[Mapping[str, Any]]:
@@ -110,6 +131,9 @@ class Schema:
                 return None
             target = target.get(step.replace("~1", "/").replace("~0", "~"))
         return target
+
+
+ANY = Schema([], None)
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -10,6 +10,7 @@ from thinkwire.reasoning.repair.tool_calls.patterns import GAP, Pattern, either,
 from thinkwire.reasoning.repair.tool_calls.schema import Schema
 from thinkwire.reasoning.repair.tool_calls.source import Malformed, Source, Wait
 
+_CONTAINERS = {"array", "object"}
 _NUMBER = sequence(GAP, run("[0-9-]", 1))
 # How a value of each type starts. One that starts otherwise is a string, and need not wait for its end.
 _STARTS = {"integer": _NUMBER, "number": _NUMBER} | {
@@ -60,21 +61,22 @@ class Tags:
                 if not (yield from source.match(grammar.parameter_closer)):
                     raise Malformed
             else:
-                yield from self._value(_narrowed(member.types, found), depth, schema, given)
+                types = _narrowed(member.types, found)
+                if "string" not in types and (yield from self._peek_any(_starts(types & _CONTAINERS))):
+                    yield from Literals(source, write, python=True).value(depth, member)
+                    yield from source.skip_space()
+                    yield from source.match(grammar.parameter_closer)
+                else:
+                    yield from self._value(types, depth, schema, given)
         write("]" if is_list else "}")
 
     def _value(self, types: frozenset[str], depth: int, schema: Schema, given: set[str]) -> Wait[None]:
-        source, write = self._source, self._write
-        starts = [_STARTS[type] for type in ("array", "object") if type in types]
-        if "string" not in types and (yield from self._peek_any(starts)):
-            yield from Literals(source, write, python=True).value(depth)
-            yield from source.skip_space()
-            yield from source.match(self._grammar.parameter_closer)
-        elif "string" not in types or (yield from self._peek_any([_STARTS[t] for t in types - {"string"}])):
+        write = self._write
+        if "string" not in types or (yield from self._peek_any(_starts(types))):
             pieces: list[str] = []
             yield from self._text(pieces.append, schema, given)
             text = "".join(pieces)
-            is_empty = starts and "string" not in types and not text.strip()
+            is_empty = types & _CONTAINERS and "string" not in types and not text.strip()
             write(("[]" if "array" in types else "{}") if is_empty else typed(text, types, depth))
         else:
             write('"')
@@ -117,6 +119,10 @@ class Tags:
             if found := (yield from self._source.peek(pattern)):
                 return found
         return None
+
+
+def _starts(types: frozenset[str]) -> list[Pattern]:
+    return [start for type, start in _STARTS.items() if type in types]
 
 
 def _narrowed(types: frozenset[str], parameter: re.Match[str]) -> frozenset[str]:

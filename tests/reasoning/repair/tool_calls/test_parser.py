@@ -1,0 +1,362 @@
+"""The rules of the parser, each on the smallest text that shows it."""
+
+import gc
+
+import pytest
+
+from tests.reasoning.repair.tool_calls.parsing import TOOLS, events_of, parse, tool
+from thinkwire.profiles.formats import FORMATS
+from thinkwire.profiles.tool_syntax import ToolSyntax
+from thinkwire.reasoning.repair.tool_calls.events import (
+    Arguments,
+    CallEnd,
+    CallJoiner,
+    CallStart,
+    NotACall,
+    Text,
+    ToolCall,
+)
+from thinkwire.reasoning.repair.tool_calls.parser import CallParser, calls_at_end
+
+OBJECT = '{"name": "get_tide", "arguments": {"port": "Brest"}}'
+CALL = f"<tool_call>\n{OBJECT}\n</tool_call>"
+TIDE = ("get_tide", {"port": "Brest"})
+NOW = ("now", {})
+
+
+def xml(name, **values):
+    parameters = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in values.items())
+    return f"<tool_call>\n<function={name}>\n{parameters}</function>\n</tool_call>"
+
+
+PAGE = f"Call so:\n{xml('write', path='x')}\nThen wait."
+
+
+def test_the_events_of_a_call():
+    pieces = ["One", " moment.\n", '<tool_call>{"name": "get_tide", "arguments": {"port": "Br', 'est"}}']
+    assert events_of(pieces) == [
+        Text("One"),
+        Text(" moment."),
+        CallStart("get_tide"),
+        Arguments('{"port": "Br'),
+        Arguments('est"}'),
+        CallEnd(),
+    ]
+
+
+def test_a_call_that_is_cut_short_gives_back_all_its_text():
+    *_, last = events_of(["One moment.\n\n", CALL[:-20]])
+    assert last == NotACall("\n\n" + CALL[:-20])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CALL.replace("get_tide", "other"),
+        f"`{CALL}`",
+        f"I could write {CALL} but will not.",
+        '{"name": "get_tide", "description": "Tides", "parameters": {}}',
+        '{"name": "get_tide"}',
+    ],
+)
+def test_nothing_starts_for_what_shows_early_that_it_is_no_call(text):
+    assert {type(event) for event in events_of(text)} == {Text}
+
+
+def test_prose_takes_the_fast_path_and_a_first_word_does_not_wait():
+    parser = CallParser(TOOLS)
+    assert parser.feed("Hello") == [Text("Hello")]
+    assert all(map(parser.passes, [",", " it's", ' "high', '"', " tide ", "at\nsix", " `now`"]))
+    assert not any(map(parser.passes, ["<", " [", ".\n"]))
+
+
+def test_a_quote_that_took_the_fast_path_still_counts():
+    parser = CallParser(TOOLS)
+    parser.feed("Write")
+    assert parser.passes(" `")
+    assert CallJoiner().feed(parser.feed(CALL + "` so.")) == [CALL + "` so."]
+
+
+@pytest.mark.parametrize(
+    ("text", "parts"),
+    [
+        (f" \n{CALL}\n\n{CALL}\n", [TIDE, TIDE]),
+        (f"Sure. {CALL}", ["Sure. ", TIDE]),
+        (f"Let me look {CALL}", ["Let me look ", TIDE]),
+        (f"A.\n{CALL}\nB.\n{CALL} C.\n", ["A.", TIDE, "\nB.", TIDE, " C.\n"]),
+        (f"{CALL}\n{CALL[:30]}", [TIDE, "\n" + CALL[:30]]),
+        (f"{xml('other')}\n{xml('now')}", [xml("other"), NOW]),
+        (f"{xml('now')}\n{xml('other')}", [NOW, "\n" + xml("other")]),
+        (f"{xml('now')}\n{CALL}", [NOW, TIDE]),
+    ],
+)
+def test_text_around_calls(text, parts):
+    assert parse(text) == parts
+
+
+@pytest.mark.parametrize(
+    "prose",
+    [
+        "I use `<tool_call>` tags.",
+        'It says "<tool_call>" there.',
+        "A <tool_call> comes next.",
+        "It's the users' 5\" pipe from the '90s, isn`t it?",
+        'An open "quote and `tick.\n\nAnother paragraph.',
+        "```python\nprint('```')\n```",
+        "```markdown\nText\n```sh\nls\n```\nMore\n```",
+        "````\n```\n````",
+        "1. Run:\n\n    ```sh\n    ls\n\n    ```",
+        "Run ```ls``` first.",
+        "> A quote",
+        "他说“好”。用`ls`看",
+        f"Like this:\n```\n{CALL}\n```",
+        "<think>No.</think>",
+    ],
+)
+def test_a_call_after_a_quotation_has_ended_is_a_call(prose):
+    assert parse(f"{prose}\n{CALL}") == [prose, TIDE]
+
+
+def test_a_call_may_touch_the_end_of_a_fence():
+    assert parse(f"```\nls\n```{CALL}") == ["```\nls\n```", TIDE]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"```markdown\n```sh\nls\n```\n{CALL}\n```",
+        f"Like so: ```xml\n\n{CALL}",
+        f"For example:\n\n    {CALL}",
+        f"<code>{CALL}</code>",
+        f"「{CALL}」",
+        f"<think>\nPerhaps:\n\n{CALL}\n\nNo.</think>Keep it.",
+        f"The syntax is: {CALL}.",
+        f"{CALL} is what I would write.",
+        f"我可以写{CALL}但是不用",
+        f"<tool_call>{OBJECT}\nThat is how it starts.",
+        f"{OBJECT} is a call.",
+        f"Here: {OBJECT}",
+        f'[{OBJECT}, {{"name": "other", "arguments": {{}}}}]',
+        '{"name": "Ada", "note": "[TOOL_CALLS]now[ARGS]{}"}',
+        xml("other", text=f"\n{CALL}\n"),
+        '<tool_call>{"name": "write", "arguments": {"text": "a "b\n[TOOL_CALLS]now[ARGS]{}\n"}}',
+        "[now(ish)](https://example.com)",
+        "now {that} is odd",
+        "call:write{text:Hi, note: this}",
+    ],
+)
+def test_what_is_quoted_mentioned_or_inside_other_text_stays_text(text):
+    assert parse(text) == [text]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        '{"port": "Brest"',
+        '{"port": Brest}',
+        '{"port": ...}',
+        '{"days": 01}',
+        '{"days": NaN}',
+        '{"days": 1e999}',
+        '{"port": "a" "days": 1}',
+        r'{"port": "C:\Users"}',
+        r'{"port": "\ud83d"}',
+        '["Brest"]',
+        '"Brest"',
+        '"{} {}"',
+        '{"port": ' + "[" * 200 + "]" * 200 + "}",
+    ],
+)
+def test_malformed_arguments_stay_text_and_the_next_call_counts(arguments):
+    text = f'<tool_call>{{"name": "get_tide", "arguments": {arguments}}}</tool_call>'
+    assert parse(f"{text}\n{CALL}") == [text, TIDE]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"<tool_call>{OBJECT}",
+        f"<tool_call>{OBJECT}\n</tool_c",
+        f"<tool_call>{OBJECT}}}</tool_call>",
+        f"{OBJECT}\n</tool_call>",
+        "<tool_call>{'name': 'get_tide', 'arguments': {'port': 'Brest',},}</tool_call>",
+        '<tool_call>{"arguments": {"port": "Brest"}, "name": "functions.get_tide"}</tool_call>',
+        r'<tool_call>{"name": "get_tide", "arguments": "{\"port\": \"Brest\"}"}</tool_call>',
+        "<function=get_tide><parameter=port>Brest</parameter></function>",
+        "<tool_call><function=get_tide>\n<parameter=port>\nBrest\n</parameter>\n</tool_call>",
+        "<tool_call><function=get_tide>\n<parameter=port>\nBrest\n</function>\n</tool_call>",
+        '<function=get_tide>{"port": "Brest"}',
+        '<｜DSML｜invoke name="get_tide"><｜DSML｜parameter name="port">Brest</｜DSML｜parameter></｜DSML｜invoke>',
+        '<|channel|>commentary to=get_tide json<|message|>{"port": "Brest"}',
+        'assistantcommentary to=functions.get_tidejson{"port": "Brest"}',
+        f"\n<|tool_call|> [\n  {OBJECT}\n]\n",
+        f" [{OBJECT}]\n",
+        "[get_tide(port='''Brest''')]",
+        '<|tool_call>call:get_tide{port: "Brest"}<tool_call|>',
+    ],
+)
+def test_what_models_and_engines_make_of_a_syntax(text):
+    assert parse(text) == [TIDE]
+
+
+@pytest.mark.parametrize("between", ["\n", ", ", "\n<tool_call>\n"])
+def test_a_closer_may_be_missing_between_calls(between):
+    assert parse(f"<tool_call>{OBJECT}{between}{OBJECT}</tool_call>") == [TIDE, TIDE]
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ('write{"text": "a\nb\\u00e9\\ud83d\\ude00 it\\\'s"}', "a\nbé😀 it's"),
+        (r"""[write(text='\d \x41 \101 \U0001F600 "q" \'')]""", '\\d A A 😀 "q" \''),
+        ('[write(text="""a "b"\nc""")]', 'a "b"\nc'),
+        (xml("write", text="\n  a\n"), "\n  a\n"),
+        (xml("write", text="a </parameter> b\n<parameter=text>\nc"), "a </parameter> b\n<parameter=text>\nc"),
+        (xml("write", text=PAGE), PAGE),
+    ],
+)
+def test_strings_keep_their_text(text, value):
+    assert parse(text) == [("write", {"text": value})]
+
+
+def test_junk_after_a_value_is_not_taken_into_it():
+    text = xml("write", text="a").replace("</function>", "junk\n</function>")
+    assert parse(text) == [text]
+
+
+@pytest.mark.parametrize(
+    ("schema", "text", "value"),
+    [
+        ("string", "12", "12"),
+        ("string", "null", "null"),
+        ("string", '{"a": 1}', '{"a": 1}'),
+        ("integer", " 12 ", 12),
+        ("integer", "a dozen", "a dozen"),
+        ("INTEGER", "12", 12),
+        ("number", "12", 12),
+        ("boolean", "True", True),
+        ("array", "['a', None]", ["a", None]),
+        ("array", '["</parameter></function>"]', ["</parameter></function>"]),
+        ("array", "", []),
+        ({"type": ["string", "null"]}, "12", "12"),
+        ({"type": ["string", "null"]}, "null", None),
+        ({"type": ["string", "null"]}, "None of it", "None of it"),
+        ({"type": "string", "nullable": True}, "None", None),
+        ({"anyOf": [{"type": "string"}, {"type": "integer"}]}, "12", 12),
+        ({"anyOf": [{"type": "string"}, {"type": "integer"}]}, "1.10", "1.10"),
+        ({"anyOf": [{"type": "string"}, {"type": "integer"}]}, "007", "007"),
+        ({"oneOf": [{"type": "string"}, {"items": {}}]}, "[a link](x)", "[a link](x)"),
+        ({"enum": ["1", "2"]}, "1", "1"),
+        ({"const": 1}, "1", 1),
+        ({"$ref": "#/$defs/a~1zip"}, "12", "12"),
+        ({"allOf": [{"$ref": "#/$defs/loop"}]}, "12", "12"),
+        ({"$ref": "#/$defs/loop/anyOf/1"}, "12", "12"),
+        ({"$ref": "https://example.com/zip"}, "12", 12),
+        ({}, '{"a": 1}', {"a": 1}),
+        ({}, '"quoted"', '"quoted"'),
+        ({"type": {"odd": 1}, "anyOf": 3, "enum": 4}, "12 monkeys", "12 monkeys"),
+        (True, "12", 12),
+    ],
+)
+def test_a_plain_value_takes_its_type_from_the_schema(schema, text, value):
+    offered = tool("f", x=schema)
+    loop = {"anyOf": [{"$ref": "#/$defs/loop"}, {"type": "string"}]}
+    offered["function"]["parameters"]["$defs"] = {"a/zip": {"type": "string"}, "loop": loop}
+    assert repr(parse(xml("f", x=text), [offered])) == repr([("f", {"x": value})])
+
+
+@pytest.mark.parametrize(
+    ("schema", "written", "value"),
+    [
+        ("integer", '"12"', 12),
+        ("integer", '"1.5"', "1.5"),
+        ("integer", '""', ""),
+        ("string", "1.10", "1.10"),
+        ("string", "null", None),
+        ({"type": ["string", "integer"]}, '"12"', "12"),
+        ({}, '"12"', "12"),
+        ("array", '"[1]"', [1]),
+        ({"items": {"properties": {"on": {"type": "boolean"}}}}, '[{"on": "true"}]', [{"on": True}]),
+    ],
+)
+def test_json_gains_or_loses_quotes_only_to_fit_the_schema(schema, written, value):
+    for text in (
+        f'f{{"x": {written}}}',
+        f"[f(x={written})]",
+        f'{{"arguments": {{"x": {written}}}, "name": "f"}}',
+    ):
+        assert repr(parse(text, [tool("f", x=schema)])) == repr([("f", {"x": value})])
+
+
+def test_properties_are_found_behind_a_reference_and_among_the_additional_ones():
+    shape = {"properties": {"a": {"type": "integer"}}, "additionalProperties": {"type": "string"}}
+    offered = {"name": "f", "input_schema": {"$ref": "#/definitions/f", "definitions": {"f": shape}}}
+    assert parse(xml("f", a=1, b=2), [None, {"type": "web_search"}, offered]) == [("f", {"a": 1, "b": "2"})]
+
+
+@pytest.mark.parametrize(
+    ("schema", "is_string", "text", "value"),
+    [
+        ({}, "true", "12", "12"),
+        ({}, "false", "12", 12),
+        ("integer", "true", "12", 12),
+        ("string", "false", "12", "12"),
+        ("string", "false", "null", None),
+    ],
+)
+def test_a_tag_chooses_among_the_types_that_the_schema_allows(schema, is_string, text, value):
+    call = f'<invoke name="f"><parameter name="x" string="{is_string}">{text}</parameter></invoke>'
+    assert parse(call, [tool("f", x=schema)]) == [("f", {"x": value})]
+
+
+@pytest.mark.parametrize(
+    ("text", "id"),
+    [
+        ("<|tool_call_begin|>now:3<|tool_call_argument_begin|>{}<|tool_call_end|>", "functions.now:3"),
+        ("[TOOL_CALLS]now[CALL_ID]a1b2c3d4e[ARGS]{}", "a1b2c3d4e"),
+        ('<|START_ACTION|>[{"tool_call_id": "0", "tool_name": "now", "parameters": {}}]', None),
+    ],
+)
+def test_a_call_keeps_the_id_that_the_model_gave_it(text, id):
+    assert events_of([text])[0] == CallStart("now", id)
+
+
+def test_a_message_for_the_user_is_no_call_where_headers_say_so():
+    harmony = FORMATS["gpt-oss"]
+    assert parse(OBJECT, format=harmony) == [OBJECT]
+    assert parse(" to=functions.now<|channel|>commentary<|message|>{}", format=harmony) == [NOW]
+
+
+def test_a_syntax_of_ones_own_is_read_beside_the_known_ones():
+    own = {"at": ToolSyntax(openers=("@@call {name} ",), closers=("@@",))}
+    assert parse(f"A@b.\n@@call now {{}}@@\n{CALL}", syntaxes=own) == ["A@b.", NOW, TIDE]
+    assert parse(CALL, syntaxes={"hermes": own["at"]}) == [CALL]
+
+
+@pytest.mark.parametrize(
+    ("text", "prose", "count"),
+    [
+        (f"I need the table.\n\n{CALL}\n{CALL}\n", "I need the table.", 2),
+        (f"Perhaps\n{CALL}\nNo, rather:\n{CALL}", f"Perhaps\n{CALL}\nNo, rather:", 1),
+        (CALL, "", 1),
+    ],
+)
+def test_thinking_that_ends_on_calls(text, prose, count):
+    assert calls_at_end(text, TOOLS) == (prose, [ToolCall("get_tide", '{"port": "Brest"}')] * count)
+
+
+@pytest.mark.parametrize("text", ["", "Hm.", f"{CALL}\nBut no.", f"{CALL}\n{CALL[:50]}", f"```\n{CALL}"])
+def test_thinking_that_does_not(text):
+    assert calls_at_end(text, TOOLS) is None
+
+
+@pytest.mark.parametrize("text", ["Hello", CALL[:50], CALL, CALL.replace('"Brest"', "Brest")[:-12]])
+def test_a_parser_that_is_dropped_leaves_no_cycle(text):
+    CallParser(TOOLS).feed(text)
+    gc.collect()
+    gc.disable()
+    try:
+        CallParser(TOOLS).feed(text)
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
