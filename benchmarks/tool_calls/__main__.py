@@ -71,7 +71,9 @@ def prose() -> None:
         for token in tokens:
             feed(token)
         costs.append((time.process_time() - start) / len(tokens))
-    print(f"\nA token of prose: {costs[1] * 1e6:.2f} µs, {costs[1] / costs[0]:.1f} times the splitter's cost.")
+    print(
+        f"\nA token of prose: {costs[1] * 1e6:.2f} µs, {costs[1] / costs[0]:.1f} times the splitter's cost."
+    )
 
 
 def main() -> None:

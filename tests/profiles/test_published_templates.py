@@ -14,9 +14,11 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from msgspec.structs import replace
 
 from tests.profiles.renders import ENABLE, REASONING, RENDERS, THINKING
+from tests.reasoning.repair.tool_calls.parsing import parse, tool
 from thinkwire.profiles.detect import detect_format
 from thinkwire.profiles.formats import FORMATS
 from thinkwire.profiles.template import read_template
+from thinkwire.profiles.tool_syntaxes import detect_tool_syntax
 
 pytestmark = pytest.mark.shared
 
@@ -168,3 +170,53 @@ def test_a_template_without_markers_has_no_format(templates):
 def test_a_template_that_only_inherited_its_markers_has_no_format(templates, file):
     assert detect_format("model.gguf", templates[file]) is None
     assert detect_format("model.gguf", prompt(templates[file])) is None
+
+
+SYNTAXES = {
+    "Apertus-8B-Instruct": "apertus",
+    "ByteDance-Seed-OSS": "seed_oss",
+    "Cohere2MoE": "cohere",
+    "GLM-4.6": "glm45",
+    "GLM-4.7-Flash": "glm47",
+    "GigaChat3.1-10B-A1.8B": "gigachat",
+    "Kimi-K2-Thinking": "kimi_k2",
+    "Kimi-K3": "kimi_k3",
+    "LFM2.5-8B-A1B": "lfm2",
+    "MiniMax-M1": "minimax_m1",
+    "MiniMax-M2": "minimax_m2",
+    "MiniMax-M3": "minimax_m3",
+    "Mistral-Small-3.2-24B-Instruct-2506": "mistral",
+    "NVIDIA-Nemotron-Nano-v2": "nemotron",
+    "Qwen-Qwen3-0.6B": "hermes",
+    "Qwen3.5-4B": "qwen_xml",
+    "deepseek-ai-DeepSeek-R1-Distill-Qwen-32B": "deepseek_v3",
+    "deepseek-ai-DeepSeek-V3.1": "deepseek_v31",
+    "deepseek-ai-DeepSeek-V3.2": "deepseek_v32",
+    "deepseek-ai-DeepSeek-V4": "deepseek_v4",
+    "google-gemma-4-31B-it": "gemma4",
+    "meetkai-functionary-medium-v3.1": "llama3_function",
+    "mistralai-Mistral-Nemo-Instruct-2407": "mistral_v3",
+    "muse-spark": "muse",
+    "openai-gpt-oss-120b": "harmony",
+    "tencent-Hy3": "hunyuan",
+    "thinkingmachines-Inkling": "inkling",
+}
+
+
+@pytest.mark.parametrize("file", SYNTAXES)
+def test_the_syntax_is_detected_and_reads_the_call_that_the_template_renders(templates, file):
+    tools = [
+        tool("tide", port={"type": "string", "description": ""}, days={"type": "array", "description": ""})
+    ]
+    tools[0]["function"]["description"] = "Tides"
+    arguments = {"port": '12 "Brest"', "days": [1, 2]}
+    call = {"id": "a1b2c3d4e", "type": "function", "function": {"name": "tide", "arguments": arguments}}
+    messages = [*QUESTION, {"role": "assistant", "content": "", "tool_calls": [call]}]
+    turn = compiled(templates[file]).render(messages=messages, tools=tools).rpartition("Why?")[2]
+    assert detect_tool_syntax(templates[file]) == SYNTAXES[file]
+    assert [part for part in parse(turn, tools) if isinstance(part, tuple)] == [("tide", arguments)]
+
+
+def test_the_syntax_of_templates_that_render_no_call(templates):
+    assert detect_tool_syntax(templates["HuggingFaceTB-SmolLM3-3B"]) == "hermes"
+    assert detect_tool_syntax(templates["ibm-granite-granite-3.3-2B-Instruct"]) == "granite"

@@ -186,7 +186,7 @@ def test_malformed_arguments_stay_text_and_the_next_call_counts(arguments):
         "<tool_call><function=get_tide>\n<parameter=port>\nBrest\n</parameter>\n</tool_call>",
         "<tool_call><function=get_tide>\n<parameter=port>\nBrest\n</function>\n</tool_call>",
         '<function=get_tide>{"port": "Brest"}',
-        '<｜DSML｜invoke name="get_tide"><｜DSML｜parameter name="port">Brest</｜DSML｜parameter></｜DSML｜invoke>',
+        '<｜DSML｜invoke name="get_tide"><｜DSML｜parameter name="port">Brest</｜DSML｜invoke>',
         '<|channel|>commentary to=get_tide json<|message|>{"port": "Brest"}',
         'assistantcommentary to=functions.get_tidejson{"port": "Brest"}',
         f"\n<|tool_call|> [\n  {OBJECT}\n]\n",
