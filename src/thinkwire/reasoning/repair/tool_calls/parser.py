@@ -41,7 +41,7 @@ class CallParser:
         """The fast path. If true, `text` has been taken as prose, and stays as it is. If not, `feed` it."""
         reader = self._reader
         if reader.idle and self._needs_reading(text) is None:
-            reader.report.text_end += reader.prose.write(text)
+            reader.prose.write(text)
             return True
         return False
 
@@ -56,11 +56,6 @@ class CallParser:
         """The events for whatever was held back. Call it when the text ends."""
         self._reader.source.ended = True
         return self._read()
-
-    @property
-    def text_end(self) -> int:
-        """How much of all that was fed leads up to the end of the last text that was given out."""
-        return self._reader.report.text_end
 
     def _read(self) -> list[Event]:
         next(self._walk, None)
@@ -77,8 +72,14 @@ class TrailingCalls:
         self._held: list[str] = []
         self._passed = 0
 
+    def passes(self, text: str) -> bool:
+        """The fast path, as the parser's."""
+        return self._parser.passes(text)
+
     def feed(self, text: str) -> str:
         """The thinking that is settled, as it was written."""
+        if self.passes(text):
+            return text
         self._held.append(text)
         return self._settled(self._parser.feed(text))
 

@@ -25,7 +25,7 @@ class Report:
         self.holds = False
         # The draft is known to be text, which is read only to find its end.
         self.muted = False
-        # Where in the output the last text ended, and how much has gone into calls since.
+        # Where in the source the last text ended, and how much has gone into calls since.
         self.text_end = 0
         self._in_calls = 0
 
