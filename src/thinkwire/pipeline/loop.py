@@ -116,6 +116,15 @@ class CallLoop:
 
     async def _recover(self, plan: CallPlan, call: UpstreamCall, replica: Replica, error: ApiError) -> bool:
         """Whether to go on, after a call that failed."""
+        unparsed = any(words in error.message for words in plan.model.dialect.tool_parser_faults)
+        if unparsed and plan.recovers_calls and not self._without_tool_parser:
+            self._without_tool_parser = True
+            if self.processor.can_repeat:
+                return True
+            # The thinking that the client has had stands, and only the call is made again.
+            if self.processor.end_thinking("model"):
+                await self._write(self.processor.end(call.summary(), time.monotonic()))
+                return True
         if not self.processor.can_repeat:
             return False
         if (most := fitting_limit(error, plan.request.max_tokens)) is not None:
@@ -123,9 +132,6 @@ class CallLoop:
             self._output_limit = most
             return plan.after_thinking
         if error.status in (400, 422):
-            if plan.recovers_calls and named_fields(error, plan.model.dialect.needs_tool_parser):
-                self._without_tool_parser = not self._without_tool_parser
-                return self._without_tool_parser
             if named_fields(error, plan.model.dialect.rejects_thinking):
                 # It was made for another account, or before the conversation was edited.
                 self._without_details = any("reasoning_details" in one for one in plan.request.messages)

@@ -127,8 +127,8 @@ class Dialect(Row, frozen=True, kw_only=True):
     json_output: Literal["json_schema", "json_object", "none"] = "json_schema"
     # It runs each model's own template, so what `profiles/repairs.py` says of a model holds too.
     open_models: bool = False
-    # Words of the error by which an engine that was started without a tool parser refuses tools.
-    needs_tool_parser: tuple[str, ...] = ()
+    # Words of the errors that show that the engine's tool parser is missing, or has failed.
+    tool_parser_faults: tuple[str, ...] = ()
 
     # The forms in which earlier thinking is sent, all at once. With none, it is removed.
     history: tuple[HistoryForm, ...] = ("as_sent",)

@@ -9,6 +9,7 @@ from thinkwire.profiles.formats import FORMATS
 from thinkwire.reasoning.cap.monitor import Monitor
 from thinkwire.reasoning.cap.stops import AnswerStops
 from thinkwire.reasoning.plan import CallPlan
+from thinkwire.reasoning.repair.lone_closer import closes_a_block
 from thinkwire.reasoning.repair.stage import Stage
 from thinkwire.reasoning.repair.stages import stages_for
 from thinkwire.reasoning.separate.separator import Separator
@@ -225,5 +226,4 @@ def _starts_inside(plan: CallPlan, whole_text: str) -> bool:
     if plan.likely_opened:
         return True
     # A whole reply shows it: a closer with no opener before it.
-    closed = not plan.answers_only and any(closer in whole_text for closer in format.closers)
-    return closed and infer_opened(format, whole_text)
+    return not plan.answers_only and closes_a_block(whole_text, format) and infer_opened(format, whole_text)

@@ -20,6 +20,7 @@ def content(*pieces):
         ("Qwen3-8B", "<think>\n\n</think>Yes", "", "Yes"),
         ("Qwen3-8B", "Use <think> tags", "", "Use <think> tags"),
         ("DeepSeek-R1", "hm</think>Yes", "hm", "Yes"),
+        ("Qwen3-8B", "End with `</think>`.", "", "End with `</think>`."),
         ("DeepSeek-R1", "It is 4.", "", "It is 4."),
         (
             "gpt-oss-20b",

@@ -190,6 +190,11 @@ def test_a_call_stays_text_where_none_is_wanted(fields, repair):
     assert Reply(QWEN, fields, [CALL], repair=repair).answer == CALL
 
 
+def test_a_closer_in_a_calls_arguments_closes_nothing():
+    reply = Reply(QWEN, {"tools": TOOLS}, [CALL.replace("1", '"a.</think>b"')], size=3)
+    assert (reply.thinking, reply.calls) == ("", [("f", '{"a": "a.</think>b"}')])
+
+
 def test_a_slow_call_streams_as_it_comes():
     processor = ReplyProcessor(plan(request(stream=True, tools=TOOLS), QWEN))
     processor.begin(processor.next_call())

@@ -3,6 +3,7 @@
 import re
 
 from thinkwire.core.events import Delta, ReplyRepair, Usage
+from thinkwire.profiles.format import Format
 from thinkwire.reasoning.cap.stops import partial_start
 from thinkwire.reasoning.repair.stage import Stage, ends_text
 from thinkwire.reasoning.separate.separator import Separator
@@ -12,16 +13,33 @@ _FENCE = "```"
 _QUOTES, _AFTER_WORD = "`'\"", re.compile(r"\w \Z")
 
 
+def closes_a_block(whole_text: str, format: Format) -> bool:
+    """Whether the text's first closer is meant, and is not quoted, in a code fence or inside a call."""
+    if not (found := re.search(format.pattern(format.closers), whole_text)):
+        return False
+    before = whole_text[: found.start()]
+    in_call = any(f"\n{marker}" in f"\n{before}" for marker in format.tool_markers)
+    return not (in_call or before.count(_FENCE) % 2 or _names_marker(before[-2:]))
+
+
+def _names_marker(before: str) -> bool:
+    return before.endswith(tuple(_QUOTES)) or bool(_AFTER_WORD.match(before))
+
+
 class LoneCloser(Stage):
     """A client that `streams` has had that thinking as answer, so it is only spared the marker."""
 
-    def __init__(self, repaired: set[ReplyRepair], choice: Separator, *, streams: bool) -> None:
+    def __init__(
+        self, repaired: set[ReplyRepair], choice: Separator, format: Format, *, streams: bool
+    ) -> None:
         super().__init__(repaired)
         self._choice = choice
         self._streams = streams
-        self._closer, self._opener = choice.format.closers[0], choice.format.openers[0].strip()
-        self._markers = (self._closer, self._opener, _FENCE)
-        self._find = re.compile(choice.format.pattern(self._markers)).search
+        self._closer, self._opener = format.closers[0], format.openers[0].strip()
+        # After an opener or the start of a call, a closer is not a lone one.
+        self._others = (self._opener, *format.tool_markers)
+        self._markers = (self._closer, *self._others, _FENCE)
+        self._find = re.compile(format.pattern(self._markers)).search
         self._before: list[str] = []
         self._partial = self._tail = ""
         self._fenced = False
@@ -52,9 +70,7 @@ class LoneCloser(Stage):
             if found[0] == _FENCE:
                 self._fenced = not self._fenced
             elif not self._fenced:
-                named = (
-                    found[0] == self._opener or before.endswith(tuple(_QUOTES)) or _AFTER_WORD.match(before)
-                )
+                named = found[0] in self._others or _names_marker(before)
                 return self._finish(text, found.start(), None if named else at, delta, out)
         settled = at + min(partial_start(text[at:], marker) for marker in self._markers)
         self._partial, self._tail = text[settled:], (self._tail + text[:settled])[-2:]

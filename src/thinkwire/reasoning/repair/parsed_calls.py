@@ -19,7 +19,8 @@ class ParsedCalls(Stage):
     def __init__(self, repaired: set[ReplyRepair], request: Request) -> None:
         super().__init__(repaired)
         self._request = request
-        self._called = False
+        # For each call, whether it has had any arguments.
+        self._called: dict[int, bool] = {}
         self._last: object = None
         self._arguments: list[str] = []
         self._finish: Delta | None = None
@@ -27,7 +28,14 @@ class ParsedCalls(Stage):
     def feed(self, delta: Delta, out: list[Delta]) -> None:
         for call in delta.calls or ():
             self._mend(call)
-        if self._called and delta.finish in ("stop", "tool_calls"):
+        if delta.finish == "tool_calls" and not self._called:
+            delta.finish = "stop"
+            self.repaired.add("finish_reason")
+        elif self._called and delta.finish in ("stop", "tool_calls"):
+            if bare := [index for index, has_arguments in self._called.items() if not has_arguments]:
+                empty = ({"index": index, "function": {"arguments": "{}"}} for index in bare)
+                delta.calls = [*(delta.calls or ()), *empty]
+                self.repaired.add("tool_arguments")
             # OpenAI too says "stop" after the call of a tool that was named.
             if delta.finish == "stop" and dig(self._request.fields, "tool_choice.function") is None:
                 delta.finish = "tool_calls"
@@ -48,10 +56,10 @@ class ParsedCalls(Stage):
         self._finish = None
 
     def _mend(self, call: Json) -> None:
-        self._called = True
-        if call.get("index") != self._last:
-            self._last, self._arguments = call.get("index"), []
+        if (index := call["index"]) != self._last:
+            self._last, self._arguments = index, []
         if not isinstance(function := call.get("function"), dict):
+            self._called[index] = True
             return
         if isinstance(name := function.get("name"), str) and (bare := _STUCK.sub("", name)) != name:
             offered = [dig(tool, "function.name") for tool in self._request.fields.get("tools") or ()]
@@ -62,6 +70,7 @@ class ParsedCalls(Stage):
             function["arguments"] = msgspec.json.encode(function["arguments"]).decode()
             self.repaired.add("tool_arguments")
         self._arguments.append(function.get("arguments", ""))
+        self._called[index] = self._called.get(index) or bool(self._arguments[-1])
 
     def _is_whole(self) -> bool:
         return self._fault() is None

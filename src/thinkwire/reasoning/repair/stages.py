@@ -26,9 +26,11 @@ def stages_for(plan: CallPlan, choice: Separator, repaired: set[ReplyRepair], *,
         )
     if not request.repair:
         return stages
+    if request.fields.get("tools"):
+        stages.append(ParsedCalls(repaired, request))
     watched = model.split and not (choice.opened or plan.after_thinking or request.constrained)
     if watched and model.facts.thinks is not False and not (model.format.headers or model.format.inline):
-        stages.append(LoneCloser(repaired, choice, streams=request.stream))
+        stages.append(LoneCloser(repaired, choice, model.format, streams=request.stream))
     if plan.recovers_calls:
         new_parser = partial(CallParser, plan.asked.fields["tools"], model.tool_syntaxes, model.format)
         stages += (
@@ -37,8 +39,6 @@ def stages_for(plan: CallPlan, choice: Separator, repaired: set[ReplyRepair], *,
         )
     if plan.asked.wants_json and plan.grammar != "later":
         stages.append(CodeFence(repaired, choice.choice))
-    if request.fields.get("tools"):
-        stages.append(ParsedCalls(repaired, request))
     return stages
 
 

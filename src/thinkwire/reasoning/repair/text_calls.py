@@ -42,7 +42,7 @@ class CallsInAnswer(Stage):
         self._calls = _Calls()
         # The call that has begun and not ended, unless that is already being sent.
         self._held: list[CallStart | Arguments] = []
-        self._sending = False
+        self._sending = self._sent_in_part = False
 
     def feed(self, delta: Delta, out: list[Delta]) -> None:
         if self._parser and (delta.answer or ends_text(delta)):
@@ -57,7 +57,7 @@ class CallsInAnswer(Stage):
         for call in (delta.calls or ()) if self._calls.count else ():
             call["index"] += self._calls.count  # The engine's own come after those in the text.
         if delta.finish == "stop" and self._calls.count:
-            delta.finish = "tool_calls"
+            delta.finish = "length" if self._sent_in_part else "tool_calls"
         out.append(delta)
 
     def stop_holding(self, out: list[Delta]) -> None:
@@ -77,7 +77,7 @@ class CallsInAnswer(Stage):
             elif isinstance(event, NotACall):
                 # One that the client has had the start of stays a call, with arguments that are not whole.
                 out += [] if self._sending else [Delta(self._index, answer=event.raw)]
-                self._held, self._sending = [], False
+                self._held, self._sending, self._sent_in_part = [], False, self._sending or self._sent_in_part
             elif isinstance(event, CallEnd):
                 self._send(out)
                 self._sending = False

@@ -12,7 +12,8 @@ from thinkwire.core.jsontext import dig
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.reasoning.carry.history import details_text, split_parts, text_of
 from thinkwire.upstreams.chat.accounting import TokenReader
-from thinkwire.upstreams.chat.shapes import Calls, Details, Increments
+from thinkwire.upstreams.chat.calls import Calls
+from thinkwire.upstreams.chat.shapes import Details, Increments
 from thinkwire.upstreams.chat.usage import read_usage
 from thinkwire.upstreams.chat.usual import decode_usual
 from thinkwire.upstreams.http.errors import reported
@@ -99,10 +100,10 @@ class ChatDecoder:
             choice["delta"] = message = choice["message"]
             for index, call in enumerate(message.get("tool_calls") or ()):
                 call["index"] = index
+        self.done = True
         self._chunk(reply, out)
         for delta in out:
             (delta.choice_fields or {}).pop("message", None)
-        self.done = True
 
     def end(self, out: list[Delta]) -> bool:
         if not self.done:
@@ -169,7 +170,7 @@ class ChatDecoder:
         # The role is said once, by the encoder: SDKs join a repeated one into "assistantassistant".
         message.pop("role", None)
         if calls := message.pop("tool_calls", None):
-            delta.calls = list(map(self._calls[delta.choice], calls))
+            delta.calls = [self._calls[delta.choice].read(call, whole=self.done) for call in calls]
         for piece in message.pop("reasoning_details", None) or ():
             text = details_text([piece])
             if self._dialect.cumulative:

@@ -1,6 +1,4 @@
-"""Undo providers' own ways of sending thinking, text and tool calls. Each class reads one choice."""
-
-import secrets
+"""Undo providers' own ways of sending thinking and text. Each class reads one choice."""
 
 from thinkwire.core.events import Json
 from thinkwire.reasoning.carry.history import is_sealed
@@ -47,26 +45,3 @@ class Details:
 
     def whole(self) -> list[Json]:
         return [block | {key: "".join(texts)} if any(texts) else block for block, key, texts in self._blocks]
-
-
-class Calls:
-    """Gives each tool call an id and an index of its own. Gemini numbers none, or all of them 0."""
-
-    def __init__(self) -> None:
-        self._ids: list[str] = []
-        self._by_their_index: dict[object, int] = {}
-
-    def __call__(self, call: Json) -> Json:
-        piece = {key: value for key, value in call.items() if value is not None}
-        if "function" in piece:
-            piece["function"] = {key: value for key, value in piece["function"].items() if value is not None}
-        theirs, call_id = piece.get("index"), piece.pop("id", "")
-        index = self._by_their_index.get(theirs)
-        named = bool(piece.get("function", {}).get("name"))
-        if index is None or (named and (call_id != self._ids[index] if call_id else theirs is None)):
-            index = self._by_their_index[theirs] = len(self._ids)
-            self._ids.append(str(call_id or f"call_{secrets.token_hex(12)}"))
-            piece["id"] = self._ids[index]
-            piece.setdefault("type", "function")
-        piece["index"] = index
-        return piece
