@@ -18,8 +18,8 @@ _SLOT_TOKENS = 3
 _SLOT_SECONDS = 1.5
 # After a stop string, where only the usage tells what is charged. The end is usually near.
 _USAGE_SECONDS = 2
-# Most calls and short answers are complete by then, and so can still be taken for what they are.
-HOLD_SECONDS = 1
+# The longest that a streaming client waits for text whose meaning depends on how the turn ends.
+HOLD_SECONDS = 60
 
 
 class ReplyProcessor:
