@@ -12,7 +12,9 @@ from tests.support.gateway import Client
 from tests.support.programs import free_port
 from tests.support.waiting import eventually
 
-STORED = Path(__file__).parent / "0.1.0"
+# For each version of the stored formats, the commit that wrote the fixtures.
+FORMATS = {"format1": "4b69b47", "format2": "aedc1aa"}
+FIXTURES = Path(__file__).parent
 # A home on SQLite with keys; one without keys, whose secret is in the config; and PostgreSQL with keys.
 KINDS = ("keyed", "keyless", "postgres")
 
@@ -36,6 +38,9 @@ price = {{ input = 1, output = 2 }}
 url = "{upstream}"
 api_key = "made-up"
 keep_text = true
+
+[upstreams.vllm]
+url = "{upstream}"
 """
 
 

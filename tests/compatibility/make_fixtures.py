@@ -1,8 +1,8 @@
-"""Use release 0.1.0 (commit 4b69b47), and keep what it stored and what it told its users.
+"""Run a release, and keep what it stored and what it reported to its users.
 
-Install that commit with its `postgres` extra in an environment of its own, and run
+Install the release with its `postgres` extra in an environment of its own, and name the new folder:
 
-    python -m tests.compatibility.make_fixtures ENVIRONMENT/bin/thinkwire
+    python -m tests.compatibility.make_fixtures format2 ENVIRONMENT/bin/thinkwire
 
 It needs PostgreSQL and `faketime`. The release runs with its clock two years back, so that a test which
 depends on the fixtures' age fails now and not later.
@@ -18,11 +18,12 @@ import time
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 
-from tests.compatibility.installation import KINDS, PLAIN, SIGNING, STORED, SWEEP_PORT, TOOLS, Installation
+from tests.compatibility.installation import FIXTURES, KINDS, PLAIN, SIGNING, SWEEP_PORT, TOOLS, Installation
 from tests.support.gateway import HELLO
 from tests.support.keys import bearer
 from tests.support.scripted import error, says, scripted, usage
 from tests.support.services import postgres
+from tests.support.settler import settler
 from tests.support.waiting import eventually
 
 RULES = {
@@ -33,6 +34,8 @@ RULES = {
     "indebted": "--tpm 1",
     "spent": "--max-spend 0.00001",
     "gone": "",
+    "viewer": "--admin --read-only",
+    "dated": "--max-daily-spend 5 --max-monthly-spend 50 --budget 70 --no-early-stop --expires 2200-01-01",
 }
 PROMPTS = "prompt,expected\nWhat is 25 * 4?,100\nWhat is 6 * 7?,42\n"
 
@@ -83,6 +86,14 @@ def tool_loops(client, headers, upstream):
     return histories
 
 
+def ollama_loop(client, headers, upstream):
+    """Ollama's clients send a tool call back without its id."""
+    upstream.chat(thinks("No id.", calls("call_9Zx8Cv7Bn6Mk5Lj4")))
+    post(client, headers, "/api/chat", model=PLAIN, messages=HELLO, tools=TOOLS, stream=False)
+    call = {"function": {"name": "stock", "arguments": {"item": "tea"}}}
+    return [*HELLO, {"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "14"}]
+
+
 def chain(client, headers, upstream):
     responses = []
     for turn in (1, 2, 3):
@@ -113,6 +124,10 @@ def other_records(client, headers, upstream):
     upstream.chat(thinks("Hm."))
     assert client.chat(PLAIN, stream=True, headers=headers | traceparent).answer == "Yes"
     assert client.chat("nowhere/model", headers=headers).status == 404
+    upstream.chat(settler(lambda words: ("7", 1)))
+    named = headers | {"x-request-id": "mine"}
+    early = client.chat("vllm/DeepSeek-R1", reasoning={"early_stop": True}, user="eve", headers=named)
+    assert early.ended == "settled"
     upstream.chat(lambda body: error(400, "Refused.", code="refused"))
     assert client.chat(PLAIN, headers=headers).status == 400
 
@@ -155,27 +170,31 @@ def dump(url):
     return "".join(f"{line}\n" for line in text.splitlines() if line and not line.startswith(noise))
 
 
-def make(installation, server, upstream):
-    target, keys = STORED / installation.kind, {}
+def make(installation, server, upstream, target):
+    keys = {}
     if installation.kind != "keyless":
         for name, rules in RULES.items():
             keys[name] = installation.manage("keys", "create", name, *rules.split()).strip()
     headers = bearer(keys["ann"]) if keys else {}
     with installation.serving() as client:
         told = {"keys": keys} | {
-            step.__name__: step(client, headers, upstream) for step in (tool_loops, chain, sealed)
+            step.__name__: step(client, headers, upstream)
+            for step in (tool_loops, ollama_loop, chain, sealed)
         }
         other_records(client, headers, upstream)
         if keys:
             use_up_limits(client, keys, upstream)
     if keys:
         installation.manage("keys", "revoke", "gone")
+        installation.manage("keys", "edit", "dated", "--rpm=600")
+        keys["ann before"] = keys["ann"]
+        keys["ann"] = installation.manage("keys", "rotate", "ann", "--grace=2200-01-01").strip()
     else:
         (installation.folder / "prompts.csv").write_text(PROMPTS)
         upstream.chat(thinks("Hm.", {"content": "It is 100."}))
         with installation.serving(SWEEP_PORT):
             told["sweep"] = installation.sweep()
-        target.mkdir()
+        target.mkdir(parents=True)
         for name in ("prompts.csv", "results.jsonl"):
             shutil.copy(installation.folder / name, target)
     leave_a_backlog(installation, server, headers, upstream)
@@ -186,14 +205,15 @@ def make(installation, server, upstream):
     with installation.serving() as client:
         eventually(lambda: not installation.backlog())
         told["reports"] = installation.reports(client, bearer(keys["boss"]) if keys else {})
+        told["explained"] = client.send("/v1/requests/mine", None, headers).body
     lines = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in told.items())
     (target / "told.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def main(program):
+def main(name, program):
     library = subprocess.check_output(["faketime", "-f", "+0", "printenv", "LD_PRELOAD"], text=True).strip()
     command = ["env", f"LD_PRELOAD={library}", "FAKETIME=-2y", Path(program).absolute()]
-    shutil.rmtree(STORED, ignore_errors=True)
+    shutil.rmtree(FIXTURES / name, ignore_errors=True)
     for kind in KINDS:
         with (
             tempfile.TemporaryDirectory() as folder,
@@ -204,8 +224,9 @@ def main(program):
                 Installation(kind, command, Path(folder), upstream.url, server and server.url),
                 server,
                 upstream,
+                FIXTURES / name / kind,
             )
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored opens whole. `make_fixtures.py` says how each thing was made.
+"""What earlier releases stored opens whole. `make_fixtures.py` says how each thing was made.
 
 `told.json` has what that release told its users of the same data. Never edit a fixture to make a test pass.
 """
@@ -13,7 +13,16 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-from tests.compatibility.installation import KINDS, PLAIN, SIGNING, STORED, SWEEP_PORT, TOOLS, Installation
+from tests.compatibility.installation import (
+    FIXTURES,
+    FORMATS,
+    KINDS,
+    PLAIN,
+    SIGNING,
+    SWEEP_PORT,
+    TOOLS,
+    Installation,
+)
 from tests.support.gateway import HELLO
 from tests.support.keys import bearer
 from tests.support.scripted import says, scripted, usage
@@ -21,11 +30,17 @@ from tests.support.services import postgres
 from tests.support.waiting import eventually
 
 COMMAND = [sys.executable, "-m", "thinkwire"]
-EVERY_KIND = [pytest.param(kind, marks=[pytest.mark.engines] * (kind == "postgres")) for kind in KINDS]
+EVERY_FIXTURE = [
+    pytest.param(
+        FIXTURES / name / kind, id=f"{name}-{kind}", marks=[pytest.mark.engines] * (kind == "postgres")
+    )
+    for name in FORMATS
+    for kind in KINDS
+]
 
 
-def told_by(kind):
-    return json.loads((STORED / kind / "told.json").read_text())
+def told_by(fixture):
+    return json.loads((fixture / "told.json").read_text())
 
 
 def as_far_as(old, new):
@@ -46,8 +61,9 @@ def signed(text):
 
 
 @contextmanager
-def restored(kind, folder, upstream):
-    shutil.copytree(STORED / kind, folder, dirs_exist_ok=True)
+def restored(fixture, folder, upstream):
+    kind = fixture.name
+    shutil.copytree(fixture, folder, dirs_exist_ok=True)
     with postgres() if kind == "postgres" else nullcontext() as server:
         if server:
             load = ["psql", "-qX", "-v", "ON_ERROR_STOP=1", "-f", folder / "database.sql", server.url]
@@ -60,7 +76,7 @@ class Upgraded:
 
     def __init__(self, installation, client, upstream):
         self.installation, self.client, self.upstream = installation, client, upstream
-        self.told = told_by(installation.kind)
+        self.told = told_by(installation.folder)
         self.keys = {name: bearer(key) for name, key in self.told["keys"].items()}
         self.owner, self.stranger = self.keys.get("ann", {}), self.keys.get("boss", bearer("another"))
         eventually(lambda: not installation.backlog())
@@ -73,7 +89,7 @@ class Upgraded:
         return self.upstream.sent[-1]["messages"]
 
 
-@pytest.fixture(scope="module", params=EVERY_KIND)
+@pytest.fixture(scope="module", params=EVERY_FIXTURE)
 def old(request, tmp_path_factory):
     with (
         scripted() as upstream,
@@ -86,7 +102,10 @@ def old(request, tmp_path_factory):
 
 @pytest.mark.parametrize("report", ["keys", "usage", "page", "ledger"])
 def test_reports_are_as_they_were_with_the_backlog_written(old, report):
-    assert_keeps(old.told["reports"][report], old.first_reports[report])
+    expected = old.told["reports"][report]
+    if report == "keys":
+        expected = [key | {"spent_today": 0, "spent_this_month": 0} for key in expected]
+    assert_keeps(expected, old.first_reports[report])
 
 
 def test_old_requests_are_listed_and_explained_those_of_the_backlog_too(old):
@@ -95,10 +114,15 @@ def test_old_requests_are_listed_and_explained_those_of_the_backlog_too(old):
     assert [one["id"] for one in reversed(listed)][: len(records)] == [one["id"] for one in records]
     for record in records:
         found = old.client.send(f"/v1/requests/{record['id']}", None, admin).body
-        assert_keeps(record | {"text": found["text"]}, found)
-        assert (found["asked"], found["attempts"]) == (None, [])
+        decoded = {name: found[name] for name in ("text", "asked", "applied", "attempts")}
+        assert_keeps(record | decoded, found)
+        for name in ("asked", "applied", "attempts"):
+            assert_keeps(json.loads(record.get(name) or "null"), found[name] or None)
+    if "explained" in old.told:
+        assert_keeps(old.told["explained"], old.client.send("/v1/requests/mine", None, old.owner).body)
     with_text = next(record for record in records if record["text"])
-    assert "its calls" in old.installation.manage("explain", with_text["id"])
+    explained = json.loads(old.installation.manage("explain", with_text["id"], "--json"))
+    assert explained["text"] == json.loads(with_text["text"])
 
 
 def test_new_requests_add_to_the_old_ledger(old):
@@ -128,6 +152,8 @@ def test_the_same_callers_get_in_under_the_same_rules(old):
     assert chat("narrow").answer.startswith("<think>")
     uncapped = old.client.send("/v1/completions", {"model": PLAIN, "prompt": "Hello"}, old.keys["narrow"])
     assert uncapped.error["code"] == "route_not_allowed"
+    if "ann before" in old.keys:
+        assert chat("ann before").status == 200
     # Only the file of rate limits knows of this debt.
     assert int(chat("indebted").headers["Retry-After"]) > 365 * 86400
 
@@ -143,6 +169,11 @@ def test_carried_thinking_is_restored_for_its_owner(old):
     assert thoughts == ["A random id.", "Ein Zähler, 计数器.", "No call."]
     assert_keeps([{"reasoning_details": signed("A signed turn.")}], turns(SIGNING, old.owner))
     assert [turn["reasoning_content"] for turn in turns(PLAIN, old.stranger)] == [" "] * 3
+    if messages := old.told.get("ollama_loop"):
+        sent = old.history_sent(
+            "/api/chat", old.owner, model=PLAIN, messages=messages, tools=TOOLS, stream=False
+        )
+        assert sent[1]["reasoning_content"] == "No id."
 
 
 def test_a_chain_of_responses_is_read_and_continued(old):
@@ -188,9 +219,11 @@ def test_sealed_thinking_opens_for_its_owner(old, form):
     assert "Signed" not in str(turn(old.stranger))
 
 
-def test_a_sweep_makes_no_request_again(tmp_path, upstream):
-    with restored("keyless", tmp_path, upstream) as installation, socket.socket() as refusing:
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_sweep_makes_no_request_again(tmp_path, upstream, name):
+    fixture = FIXTURES / name / "keyless"
+    with restored(fixture, tmp_path, upstream) as installation, socket.socket() as refusing:
         refusing.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         refusing.bind(("127.0.0.1", SWEEP_PORT))
-        assert_keeps(told_by("keyless")["sweep"], installation.sweep())
-    assert (tmp_path / "results.jsonl").read_bytes() == (STORED / "keyless/results.jsonl").read_bytes()
+        assert_keeps(told_by(fixture)["sweep"], installation.sweep())
+    assert (tmp_path / "results.jsonl").read_bytes() == (fixture / "results.jsonl").read_bytes()
