@@ -83,7 +83,10 @@ def test_a_break_is_found_in_any_writing(ask, words, end):
 
 @pytest.mark.parametrize(
     ("fields", "tokens", "ended"),
-    [({"reasoning": {"max_tokens": 200}}, 200, "budget"), ({"max_tokens": 400}, 200, "reserve")],
+    [
+        ({"reasoning": {"max_tokens": 200}}, 200, "budget"),
+        ({"max_tokens": 400, "reasoning": {"answer_reserve": 200}}, 200, "reserve"),
+    ],
 )
 def test_limits_hold_across_the_probes(ask, upstream, fields, tokens, ended):
     reply = ask(settler(unsure), **fields)

@@ -17,6 +17,7 @@ import uvicorn.server
 
 from tests.support import schemas
 from tests.support.scripted import scripted
+from tests.support.waiting import eventually
 from thinkwire.config.settings import Settings
 from thinkwire.server.run import background
 
@@ -121,6 +122,12 @@ class Client:
             connection.request("POST", path, json.dumps(body), headers or {})
             with connection.getresponse() as response:
                 yield response
+
+    def record_of(self, reply):
+        """The ledger's row for a reply, once it has been written."""
+        path = f"/v1/requests/{reply.headers['x-request-id']}"
+        eventually(lambda: self.send(path).status == 200)
+        return self.send(path).body
 
     def sdk(self, kind=openai.OpenAI, key="unused"):
         return kind(base_url=f"{self.url}/v1", api_key=key, max_retries=0, _strict_response_validation=True)

@@ -80,8 +80,8 @@ class CallReader:
     def stop_holding(self) -> list[Delta]:
         out: list[Delta] = []
         for index, reader in self.readers.items():
-            if index not in self.stop_reasons:
-                reader.stop_holding(out)
+            if index not in self.stop_reasons and (reason := reader.stop_holding(out)):
+                self.stop_reasons[index] = reason
         self.holding = False
         return out
 
@@ -103,6 +103,8 @@ class CallReader:
         """All text that was held back, once no more will be read."""
         out, self._before_fault = self._before_fault, []
         for index, reader in self.readers.items():
+            if index not in self.stop_reasons:
+                reader.lift_reserve(out)
             if self.stop_reasons.get(index) not in ("stop_string", "grammar"):
                 reader.flush(out, self.told.usage if len(self.readers) == 1 else None)
         return [delta for delta in out if not (delta.answer and delta.choice in self.stop_reasons)]

@@ -7,7 +7,9 @@ from typing import Literal
 
 from thinkwire.core.events import Delta, Ending, ReplyRepair, Usage
 from thinkwire.profiles.formats import FORMATS
-from thinkwire.reasoning.cap.monitor import Monitor
+from thinkwire.reasoning.cap.monitor import Monitor, tokens_in
+from thinkwire.reasoning.cap.quotes import Quotes
+from thinkwire.reasoning.cap.reserve import ReserveHold
 from thinkwire.reasoning.cap.sentences import LOOK_BACK_TOKENS
 from thinkwire.reasoning.cap.stops import AnswerStops
 from thinkwire.reasoning.plan import CallPlan
@@ -43,7 +45,12 @@ class ChoiceReader:
         if plan.prefill and plan.prefill.closed:
             separator.start_after_block()
         watched = limits.insists or limits.default_reserve or limits.repeats
-        self.monitor = Monitor(separator, limits, self._opener_tokens(), plan.begun) if watched else None
+        self.monitor, self._reserve = None, None
+        if watched:
+            quotes = Quotes(plan.asked.messages)
+            self.monitor = Monitor(separator, limits, self._opener_tokens(), plan.begun, quotes)
+            if limits.default_reserve and request.max_tokens:
+                self._reserve = ReserveHold(separator, self.monitor, request.max_tokens)
         self._stages = stages_for(plan, separator, repaired, whole=whole, split=bool(first.thinking))
         self._stops = AnswerStops(limits.stops, shown=limits.shows_stop) if limits.stops else None
         # The first deltas, while they may be the start of an opener that has lost its special tokens.
@@ -60,8 +67,8 @@ class ChoiceReader:
     @property
     def in_thinking(self) -> bool:
         """Whether there is still thinking to end."""
-        separator = self.separator
-        return not (separator.answered or separator.closed or separator.finish)
+        separator, held_answer = self.separator, self._reserve and self._reserve.has_answer
+        return not (separator.answered or separator.closed or separator.finish or held_answer)
 
     def can_break(self, unread: Delta) -> bool:
         """Whether the text is sure to be thinking, goes on in this delta, and is not near a limit."""
@@ -81,10 +88,22 @@ class ChoiceReader:
 
     @property
     def holding(self) -> bool:
-        return any(map(_HOLDING, self._stages))
+        return any(map(_HOLDING, self._stages)) or bool(self._reserve and self._reserve.has_answer)
 
     def feed(self, delta: Delta, out: list[Delta]) -> StopReason | None:
         """Append what the client may see of the delta. After a reason, nothing more is to be fed."""
+        if self._reserve and not self._reserve.done:
+            return self._read_each(self._reserve.feed(delta), out)
+        return self._read(delta, out)
+
+    def _read_each(self, deltas: list[Delta], out: list[Delta]) -> StopReason | None:
+        for at, delta in enumerate(deltas):
+            if reason := self._read(delta, out):
+                self.separator.discarded += sum(map(tokens_in, deltas[at + 1 :]))
+                return reason
+        return None
+
+    def _read(self, delta: Delta, out: list[Delta]) -> StopReason | None:
         if self._stripped:
             return self._look_at_start(delta, out)
         separator, deltas = self.separator, list[Delta]()
@@ -103,6 +122,8 @@ class ChoiceReader:
     def feed_run(self, deltas: list[Delta]) -> bool:
         """Take a backlog at once, if it is all thinking that goes on as it is."""
         monitor, separator = self.monitor, self.separator
+        if self._reserve and self._reserve.is_holding:
+            return False
         if self._grammar != "now" or (run := separator.run_of(deltas)) is None:
             return False
         text = "".join(run.texts)
@@ -114,15 +135,23 @@ class ChoiceReader:
         self.looping = bool(monitor and monitor.check_run(text, len(deltas)))
         return True
 
-    def stop_holding(self, out: list[Delta]) -> None:
+    def stop_holding(self, out: list[Delta]) -> StopReason | None:
         """A streaming client has waited long enough for what is held in doubt."""
+        reason = self.lift_reserve(out) if self._reserve and self._reserve.has_answer else None
         out += self._drain(lambda stage, deltas: stage.stop_holding(deltas))
+        return reason
+
+    def lift_reserve(self, out: list[Delta]) -> StopReason | None:
+        """Read what is held past the reserve as if there had been none."""
+        return (
+            self._read_each(self._reserve.lift(), out) if self._reserve and not self._reserve.done else None
+        )
 
     def flush(self, out: list[Delta], usage: Usage | None) -> None:
         """Release all text that was held back. No more will come."""
         self._stripped, deltas = None, list[Delta]()
         for delta in self._start:
-            self.feed(delta, out)
+            self._read(delta, out)
         self._start = []
         if self._stops and (held := self._stops.finish()):
             out.append(Delta(self.separator.choice, answer=held))
@@ -209,7 +238,7 @@ class ChoiceReader:
 
     def _pass_start(self, out: list[Delta], *, decided: bool) -> StopReason | None:
         stripped, self._stripped, start, self._start = self._stripped, None, self._start, []
-        reason = next(filter(None, (self.feed(delta, out) for delta in start)), None)
+        reason = next(filter(None, (self._read(delta, out) for delta in start)), None)
         if not decided:
             self._stripped, self.plain = stripped, False
         return reason

@@ -198,6 +198,7 @@ class ReplyProcessor:
             index = self._owed[0]
             choice, most = first.choices.get(index), plan.asked.max_tokens
             told = first.told.usage.completion if plan.asked.choices == 1 and first.told.usage else 0
+            told = 0 if choice and choice.discarded else told
             left = most and most - (told or (choice.generated() if choice else 0))
             if left is not None and left < 1:
                 out.append(Delta(self._owed.pop(0), finish="length"))

@@ -127,7 +127,7 @@ def test_a_reserve_is_kept_by_default(most, thinks):
 
 
 def test_the_default_reserve_gives_an_answer():
-    reply = Reply(QWEN, {"max_tokens": 20}, [thought("abcdefghijklmno")], size=1)
+    reply = Reply(QWEN, {"max_tokens": 20}, [thought("abcdefghijklmno")], size=1, finish="length")
     assert (reply.thinking[:11], reply.answer, reply.repaired) == ("abcdefghij\n", "Next", {"answer_reserve"})
     assert reply.plans[1].request.max_tokens == 10
 

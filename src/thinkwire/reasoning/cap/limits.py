@@ -45,8 +45,10 @@ class ThinkingLimits(Struct, kw_only=True):
     # The defaults: that is done for thinking too, and thinking that repeats word for word is ended.
     rescues: bool = False
     repeats: bool = False
-    # `tokens` is what the default reserve leaves.
+    # `tokens` is what the default reserve leaves, and binds only if the reply runs out of `max_tokens`.
+    # A larger budget binds in any case.
     default_reserve: bool = False
+    budget_past_reserve: int | None = None
     # Matched in the answer by thinkwire, and not sent.
     stops: tuple[str, ...] = ()
     shows_stop: bool = False
@@ -136,12 +138,8 @@ def _add_defaults(
         return
     reserve = min(most // 2, max(_LEAST_RESERVE, most // _RESERVE_SHARE))
     if reserve and not limits.native_holds and (limits.tokens is None or most - reserve < limits.tokens):
-        limits.tokens, limits.tokens_are, limits.default_reserve, limits.native = (
-            most - reserve,
-            "reserve",
-            True,
-            False,
-        )
+        limits.budget_past_reserve, limits.tokens = limits.tokens, most - reserve
+        limits.tokens_are, limits.default_reserve, limits.native = "reserve", True, False
 
 
 def _limit(

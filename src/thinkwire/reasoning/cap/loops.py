@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import groupby, islice
 
+from thinkwire.reasoning.cap.quotes import Quotes
+
 # Lengths are in characters, unless they say bytes.
 _STRIDE = 16  # The text is judged at each multiple of this, wherever its chunks were cut.
 _WINDOW = 12_288
@@ -33,10 +35,30 @@ _STEP_LABEL = re.compile(r"\n[^0\n]{0,12}0[^0\s]?[.:)：、](?!0)")  # "7." or "
 _CODE_OR_TABLE = re.compile(r"[,;|{})\]]\r?\n|\n |\t|,[A-Za-z]")
 
 
-class LoopDetector:
+class _Detector:
+    """What both detectors share: a repetition is no loop while the prompt's own could account for it."""
+
+    def __init__(self, quotes: Quotes | None) -> None:
+        self._quotes = quotes
+        # The characters taken so far, and the count up to which the thinking may be a quote.
+        self._read = self._quote_ends = 0
+
+    def _is_quote(self, text: str, period: int, window: int) -> bool:
+        """The reversed `text` ends in a repetition. If that is a quote, judging pauses for its length."""
+        span = _whole_span(text, period)
+        outlasted_a_pause = self._quote_ends and span + period > window
+        left = self._quotes.length(text[:period][::-1]) - span if self._quotes else 0
+        if left < 0 or not self._quotes or outlasted_a_pause:
+            return False
+        self._quote_ends = self._read + left
+        return True
+
+
+class LoopDetector(_Detector):
     """Watches one block of thinking, keeping only its most recent characters."""
 
-    def __init__(self) -> None:
+    def __init__(self, quotes: Quotes | None = None) -> None:
+        super().__init__(quotes)
         self._pending = ""
         # Both are reversed, so that the distance to the previous occurrence of the ending is one `find`.
         self._text = ""
@@ -57,14 +79,14 @@ class LoopDetector:
         self._text = piece + self._text[: _WINDOW - _STRIDE]
         # The newest masked character is masked again, to join a number that lies across two strides.
         self._masked = _NUMBER.sub(_MASK, piece + self._masked[:1]) + self._masked[1 : _WINDOW - _STRIDE]
-        return self._repeats_exactly() or self._repeats_but_for_a_number()
+        self._read += _STRIDE
+        return self._read > self._quote_ends and (self._repeats_exactly() or self._repeats_but_for_a_number())
 
     def _repeats_exactly(self) -> bool:
         for unit in _repeated_units(self._text, _PROSE):
-            if _is_prose(unit, 1 / 4) and _size(unit) >= _PHRASE_BYTES:
-                return True
-            if _repeats(self._text, len(unit), _WORD_OR_CODE if _letters(unit) else _NO_LETTERS):
-                return True
+            prose = _is_prose(unit, 1 / 4) and _size(unit) >= _PHRASE_BYTES
+            if prose or _repeats(self._text, len(unit), _WORD_OR_CODE if _letters(unit) else _NO_LETTERS):
+                return not self._is_quote(self._text, len(unit), _WINDOW)
         return False
 
     def _repeats_but_for_a_number(self) -> bool:
@@ -74,7 +96,7 @@ class LoopDetector:
                 # The last few repeats come first: they rule out arithmetic cheaply.
                 counts = _REPEATS, _span(period, least) // period
                 if all(_one_number_changes(self._text, unit.count(_MASK), count) for count in counts):
-                    return True
+                    return not self._is_quote(self._masked, period, _WINDOW)
         return False
 
 
@@ -98,6 +120,14 @@ def _span(period: int, least: int) -> int:
 def _repeats(text: str, period: int, least: int) -> bool:
     span = _span(period, least)
     return len(text) >= span and text.startswith(text[: span - period], period)
+
+
+def _whole_span(text: str, period: int) -> int:
+    """The length of all whole repeats that the reversed `text` ends in."""
+    span = period
+    while text.startswith(text[:period], span):
+        span += period
+    return span
 
 
 def _least_numbered(unit: str) -> int:
@@ -133,14 +163,14 @@ def _size(unit: str) -> int:
     return len(unit.encode(errors="replace"))
 
 
-class RepeatDetector:
+class RepeatDetector(_Detector):
     """The default: only what repeats word for word, for longer than any sound text does. It looks seldom."""
 
-    def __init__(self) -> None:
+    def __init__(self, quotes: Quotes | None = None) -> None:
+        super().__init__(quotes)
         self._pieces: list[str] = []
         self._waiting = 0
         self._text = ""  # Reversed, as in LoopDetector.
-        self._read = 0
         # Once there is a loop: the characters through its first saying.
         self.sound_chars: int | None = None
 
@@ -151,7 +181,8 @@ class RepeatDetector:
         if self._waiting >= _SELDOM and self.sound_chars is None:
             self._text = ("".join(self._pieces)[: -_SURE_WINDOW - 1 : -1] + self._text)[:_SURE_WINDOW]
             self._read, self._waiting, self._pieces = self._read + self._waiting, 0, []
-            self._judge()
+            if self._read > self._quote_ends:
+                self._judge()
         return self.sound_chars is not None
 
     def _judge(self) -> None:
@@ -161,7 +192,6 @@ class RepeatDetector:
             prose = _is_prose(unit, 1 / 4) and _size(unit) >= _PHRASE_BYTES
             span = max(_SURE_REPEATS * period, _SURE_PROSE if prose else _SURE_OTHER)
             if _repeats(text, period, span):
-                while _repeats(text, period, span + period):
-                    span += period
-                self.sound_chars = self._read - span + period
+                if not self._is_quote(text, period, _SURE_WINDOW):
+                    self.sound_chars = self._read - _whole_span(text, period) + period
                 return

@@ -13,12 +13,17 @@ _CERTAIN_STOP = re.compile(r"(?:[。！？।؟]|[.!?…][\"'”’)\]*]*[ \n]|[
 TAIL_CHARS = 16
 
 
+def look_back_from(budget: int) -> int:
+    """The first token at which the end of a sentence is near enough to the budget to cut there."""
+    return budget - min(budget // _SHARE, LOOK_BACK_TOKENS)
+
+
 class SentenceCut:
     """Near the budget, holds what follows the last sentence's end until it is known that it will be kept."""
 
     def __init__(self, choice: Separator, budget: int) -> None:
         self._choice = choice
-        self._first_token = budget - min(budget // _SHARE, LOOK_BACK_TOKENS)
+        self._first_token = look_back_from(budget)
         self._tail = ""
         self._held: list[Delta] = []
         self._end: Mark | None = None

@@ -1,11 +1,12 @@
 """Sum up a reply: its usage, its count and how its thinking ended."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import cast, get_args
 
 import msgspec
 
-from thinkwire.core.events import CountSource, Ending, Probing, Summary, Thought, Usage
+from thinkwire.core.events import CountSource, Ending, Json, Probing, Summary, Thought, Usage
 from thinkwire.core.request import Request
 from thinkwire.reasoning.call import CallReader
 from thinkwire.reasoning.cap import stand_in
@@ -18,6 +19,7 @@ from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN, Separator
 _BEST_FIRST, _ENDINGS = get_args(CountSource), get_args(Ending)
 # A budget of 8 gives 7 tokens on vLLM and llama.cpp, which count the newline that ends the prompt.
 _NATIVE_SLACK = 1
+_DETAILS = "prompt_tokens_details"
 
 
 async def summarize(reply: ReplyProcessor, engine: Engine) -> Summary:
@@ -44,14 +46,41 @@ async def summarize(reply: ReplyProcessor, engine: Engine) -> Summary:
     if not usage.prompt:
         usage.prompt = await _prompt_tokens(first, answers, usage.reasoning or 0, engine)
         billed.prompt += 0 if first.plan.skips_thinking else usage.prompt
+    discarded = sum(choice.discarded for choice in first.choices.values())
     if not first.told.usage:
-        billed.completion += sum(choice.discarded for choice in first.choices.values())
+        billed.completion += discarded
+    elif discarded:
+        kept = sum(choice.generated() for choice in first.choices.values())
+        usage.completion = max(kept, usage.reasoning or 0)
+    _add_cache_details(usage, billed, answers + wasted)
     usage.completion += sum(one.completion for one in answers)
     billed.prompt += sum(one.prompt for one in answers + wasted)
     billed.completion += sum(one.completion for one in answers + wasted)
     if first.plan.model.stand_in and answers and usage.reasoning:
         usage.prompt += len(await engine.tokenize(stand_in.CLOSING) or ())
     return summary
+
+
+def _add_cache_details(usage: Usage, billed: Usage, later: list[Usage]) -> None:
+    """A call that is cut reports no usage, so the client then gets the cache figures of the answer's call."""
+    billed.fields = _summed_details([usage, *later])
+    if later and not usage.fields.get(_DETAILS) and (details := _summed_details(later[:1])[_DETAILS]):
+        usage.fields = usage.fields | {
+            _DETAILS: {key: min(one, usage.prompt) for key, one in details.items()}
+        }
+
+
+def total(usages: list[Usage]) -> Usage:
+    prompt, completion = sum(one.prompt for one in usages), sum(one.completion for one in usages)
+    return Usage(prompt=prompt, completion=completion, fields=_summed_details(usages))
+
+
+def _summed_details(usages: list[Usage]) -> Json:
+    counts = Counter[str]()
+    for usage in usages:
+        if isinstance(details := usage.fields.get(_DETAILS), dict):
+            counts.update({key: count for key, count in details.items() if type(count) is int})
+    return {_DETAILS: dict(counts)}
 
 
 async def _add_paused(summary: Summary, paused: list[CallReader], engine: Engine) -> None:
@@ -192,9 +221,7 @@ def combine(summaries: list[Summary]) -> Summary:
             whole.thoughts.append(summary.thought)
     if usages := [summary.usage for summary in summaries if summary.usage]:
         bills = [summary.billed for summary in summaries if summary.billed]
-        whole.billed = Usage(
-            prompt=sum(one.prompt for one in bills), completion=sum(one.completion for one in bills)
-        )
+        whole.billed = total(bills)
         whole.usage = usages[0]
         whole.usage.completion = sum(usage.completion for usage in usages)
         if whole.thoughts:

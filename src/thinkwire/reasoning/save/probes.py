@@ -36,8 +36,9 @@ def probe_calls(first: CallPlan, thinking: str, *, nested: bool) -> list[CallPla
 def resuming_calls(first: CallPlan, thinking: str, tokens: int) -> list[CallPlan]:
     """The ways to go on thinking, after a pause at which `tokens` had been generated."""
     limits, most = first.limits, first.asked.max_tokens
+    budget, past_reserve = (one and one - tokens for one in (limits.tokens, limits.budget_past_reserve))
     call = replace(
-        first, opened=True, limits=replace(limits, tokens=limits.tokens and limits.tokens - tokens)
+        first, opened=True, limits=replace(limits, tokens=budget, budget_past_reserve=past_reserve)
     )
     if most:
         call.asked = with_output_limit(call.asked, most - tokens)
