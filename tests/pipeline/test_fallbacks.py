@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.gateway import gateway
+from tests.support.programs import free_port
 from tests.support.scripted import error, says
 from thinkwire.core.errors import ApiError
 from thinkwire.pipeline.fallbacks import is_too_long
@@ -56,3 +58,14 @@ def test_a_lower_limit_on_output_is_tried_before_a_larger_model(upstream, throug
     upstream.chat(lambda body: error(400, crowded) if body["max_tokens"] > 1096 else answer(body))
     through(context_window_fallbacks=["vllm/large"]).chat("vllm/small", max_tokens=4000)
     assert [body["model"] for body in upstream.sent] == ["small", "small"]
+
+
+@pytest.mark.parametrize("name", ["dead/small", "small"])
+def test_an_upstream_that_is_known_to_be_down_is_not_called_before_its_fallback(upstream, name):
+    upstream.chat(says([{"content": "Yes"}]))
+    dead = {"url": f"http://127.0.0.1:{free_port()}/v1", "fallbacks": ["vllm/spare"]}
+    with gateway({"dead": dead, "vllm": upstream.url}) as client:
+        client.chat(name)
+        reply = client.chat(name)
+        tried = [attempt["model"] for attempt in client.record_of(reply)["attempts"]]
+    assert (reply.answer, tried) == ("Yes", ["vllm/spare"])

@@ -430,3 +430,19 @@ def test_a_block_that_the_client_began_is_continued_as_one_turn(upstream, gatewa
         *HELLO,
         {"role": "assistant", "content": "<think>\nSo 0 1\n</think>\n\n"},
     ]
+
+
+def test_a_large_prompt_is_sent_for_few_choices_at_a_time(upstream, gateway, monkeypatch):
+    monkeypatch.setattr("thinkwire.pipeline.run._CHOICES_BYTES", 25_000)
+    running, most = set(), []
+
+    async def script(body):
+        running.add(body["seed"])
+        await asyncio.sleep(0.02)
+        most.append(len(running))
+        running.remove(body["seed"])
+        return says([{"reasoning": "a"}, {"content": "4"}])(body)
+
+    upstream.chat(script)
+    reply = gateway.chat(R1, "a" * 10_000, n=6, seed=0, **budget(9))
+    assert (reply.text("content", 5), len(most), max(most)) == ("4", 6, 2)

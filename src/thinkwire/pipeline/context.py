@@ -81,13 +81,24 @@ class RequestContext:
         while cause:
             cause.__traceback__, cause = None, cause.__context__
 
+    def bill(self, billed: Usage, price: Price | None) -> None:
+        """Add what one try cost, at the price of the model that it was made on."""
+        record, cached = self.record, _prompt_detail(billed, "cached_tokens", billed.prompt)
+        record.billed_prompt_tokens += billed.prompt
+        record.billed_completion_tokens += billed.completion
+        record.cached_tokens += cached
+        if price:
+            written = _prompt_detail(billed, "cache_write_tokens", billed.prompt - cached)
+            extra = price.cache_surcharge(written, _prompt_detail(billed, "cache_write_1h_tokens", written))
+            cost = price.of(billed.prompt, billed.completion, cached) + extra / PRICED_TOKENS
+            record.cost = (record.cost or 0) + cost
+
     def spent(self, summary: Summary, price: Price | None) -> None:
+        """Record the last try, which is the one that the client got."""
         record, usage = self.record, summary.usage or Usage()
-        billed = summary.billed or usage
+        self.bill(summary.billed or usage, price)
         record.prompt_tokens, record.completion_tokens = usage.prompt, usage.completion
-        record.cached_tokens = _prompt_detail(usage, "cached_tokens", billed.prompt)
         record.reasoning_tokens = usage.reasoning or 0
-        record.billed_prompt_tokens, record.billed_completion_tokens = billed.prompt, billed.completion
         record.repaired = ", ".join(summary.repaired)
         if summary.thought:
             record.count, record.thinking_ended = summary.thought.source, summary.thought.ended
@@ -96,11 +107,6 @@ class RequestContext:
             record.probe_tokens, record.answer_changed = probing.prompt + probing.completion, probing.changed
             record.saved_tokens = max(record.reasoning_tokens - probing.cut_at, 0) if probing.cut_at else 0
         if price:
-            written = _prompt_detail(usage, "cache_write_tokens", billed.prompt - record.cached_tokens)
-            extra = price.cache_surcharge(written, _prompt_detail(usage, "cache_write_1h_tokens", written))
-            record.cost = (
-                price.of(billed.prompt, billed.completion, record.cached_tokens) + extra / PRICED_TOKENS
-            )
             record.thinking_cost = price.of(0, record.reasoning_tokens)
 
 

@@ -38,7 +38,6 @@ from thinkwire.upstreams.model import Model
 from thinkwire.upstreams.upstream import KNOWLEDGE_SECONDS, Upstream
 
 DEFAULT_MODEL = "default"
-_EMBEDDED_OPTIONS: Json = {"answer_reserve": 256}
 _MAX_NAME = 512
 _NAMES_IN_ERROR = 10
 
@@ -152,7 +151,12 @@ class Router:
         return lists, [one for one in found if isinstance(one, BaseException)]
 
     async def _search(self, name: str, aliases: dict[str, Alias]) -> tuple[Upstream, str]:
-        lists, failures = await self.lists()
+        async def unless_down(upstream: Upstream) -> list[Json]:
+            if upstream.listed is not None or self._would_serve(upstream, name, aliases):
+                upstream.client.replicas.check_any_up()
+            return await upstream.models()
+
+        lists, failures = await self.lists(unless_down if len(self.upstreams) > 1 else Upstream.models)
         holders = [upstream for upstream in lists if await upstream.has(name)]
         if len(holders) == 1:
             return holders[0], name
@@ -186,10 +190,12 @@ class Router:
 
     async def _inspect(self, name: str, detour: str = "", *, ask: bool = True) -> Model:
         upstream, own_name, aliases = await self.destination(name)
+        if ask and self._settings.for_model(upstream.name, own_name, ModelOptions(), aliases).fallbacks:
+            upstream.client.replicas.check_any_up()  # A fallback need not wait for questions to time out.
         identity = await upstream.identity() if ask else upstream.as_named
         dialect = self._dialects.get(detour or identity.dialect, own_name)
         embedded = await self.embedded.started() if upstream.client is self.embedded else None
-        defaults: Json = _EMBEDDED_OPTIONS | {"budget": default_budget(own_name)} if embedded else {}
+        defaults: Json = {"budget": default_budget(own_name)} if embedded else {}
         if embedded and embedded.two_phase:
             # Its tags are ordinary text to the engine, whose own budget therefore cannot work.
             dialect, defaults = replace(dialect, budget_field="", thinking="on"), defaults | stand_in.OPTIONS

@@ -22,10 +22,11 @@ from thinkwire.pipeline.pace import Paces
 from thinkwire.pipeline.retry import Attempts, affinity_of
 from thinkwire.pipeline.router import Router
 from thinkwire.pipeline.writer import ReplyWriter
-from thinkwire.reasoning.count.usage import combine, completed
+from thinkwire.reasoning.count.usage import combine, completed, rough_prompt
 from thinkwire.reasoning.plan import CallPlan, for_each_choice, plan, with_prompt, without_early_stop
 from thinkwire.reasoning.repair.request.output_limit import with_fitting_limit
 from thinkwire.reasoning.repair.request.refusals import after_refusal
+from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN
 from thinkwire.store.cache.base import Cache
 from thinkwire.upstreams.call import Send
 from thinkwire.upstreams.continuation import can_resume
@@ -34,6 +35,7 @@ from thinkwire.upstreams.model import Model
 
 # Reads the request again for a fallback, where what is kept of it depends on the model.
 DecodeFor = Callable[[Model], Awaitable[Request]]
+_CHOICES_BYTES = 16 * 2**20
 
 
 @dataclass
@@ -67,6 +69,15 @@ class Pipeline:
         try:
             while summary is None:
                 try:
+                    if model.profile.options.fallbacks or others:
+                        others = others or Fallbacks(first, given, self.router, context)
+                        if (outage := model.client.replicas.outage) and (
+                            fallback := await others.after(model, outage)
+                        ):
+                            model, request = fallback, await decode_for(fallback) if decode_for else given
+                            request.repair = given.repair
+                            _turn_to(attempts, model, context, given)
+                            continue
                     request = model.with_defaults(request, first)
                     writer.start(
                         model.profile, is_fallback=model is not first, hidden=request.control.exclude
@@ -75,6 +86,7 @@ class Pipeline:
                 except ApiError as error:
                     if writer.committed or not attempts.may_go_on:
                         raise
+                    price = model.profile.options.price
                     # A call that failed before its reply began has had its retries.
                     if all(loop.processor.can_repeat for loop in loops) or not await attempts.again(error):
                         others = others or Fallbacks(first, given, self.router, context)
@@ -83,6 +95,9 @@ class Pipeline:
                         model, request = fallback, await decode_for(fallback) if decode_for else given
                         request.repair = given.repair
                         _turn_to(attempts, model, context, given)
+                    lost = completed(None, [loop.processor for loop in loops]).billed
+                    if lost and lost.prompt:
+                        context.bill(lost, price)
                     loops.clear()
             return summary
         finally:
@@ -153,8 +168,12 @@ async def run_plan(
         CallLoop(model, one, attempts, partial(_send_as, at, send, turn)) for at, one in enumerate(calls)
     )
 
+    # Each call holds its own copy of the body, so a large prompt is sent for few choices at a time.
+    size = rough_prompt(call.request) * BYTES_PER_TOKEN
+    at_once = asyncio.Semaphore(max(_CHOICES_BYTES // max(size, 1), 1))
+
     async def run(loop: CallLoop) -> Summary:
-        async with model.client.slots:
+        async with at_once, model.client.slots:
             return await loop.run()
 
     try:

@@ -137,6 +137,19 @@ class Replicas:
 
         return sorted(self.all, key=rank)
 
+    @property
+    def outage(self) -> ApiError | None:
+        """Why every replica is down, if that is so. The health checks notice when one is back."""
+        if not all(replica.problem for replica in self.all):
+            return None
+        error = ApiError(502, str(self.all[0].problem), code="upstream_unreachable")
+        error.public = "The upstream is down."
+        return error
+
+    def check_any_up(self) -> None:
+        if error := self.outage:
+            raise error
+
     def served(self, replica: Replica, affinity: Affinity | None) -> None:
         if affinity and len(self.all) > 1:
             affinity.replica = replica

@@ -1,0 +1,61 @@
+"""The ledger has every token of every call that a request took."""
+
+import pytest
+
+from tests.support.fake_vllm import Tokens
+from tests.support.scripted import DONE, RESET, chunk, usage, usage_chunk
+from tests.support.thinker import PROMPT, is_second_call, thinker
+
+QWEN = "vllm/Qwen3-8B"
+MILLION = 1_000_000
+
+
+def hangs_up(times):
+    """Each of so many tries breaks after 200 tokens. The next has 13."""
+    tokens, tries = Tokens(), []
+
+    def script(body):
+        tries.append(body)
+        breaks = len(tries) <= times
+        yield chunk({"role": "assistant"}, top={"prompt_token_ids": [7] * PROMPT})
+        for number in range(200 if breaks else 12):
+            yield chunk({"reasoning": f" {number}"}, token_ids=tokens.ids([f" {number}"]))
+        if breaks:
+            yield from (0.05, RESET)
+        yield chunk({"content": "4"}, "stop", token_ids=tokens.ids(["4"]))
+        yield from (usage_chunk(usage(PROMPT, 13)), DONE)
+
+    return script
+
+
+@pytest.mark.parametrize(("breaks", "status", "tokens"), [(2, 200, 413), (3, 502, 600)])
+def test_tries_that_broke_are_billed(upstream, through, breaks, status, tokens):
+    upstream.chat(hangs_up(breaks))
+    gateway = through(limits={"retries": 2}, price={"input": MILLION, "output": MILLION})
+    reply = gateway.chat(QWEN, max_tokens=4000)
+    assert reply.status == status
+    row = gateway.record_of(reply)
+    assert (row["billed_prompt_tokens"], row["billed_completion_tokens"]) == (3 * PROMPT, tokens)
+    assert row["cost"] == 3 * PROMPT + tokens
+
+
+def test_a_try_before_a_fallback_is_billed_at_its_own_price(upstream, through):
+    upstream.chat(hangs_up(1))
+    first = {"fallbacks": ["vllm/Qwen3-4B"], "price": {"output": 10 * MILLION}}
+    gateway = through(models={"Qwen3-8B": first, "Qwen3-4B": {"price": {"output": MILLION}}})
+    reply = gateway.chat(QWEN, max_tokens=4000)
+    assert gateway.record_of(reply)["cost"] == 10 * 200 + 13
+
+
+def test_cut_thinking_keeps_the_cached_tokens_of_its_answer(upstream, through, stream):
+    thinks = thinker()
+    cached = usage(50, 1) | {"prompt_tokens_details": {"cached_tokens": 48}}
+    answer = [chunk({"content": "4"}, "stop"), usage_chunk(cached), DONE]
+    upstream.chat(lambda body: answer if is_second_call(body) else thinks(body))
+    gateway = through(price={"input": MILLION, "cached_input": 0})
+
+    reply = gateway.chat(QWEN, stream=stream, reasoning={"max_tokens": 3})
+
+    assert reply.usage["prompt_tokens_details"]["cached_tokens"] == reply.usage["prompt_tokens"] == PROMPT
+    row = gateway.record_of(reply)
+    assert (row["cached_tokens"], row["cost"]) == (48, PROMPT + 50 - 48)
