@@ -86,6 +86,28 @@ def test_a_wrapper_is_opened_too_and_markers_of_several_tokens_are_left_in_the_t
     assert upstream.sent[0]["reasoning_format"] == "none"
 
 
+@pytest.mark.parametrize(
+    ("asked", "settings", "ignored"),
+    [
+        ({"reasoning_effort": "high"}, {}, "reasoning_effort"),
+        ({"reasoning": CUT}, {}, "reasoning.max_tokens"),
+        ({"reasoning": {"max_seconds": 9}}, {}, None),
+        ({}, {"budget": 192}, None),
+    ],
+)
+def test_no_block_is_forced_on_a_model_that_does_not_think_with_tools(llamacpp, asked, settings, ignored):
+    gateway, prompts = llamacpp(**settings)
+    reply = gateway.chat("llamacpp/granite-3.3-2b-instruct", SYSTEM, tools=TOOLS, **asked)
+    assert [prompt.rpartition(TURN)[2] for prompt in prompts] == [""]
+    assert (reply.thinking, reply.answer, reply.headers["thinkwire-ignored"]) == ("", "Tokyo", ignored)
+
+
+def test_the_block_is_still_opened_when_no_tool_may_be_called(llamacpp):
+    gateway, prompts = llamacpp()
+    gateway.chat("llamacpp/granite-3.3-2b-instruct", SYSTEM, tools=TOOLS, tool_choice="none", reasoning=CUT)
+    assert prompts[0].endswith("<think>")
+
+
 def test_the_switch_has_the_name_that_the_template_reads(upstream, through):
     template = "{% if add_generation_prompt %}{% if reasoning %}<think>{% endif %}{% endif %}"
     upstream.routes["/props"] = {"default_generation_settings": {}, "chat_template": template}

@@ -62,6 +62,8 @@ class Format(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     thinks_by_default: bool = True
     # Only words in the system prompt make the model open its block, and a request's own can replace them.
     needs_opener: bool = False
+    # False if the template never asks for thinking when tools are offered. A rendered prompt outranks this.
+    thinks_with_tools: bool = True
 
     special_tokens: bool = False
     # The name of the format that the output has once an engine has dropped those tokens.

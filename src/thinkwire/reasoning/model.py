@@ -1,6 +1,6 @@
 """All that is known of one model on one upstream. It never changes because of a caller's request or reply."""
 
-from dataclasses import dataclass
+import dataclasses
 from functools import cached_property
 
 from msgspec import Struct
@@ -33,6 +33,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     # Whether the prompt changes with the switch, and with the effort.
     reads_switch: bool | None = None
     reads_effort: bool = False
+    # Whether a template that reads the switch still asks for thinking when tools are offered.
+    thinks_with_tools: bool | None = None
     # The only efforts that the template takes, if it refuses some.
     efforts: tuple[Effort, ...] = ()
     # With thinking off, a short question's prompt ends in a closed block.
@@ -51,7 +53,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     expires: float = 0
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelProfile:
     """A model as a plan sees it: the user's options, the upstream's dialect, and the facts."""
 
@@ -63,6 +65,8 @@ class ModelProfile:
     facts: Facts = Facts()  # noqa: RUF009 (it is frozen)
     # The model was not trained to reason, and is led through a block in two requests.
     stand_in: bool = False
+    # For this request the model would think only if it were forced to, and it is not. See `with_tools`.
+    unforced: bool = False
     # The user's own syntaxes of tool calls.
     tool_syntaxes: dict[str, ToolSyntax] | None = None
 
@@ -110,15 +114,27 @@ class ModelProfile:
             unswitched = on is None and not by_default and bool(dialect.continuations)
             needs_opener = format is not None and unknown and (format.needs_opener or unswitched)
         return Abilities(
-            thinks=facts.thinks,
+            thinks=False if self.unforced else facts.thinks,
             by_default=by_default,
             default_is_sure=not unknown,
             on=on,
             off=off,
             has_effort=has_effort,
             efforts=facts.efforts or dialect.efforts,
-            needs_opener=needs_opener and not self.stand_in,
+            needs_opener=needs_opener and not (self.stand_in or self.unforced),
             bare_closer=not facts.format.before_closer,
+        )
+
+    @cached_property
+    def with_tools(self) -> "ModelProfile":
+        """The profile for a request in which the model may call a tool.
+
+        A model that was not trained to think before a call makes up the result after a forced block.
+        """
+        seen = self.facts.thinks_with_tools
+        trained = self.format.thinks_with_tools if seen is None else seen
+        return (
+            self if trained or not self.abilities.needs_opener else dataclasses.replace(self, unforced=True)
         )
 
     @cached_property

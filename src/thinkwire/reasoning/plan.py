@@ -110,6 +110,7 @@ def plan(request: Request, model: ModelProfile) -> CallPlan:
     notes = Notes(set(request.notes.ignored), set(request.notes.adapted), set(request.notes.unverified))
     control = replace(request.control, names=dict(request.control.names))
     repair = request.repair and model.options.repair is not False
+    model = model.with_tools if _may_call(request) else model
     request, can = replace(request, control=control, notes=notes, repair=repair), model.abilities
     request = repaired(request, model)
     capping.check_reserve(request)
@@ -273,7 +274,7 @@ def _call(
         answers_only=spelled.thinking is False and control.enabled is False,
         optional=spelled.optional,
         refused=model.facts.refused,
-        recovers_calls=request.repair and bool(fields.get("tools")) and fields.get("tool_choice") != "none",
+        recovers_calls=request.repair and _may_call(request),
     )
     _find_start(call)
     if model.stand_in:
@@ -311,10 +312,14 @@ def _find_start(call: CallPlan) -> None:
 def _can_probe(request: Request, model: ModelProfile) -> bool:
     """A call or a schema is no short answer, and a reply of several calls has no one list of logprobs."""
     fields = request.fields
-    calls = bool(fields.get("tools")) and fields.get("tool_choice") != "none"
     spelled_out = fields.get("logprobs") or fields.get("return_token_ids")
     unfit = model.stand_in or model.format.inline or not model.split or model.client_prefill(request)
-    return not (calls or spelled_out or unfit or request.constrained) and bool(model.ways(request))
+    structured = _may_call(request) or request.constrained
+    return not (structured or spelled_out or unfit) and bool(model.ways(request))
+
+
+def _may_call(request: Request) -> bool:
+    return bool(request.fields.get("tools")) and request.fields.get("tool_choice") != "none"
 
 
 def _grammar(request: Request, model: ModelProfile) -> Grammar:

@@ -10,6 +10,7 @@ TEMPLATE_FIELDS = ("chat_template_kwargs", "reasoning_effort", "add_generation_p
 QUESTION: list[Json] = [{"role": "user", "content": "Hi"}]
 _SYSTEM = {"role": "system", "content": "Be brief."}
 _FUNCTION = {"name": "look", "description": "Look.", "parameters": {"type": "object", "properties": {}}}
+SAMPLE_TOOLS: list[Json] = [{"type": "function", "function": _FUNCTION}]
 # Mistral takes only ids of nine letters and digits.
 _CALL = {"id": "call00001", "type": "function", "function": {"name": "look", "arguments": "{}"}}
 _TOOL_TURNS: list[Json] = [
@@ -48,5 +49,5 @@ def outline(request: Request) -> Json:
     if first or last:
         query["messages"] = [*first, *QUESTION, *last]
     if request.fields.get("tools"):
-        query["tools"] = [{"type": "function", "function": _FUNCTION}]
+        query["tools"] = SAMPLE_TOOLS
     return query
