@@ -59,8 +59,8 @@ class Router:
         self._settings = settings
         self._dialects = DialectTable(settings.dialects)
         self._vocabularies = vocabularies
-        self._models: Memo[Model] = Memo(KNOWLEDGE_SECONDS)
-        self._detours: Memo[Model] = Memo(KNOWLEDGE_SECONDS)
+        self._models: Memo[Model] = Memo(KNOWLEDGE_SECONDS, is_known=lambda one: not one.lookup_failed)
+        self._detours: Memo[Model] = Memo(KNOWLEDGE_SECONDS, is_known=lambda one: not one.lookup_failed)
         bounds = Bounds(**{key: getattr(settings.limits, key) for key in Bounds.__struct_fields__})
         self.upstreams: dict[str, Upstream] = {}
         for name, plan in resolve_upstreams(settings, self._dialects).items():
@@ -211,6 +211,7 @@ class Router:
         )
         routes = EngineRoutes(upstream.client, dialect if identity.confirmed else Dialect(), own_name)
         model = Model(upstream.client, routes, profile, self._vocabularies.get(options.tokenizer or ""))
+        model.lookup_failed = identity.lookup_failed or not ask
         if aliases:
             model.alias = name
             model.defaults = tuple(Defaults(one.request) for one in reversed(aliases.values()) if one.request)

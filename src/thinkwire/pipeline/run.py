@@ -146,6 +146,7 @@ class Pipeline:
 
 
 async def planned(request: Request, model: Model) -> CallPlan:
+    model.check_ceiling(request)
     await learn_template(model, request)
     call = plan(request, model.profile)
     if call.limits.early_stop and call.model.dialect.cache_per_slot and not await can_resume(call, model):

@@ -6,18 +6,41 @@ from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import dig
 from thinkwire.profiles.dialect import Dialect, Route
-from thinkwire.upstreams.http.client import Client
+from thinkwire.reasoning.prompt import QUESTION
+from thinkwire.upstreams.http.client import Client, NoSuchRoute
+from thinkwire.upstreams.http.errors import is_passing
 
 T = TypeVar("T")
 
 
+async def ask_route(client: Client, path: str, body: Json | None = None) -> Any:
+    """What a side route answers, or None if it refuses or does not exist. A failure is raised.
+
+    A quick failure gets a second try, since a request is waiting for the answer.
+    """
+    may_repeat = True
+    while True:
+        try:
+            return await client.look_up(path, body)
+        except ApiError as error:
+            if not is_passing(error) or error.status == 501 or isinstance(error, NoSuchRoute):
+                return None
+            if not may_repeat or error.code in ("upstream_timeout", "upstream_unreachable"):
+                raise
+            may_repeat = False
+
+
 class EngineRoutes:
-    """Every answer is None where the engine has no such route, or it fails: a reply never depends on one."""
+    """Every answer is None where the engine has no such route, refuses the question, or fails.
+
+    `failures` counts the last kind. What is concluded while it rises is a guess, and must not be remembered.
+    """
 
     def __init__(self, client: Client, dialect: Dialect, model: str) -> None:
         self._client = client
         self._dialect = dialect
         self._model = model
+        self.failures = 0
         self.available = dialect.identify is not None
 
     @property
@@ -62,7 +85,13 @@ class EngineRoutes:
             if route.send:
                 body[route.send] = value
         try:
-            answer = dig(await self._client.look_up(route.path, body), route.read)
-        except ApiError:
+            answer = dig(await ask_route(self._client, route.path, body), route.read)
+        except ApiError as error:
+            # llama.cpp answers 500 when a template refuses a request. A plain one tells that from a fault.
+            plain = {"messages": QUESTION}
+            if error.status == 500 and route is self._dialect.render and fields != plain:
+                await self._ask(route, object, fields=plain)
+            else:
+                self.failures += 1
             return None
         return answer if isinstance(answer, kind) else None

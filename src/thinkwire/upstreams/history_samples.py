@@ -76,7 +76,10 @@ async def learn_template(model: Model, request: Request) -> None:
     if not (new := [name for name, does in matters.items() if does and name not in facts.template_needs]):
         return
     queries = [{"messages": [_ASKED]}, *(_SAMPLES[name].query for name in new)]
-    plain, *prompts = await asyncio.gather(*map(model.sample, queries))
+    samples = await asyncio.gather(*map(model.look_up_sample, queries))
+    if any(one.lookup_failed for one in samples):
+        return
+    plain, *prompts = (one.prompt for one in samples)
     renders = plain is not None and _ASKED["content"] in plain
     seen = {
         name: _is_needed(_SAMPLES[name], prompt) if renders else None

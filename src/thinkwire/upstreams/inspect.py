@@ -41,6 +41,8 @@ async def inspect(model: Model, find_format: Callable[[str], Format]) -> None:
         thinks, why = True, "the format"
     elif capable is not None:
         thinks, why = capable, "the engine's capabilities"
+    elif routes.failures:
+        why = "a lookup that failed"
     elif template is not None and not any(len(marker_ids.get(one, ())) == 1 for one in format.closers):
         thinks, why = False, "a template and a vocabulary with no markers"
     facts = Facts(
@@ -63,7 +65,11 @@ async def inspect(model: Model, find_format: Callable[[str], Format]) -> None:
     model.profile = dataclasses.replace(profile, dialect=dialect, facts=facts)
     # Ollama loads a model in order to render its prompt, which takes too long to wait for.
     if thinks is not False and routes.renders and not dialect.splits:
-        model.profile = dataclasses.replace(model.profile, facts=await _rendered(model))
+        failures, rendered = routes.failures, await _rendered(model)
+        # A prompt that could not be had would be read as one that the template refuses.
+        if routes.failures == failures:
+            model.profile = dataclasses.replace(model.profile, facts=rendered)
+    model.lookup_failed |= routes.failures > 0
 
 
 async def _rendered(model: Model) -> Facts:

@@ -3,31 +3,63 @@
 import asyncio
 import time
 from collections.abc import Callable, Coroutine, Hashable
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
+# A question that keeps failing, or that times out, must not delay every request. Once it has been failing
+# for the first of these times, the next try waits as long as it has been failing, up to the second.
+_BACKOFF_AFTER_SECONDS = 1
+_MAX_BACKOFF_SECONDS = 30
+
+
+@dataclass
+class _Entry(Generic[T]):
+    task: asyncio.Task[T] | None = None
+    expires: float = 0
+    last_known: T | None = None
+    failing_since: float | None = None
+
 
 class Memo(Generic[T]):
-    """A bounded cache. Callers that ask at once share one run, and a failure is not kept."""
+    """A bounded cache. Callers that ask at once share one run, and an exception is not kept.
 
-    def __init__(self, seconds: float, size: int = 256) -> None:
-        self._seconds = seconds
-        self._size = size
-        self._tasks: dict[Hashable, tuple[float, asyncio.Task[T]]] = {}
+    A value for which `is_known` is false rests on a failed lookup. The last known value is given in its
+    place, if there is one, and the question is asked again.
+    """
+
+    def __init__(
+        self, seconds: float, size: int = 256, is_known: Callable[[T], bool] = lambda value: True
+    ) -> None:
+        self._seconds, self._size, self._is_known = seconds, size, is_known
+        self._entries: dict[Hashable, _Entry[T]] = {}
 
     async def get(self, key: Hashable, make: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        made, task = self._tasks.get(key, (0.0, None))
-        if task is None or time.monotonic() - made > self._seconds:
-            self._tasks.pop(key, None)
-            if len(self._tasks) >= self._size:
-                del self._tasks[next(iter(self._tasks))]
-            task = asyncio.create_task(make())
+        entry = self._entries.get(key) or _Entry()
+        task = entry.task
+        if task is None or (task.done() and time.monotonic() >= entry.expires):
+            self._entries.pop(key, None)
+            if len(self._entries) >= self._size:
+                del self._entries[next(iter(self._entries))]
+            self._entries[key] = entry
+            task = entry.task = asyncio.create_task(self._refresh(entry, make))
             task.add_done_callback(lambda done: self._forget_failure(key, done))
-            self._tasks[key] = (time.monotonic(), task)
         # Shielded, so that one caller who leaves does not cancel it for the others.
         return task.result() if task.done() else await asyncio.shield(task)
 
+    async def _refresh(self, entry: _Entry[T], make: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        began = time.monotonic()
+        value = await make()
+        now = time.monotonic()
+        if self._is_known(value):
+            entry.last_known, entry.failing_since, entry.expires = value, None, now + self._seconds
+            return value
+        entry.failing_since = entry.failing_since or began
+        if (failing_for := now - entry.failing_since) > _BACKOFF_AFTER_SECONDS:
+            entry.expires = now + min(failing_for, _MAX_BACKOFF_SECONDS)
+        return value if entry.last_known is None else entry.last_known
+
     def _forget_failure(self, key: Hashable, task: asyncio.Task[T]) -> None:
         if task.cancelled() or task.exception():
-            self._tasks.pop(key, None)
+            self._entries.pop(key, None)

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from msgspec import json, structs
 
@@ -28,6 +29,13 @@ from thinkwire.upstreams.upstream import KNOWLEDGE_SECONDS
 _PROBE_TOKENS = 16
 
 
+class Sample(NamedTuple):
+    """A rendered prompt. Without one, the template refused the request, unless the lookup failed."""
+
+    prompt: str | None
+    lookup_failed: bool = False
+
+
 @dataclass
 class Model:
     """What a request's model name leads to."""
@@ -39,7 +47,11 @@ class Model:
     # The alias that the name is, if any, and the default fields that it gives, the strongest first.
     alias: str = ""
     defaults: tuple[Defaults, ...] = ()
-    _prompts: Memo[str | None] = field(default_factory=lambda: Memo(KNOWLEDGE_SECONDS, 32))
+    # A side route failed while it was inspected, so its facts may be incomplete.
+    lookup_failed: bool = False
+    _prompts: Memo[Sample] = field(
+        default_factory=lambda: Memo(KNOWLEDGE_SECONDS, 32, lambda one: not one.lookup_failed)
+    )
     _probes: Memo[None] = field(default_factory=lambda: Memo(KNOWLEDGE_SECONDS, 32))
 
     @property
@@ -51,6 +63,19 @@ class Model:
         for defaults in first.defaults if first and not self.alias else self.defaults:
             request = defaults.under(request)
         return request
+
+    def check_ceiling(self, request: Request) -> None:
+        """Only its prompt shows that a model of unknown format starts inside a block, which must be cut."""
+        profile, facts = self.profile, self.profile.facts
+        if not self.lookup_failed or facts.format_name or facts.thinks is False or profile.dialect.splits:
+            return
+        if request.control.ceiling is not None or profile.options.max_budget is not None:
+            message = (
+                f"The upstream {profile.upstream!r} failed when asked how {profile.name!r} marks its "
+                "thinking, so `max_budget` could not be kept. Try again, or set the upstream's `dialect` "
+                "and the model's `reasoning_parser` in the config."
+            )
+            raise ApiError(503, message, code="upstream_lookup_failed", headers={"Retry-After": "1"})
 
     async def tokenize(self, text: str) -> list[int] | None:
         if self.vocabulary:
@@ -73,11 +98,15 @@ class Model:
 
     async def sample(self, query: Json) -> str | None:
         """The prompt of a short question with these fields, or of their own messages. It is remembered."""
-        if not self.routes.renders:
-            return None
-        return await self._prompts.get(
-            json.encode(query), lambda: self.routes.render({"messages": QUESTION} | query)
-        )
+        return (await self.look_up_sample(query)).prompt
+
+    async def look_up_sample(self, query: Json) -> Sample:
+        async def render() -> Sample:
+            failures = self.routes.failures
+            prompt = await self.routes.render({"messages": QUESTION} | query)
+            return Sample(prompt, lookup_failed=prompt is None and self.routes.failures > failures)
+
+        return await self._prompts.get(json.encode(query), render) if self.routes.renders else Sample(None)
 
     async def prompt_size(self, query: Json) -> int | None:
         return await self.routes.prompt_size(query)

@@ -9,6 +9,7 @@ from thinkwire.core.events import Json
 from thinkwire.core.jsontext import dig
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.profiles.dialect_table import DialectTable
+from thinkwire.upstreams.engine_routes import ask_route
 from thinkwire.upstreams.http.client import Client
 from thinkwire.upstreams.memo import Memo
 
@@ -24,6 +25,8 @@ class Identity(NamedTuple):
     dialect: str
     # The server answered as that engine does, so its other routes are safe to call.
     confirmed: bool
+    # A route that might have told failed, so the server may yet be an engine.
+    lookup_failed: bool = False
 
 
 class Upstream:
@@ -36,7 +39,7 @@ class Upstream:
         self.as_named = Identity(dialect or "generic", confirmed=False)
         self._dialects = dialects
         self.listed: set[str] | None = None
-        self._identity: Memo[Identity] = Memo(KNOWLEDGE_SECONDS)
+        self._identity: Memo[Identity] = Memo(KNOWLEDGE_SECONDS, is_known=lambda one: not one.lookup_failed)
         self._models: Memo[list[Json]] = Memo(_LIST_SECONDS)
 
     async def identity(self) -> Identity:
@@ -57,13 +60,18 @@ class Upstream:
         dialects = [self._dialects.get(name) for name in names]
         matches = await asyncio.gather(*map(self._answers_as, dialects))
         found = next((name for name, match in zip(names, matches, strict=True) if match), None)
-        return Identity(found, confirmed=True) if found else self.as_named
+        return (
+            Identity(found, confirmed=True)
+            if found
+            else self.as_named._replace(lookup_failed=None in matches)
+        )
 
-    async def _answers_as(self, dialect: Dialect) -> bool:
+    async def _answers_as(self, dialect: Dialect) -> bool | None:
+        """None if the route that would tell has failed."""
         if dialect.identify is None:
             return False
         try:
-            reply = await self.client.look_up(dialect.identify.path)
+            reply = await ask_route(self.client, dialect.identify.path)
             # Another thinkwire answers one of these routes too, and says so.
             return dig(reply, dialect.identify.read) is not None and not dig(reply, "thinkwire")
         except ApiError as error:
@@ -72,7 +80,7 @@ class Upstream:
                 error.status == 503 and error.kind == "unavailable_error"
             ):
                 raise
-            return False
+            return None
 
     async def _read_pages(self) -> list[Json]:
         """Anthropic's list comes in pages."""

@@ -2,6 +2,8 @@
 
 import asyncio
 import gzip
+import hashlib
+import os
 import random
 import ssl
 from contextlib import asynccontextmanager, nullcontext
@@ -14,6 +16,7 @@ import uvloop
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+from yarl import URL
 
 from thinkwire.upstreams.http.transfer import SILENCE, Pool, Transfer, TransferError
 
@@ -228,3 +231,59 @@ async def test_the_bundles_of_requests_and_curl_are_trusted(tls, monkeypatch, tm
     monkeypatch.setenv(variable, str(tmp_path / "pem"))
     async with replying(CHUNKED + framed(b"ab", 1) + END, tls=tls) as (get, _):
         assert await read(get()) == b"ab"
+
+
+async def test_a_list_of_certificate_directories_is_searched(tls, monkeypatch, tmp_path):
+    # OpenSSL finds a certificate by the hash of its subject, which here is CN=x.
+    digest = hashlib.sha1(bytes.fromhex("310a300806035504030c0178")).digest()
+    (tmp_path / "pem").rename(tmp_path / f"{int.from_bytes(digest[:4], 'little'):08x}.0")
+    monkeypatch.delenv("SSL_CERT_FILE")
+    monkeypatch.setenv("SSL_CERT_DIR", os.pathsep.join([str(tmp_path / "absent"), str(tmp_path)]))
+    async with replying(CHUNKED + framed(b"ab", 1) + END, tls=tls) as (get, _):
+        assert await read(get()) == b"ab"
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", None])
+async def test_an_https_proxy_is_verified_by_the_same_certificates(tls, monkeypatch, tmp_path, variable):
+    async def serve(reader, writer):
+        await reader.read(2**16)
+        writer.write(CHUNKED + framed(b"ab", 1) + END)
+        writer.close()
+
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")] + ["SSL_CERT_FILE"]:
+        monkeypatch.delenv(name)
+    if variable:
+        monkeypatch.setenv(variable, str(tmp_path / "pem"))
+    async with await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls) as proxy:
+        port = proxy.sockets[0].getsockname()[1]
+        monkeypatch.setenv("http_proxy", f"https://127.0.0.1:{port}")
+        # Nothing listens there, so only the proxy can answer.
+        url = f"http://127.0.0.2:{port}"
+        pool = Pool([URL(url)], connect_seconds=10, silence_seconds=10)
+        with nullcontext() if variable else pytest.raises(TransferError, match="certificate"):
+            assert await read(Transfer(pool, url, None, [])) == b"ab"
+        await pool.close()
+
+
+@pytest.mark.parametrize("seconds_later", [0, 1.1])
+async def test_one_stale_connection_retires_all_that_are_as_old(seconds_later):
+    connections, stale = [], []
+
+    async def serve(reader, writer):
+        connections.append(writer)
+        while await reader.read(2**16) and writer not in stale:
+            writer.write(CHUNKED + framed(b"ab", 1) + END)
+        writer.close()
+
+    pool = Pool(connect_seconds=10, silence_seconds=10)
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        await asyncio.gather(*(read(Transfer(pool, url, b"{}", [])) for _ in range(8)))
+        stale += connections
+        with pytest.raises(TransferError):
+            await read(Transfer(pool, url, b"{}", []))
+        await asyncio.sleep(seconds_later)
+        replies = [await read(Transfer(pool, url, b"{}", [])) for _ in range(8)]
+        await pool.close()
+    assert (len(stale), replies) == (8, [b"ab"] * 8)
+    assert len(connections) < 16 or not seconds_later, "new connections are used again"

@@ -124,7 +124,7 @@ class _Doctor:
                 report.checks[probe.__name__] = _failed(error)
 
     async def _dialect(self, upstream: Upstream) -> Finding:
-        name, confirmed = await upstream.identity()
+        name, confirmed, _ = await upstream.identity()
         own = self._settings.upstreams.get(upstream.name)
         named = own is None or bool(own.dialect) or upstream.name == name
         if name == "generic":

@@ -27,7 +27,7 @@ async def pick_model(upstream: Upstream, dialects: DialectTable, default: str) -
     names = [name for name in listed if not _NOT_CHAT.search(name.lower())]
     if not names:
         raise ApiError(404, f"The upstream {upstream.name!r} lists no chat model.")
-    kind, confirmed = await upstream.identity()
+    kind, confirmed, _ = await upstream.identity()
     said = {
         name: await EngineRoutes(upstream.client, dialects.get(kind), name).thinks()
         for name in (names[:_MOST_MODELS_ASKED] if confirmed else ())

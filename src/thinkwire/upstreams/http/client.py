@@ -24,6 +24,10 @@ _LOOKUP_SECONDS = 5
 _ERROR_BYTES = 2**20
 
 
+class NoSuchRoute(ApiError):
+    """A lookup got a page or a redirect, as a web UI gives for every path. Asking again will not help."""
+
+
 class Bounds(Struct, frozen=True, kw_only=True):
     """The sizes and times that an upstream has to keep to."""
 
@@ -117,7 +121,8 @@ class Client:
         except TimeoutError:
             raise self._slow() from None
         except ValueError:
-            raise upstream_fault(self.name, f"answered {path} with something other than JSON") from None
+            message = f"The upstream {self.name!r} answered {path} with something other than JSON."
+            raise NoSuchRoute(502, message, code="upstream_invalid_reply") from None
 
     async def check(self, replica: Replica) -> None:
         """Ask this very replica for its models."""
@@ -158,6 +163,10 @@ class Client:
         try:
             await response.accepted()
             return await response.read()
+        except ApiError as error:
+            if 300 <= response.transfer.status < 400:
+                raise NoSuchRoute(error.status, error.message, code=error.code) from None
+            raise
         finally:
             response.close()
 

@@ -30,11 +30,18 @@ def proxy_options(urls: Sequence[URL]) -> dict[int, object]:
 def trust_options() -> dict[int, object]:
     """libcurl's wheels look for certificates where their builder kept them. Python knows this machine's."""
     usual = ssl.get_default_verify_paths()
-    options: dict[int, object] = {pycurl.CAINFO: usual.cafile, pycurl.CAPATH: usual.capath}
+    # OpenSSL takes a list of directories in this variable, which `usual.capath` leaves out.
+    directories = [os.environ.get(usual.openssl_capath_env) or usual.capath]
     named = next(filter(None, map(os.environ.get, _BUNDLES)), "")
+    bundle = None
     if named and Path(named).is_dir():
-        options[pycurl.CAPATH] = named
+        directories.insert(0, named)
     elif Path(named).is_file() and named != usual.cafile:
-        files = filter(None, (named, usual.cafile))
-        options[pycurl.CAINFO_BLOB] = b"\n".join(Path(file).read_bytes() for file in files)
-    return options
+        bundle = b"\n".join(Path(file).read_bytes() for file in filter(None, (named, usual.cafile)))
+    search_path = os.pathsep.join(filter(None, directories)) or None
+    # libcurl verifies an HTTPS proxy by options of its own.
+    return {
+        **dict.fromkeys((pycurl.CAINFO, pycurl.PROXY_CAINFO), usual.cafile),
+        **dict.fromkeys((pycurl.CAPATH, pycurl.PROXY_CAPATH), search_path),
+        **dict.fromkeys((pycurl.CAINFO_BLOB, pycurl.PROXY_CAINFO_BLOB), bundle),
+    }

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from functools import partial
@@ -52,6 +53,8 @@ class Pool:
         self.multi = pycurl.AsyncCurlMulti()
         self.multi.setopt(pycurl.M_MAXCONNECTS, _IDLE_CONNECTIONS)
         self.silence_seconds = silence_seconds
+        # When the upstream last cut a connection, by `time.monotonic`.
+        self.cut_at: float | None = None
         self._idle: list[pycurl.Curl] = []
         self._options = {
             pycurl.NOSIGNAL: 1,
@@ -66,8 +69,16 @@ class Pool:
         }
 
     def take(self) -> pycurl.Curl:
-        if self._idle:
-            return self._idle.pop()
+        curl = self._idle.pop() if self._idle else self._new_handle()
+        if self.cut_at is not None:
+            # What cut one connection, such as a restart behind a load balancer, has probably left the others
+            # stale, so none from before then is used again. libcurl counts whole seconds, and 0 is no limit.
+            seconds = int(time.monotonic() - self.cut_at)
+            curl.setopt(pycurl.FRESH_CONNECT, seconds == 0)
+            curl.setopt(pycurl.MAXLIFETIME_CONN, seconds)
+        return curl
+
+    def _new_handle(self) -> pycurl.Curl:
         curl = pycurl.Curl()
         for option, value in self._options.items():
             if value is not None:
@@ -219,6 +230,8 @@ class Transfer:
             error = future.exception()
             self._read_head(curl)
         if error and not self.closed:
+            if error.args[0] in CUT:
+                self._pool.cut_at = time.monotonic()
             refused = curl.getinfo(pycurl.OS_ERRNO) == errno.ECONNREFUSED
             self._error = TransferError(error.args[0], "connection refused" if refused else error.args[-1])
         self._release()
