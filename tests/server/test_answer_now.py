@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 
 from tests.support.gateway import HELLO, Reply, serving
-from tests.support.scripted import DONE, chunk
+from tests.support.scripted import DONE, HANG, chunk
 from tests.support.thinker import thinker
 from tests.support.waiting import eventually
 from tests.support.workers import each_worker
@@ -80,3 +80,19 @@ def test_any_worker_can_take_the_request(upstream):
                 assert stop(asked, reply_id).status == 200
 
             assert stream_and(serves, act).ended == "request"
+
+
+@pytest.mark.parametrize("fixed", ["chatcmpl-fixed", "chatcmpl-0123456789abcdef0123456789abcdef"])
+def test_replies_that_the_engine_gives_one_id_are_told_apart(upstream, through, fixed):
+    upstream.chat([chunk({"reasoning": "Hm"}, top={"id": fixed}), HANG])
+    client = through()
+    with (
+        client.streaming(headers=MINE, model=R1, messages=[{"role": "user", "content": "A"}]) as first,
+        client.streaming(headers=MINE, model=R1, messages=[{"role": "user", "content": "B"}]) as second,
+    ):
+        ids = [json.loads(one.readline()[6:])["id"] for one in (first, second)]
+        upstream.chat([chunk({"content": "4"}, "stop"), DONE])
+        assert ids[0] != ids[1]
+        assert stop(client, ids[0]).body["stopped"]
+        assert b'"content":"4"' in first.read()
+        assert [body["messages"][0]["content"] for body in upstream.sent] == ["A", "B", "A"]

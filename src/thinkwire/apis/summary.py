@@ -6,6 +6,8 @@ from thinkwire.core.events import Json, Summary
 def thinkwire_field(summary: Summary) -> Json:
     """The fields to add to the reply: none without thinking or a repair."""
     told: Json = {"repaired": summary.repaired} if summary.repaired else {}
+    if summary.late_headers:
+        told["headers"] = summary.late_headers
     if summary.cost is not None:
         told["cost"] = summary.cost
     if summary.thought is None:

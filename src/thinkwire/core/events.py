@@ -92,4 +92,6 @@ class Summary(Struct, kw_only=True):
     probing: Probing | None = None
     # At the config's prices.
     cost: float | None = None
+    # The `thinkwire-*` headers that came too late, because a ping had already begun the stream.
+    late_headers: dict[str, str] = {}
     reply_fields: Json = field(default_factory=dict)

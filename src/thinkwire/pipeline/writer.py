@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 from thinkwire.apis.api import Encoder
+from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Json
 from thinkwire.core.fold import Fold
 from thinkwire.core.request import Notes, Request
@@ -13,16 +14,14 @@ from thinkwire.reasoning.separate import display
 
 
 class EventStream(Protocol):
-    """The connection to a client that streams. Its headers go out with the first write."""
-
-    headers: dict[str, str]
+    """The connection to a client that streams."""
 
     def write(self, data: bytes) -> Awaitable[None] | None:
         """It may be called outside any task. What it returns has to be awaited before the next write."""
 
 
 class ReplyWriter:
-    """`new_encoder` makes the encoder for one try on a model. `named` is told the reply's id as it begins."""
+    """`new_encoder` makes the encoder for one try on a model. `named` is told a stream's id."""
 
     def __init__(
         self,
@@ -38,20 +37,20 @@ class ReplyWriter:
         self.encoder = new_encoder(first)
         self.notes = request.notes
         self.budget: int | None = None
-        # Whether the client may have been given something, after which nothing starts again.
+        # Whether the client may have had content, after which nothing starts again. A ping is no content.
         self.committed = False
         self._context, self._record = context, context.record
         self._request, self._first = request, first
         self._new_encoder, self._stream, self._named = new_encoder, stream, named
         self._inline = inline
         self._fallback: str | None = None
-        self._begun = False
         self._text: Fold | None = None
 
     def start(self, model: ModelProfile, *, is_fallback: bool, hidden: bool) -> None:
         """Begin a try, and forget any before it."""
-        if self._begun or is_fallback:
-            self.encoder, self._begun = self._new_encoder(model), False
+        # An uncommitted stream's encoder has been fed nothing, and its pings may have opened the reply.
+        if not self._request.stream:
+            self.encoder = self._new_encoder(model)
         self._fallback = model.full_name if is_fallback else None
         self._text = Fold() if self._first.options.keep_text else None
         self._show: Callable[[list[Delta]], list[Delta]] | None = (
@@ -74,13 +73,18 @@ class ReplyWriter:
         if self._text:
             self._text.add_output(deltas)
         data = self.encoder.feed(self._show(deltas) if self._show else deltas)
-        if not self._begun:
-            self._begun, self.committed = True, self._request.stream
-            if self.encoder.id:
-                self._named(self.encoder.id)
-            if self.committed:
-                self._stream.headers = self.headers()
+        if self._request.stream and not self.committed:
+            self.committed = True
+            self._name()
         return self._stream.write(data) if data else None
+
+    def ping(self) -> bytes:
+        data = self.encoder.ping()
+        self._name()
+        return data
+
+    def fail(self, error: ApiError) -> bytes:
+        return self.encoder.fail(error)
 
     def headers(self) -> dict[str, str]:
         """What the client is told of how its request was treated."""
@@ -107,6 +111,10 @@ class ReplyWriter:
             for _, choice in sorted(self._text.choices.items())
         ]
         return {"messages": self._request.messages, "choices": choices}
+
+    def _name(self) -> None:
+        if self.encoder.id:
+            self._named(self.encoder.id)
 
     def _time(self, delta: Delta) -> None:
         record, answers = self._record, delta.calls or delta.answer.strip()

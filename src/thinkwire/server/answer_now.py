@@ -55,10 +55,10 @@ class Running:
         self.loops: list[CallLoop] = []
         self._listed = replies.loops
         self._owner = owner
-        self._keys: list[tuple[bytes, str]] = []
+        self._keys: set[tuple[bytes, str]] = set()
 
     def name(self, name: str) -> None:
-        self._keys.append(key := (self._owner, name))
+        self._keys.add(key := (self._owner, name))
         self._listed[key] = self.loops
 
     def end(self) -> None:

@@ -127,6 +127,7 @@ class App:
         finally:
             if not self._unwatched.pop(http, None) and (watcher := self._watchers.pop(http, None)):
                 watcher.cancel()
+            http.error_event = None  # It refers back to `http`, and the cycle would hold the request.
             context.record.duration = context.elapsed()
             if route.api:
                 # A stranger is counted, but cannot fill the ledger.
@@ -162,6 +163,8 @@ def _refusal(http: Http, route: Route, error: ApiError) -> Response:
     if error.code == "model_not_found" and http.context.models is not None:
         # The full message lists models that this key may not know of.
         error = ApiError(404, "There is no such model. See /v1/models.", code=error.code, param="model")
+    if http.begun and http.error_event:
+        return Response(http.error_event(error), {})
     # The routes that are no one API's, such as the list of models, answer in the caller's.
     shape = messages_error if not route.api and ANTHROPIC_HEADER in http.headers else route.error_body
     return json_response(shape(error), error.status, error.headers)

@@ -66,6 +66,8 @@ class Http:
         # For the reply, whatever that turns out to be.
         self.reply_headers = {"x-request-id": record.id}
         self.begun = self.left = False
+        # How an error ends the reply, if that is a stream that has begun.
+        self.error_event: Callable[[ApiError], bytes] | None = None
         # Until the caller is known to be one that may use the gateway.
         self.stranger = True
         self._body: bytes | None = None

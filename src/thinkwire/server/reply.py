@@ -1,6 +1,5 @@
 """Answer an HTTP request with a model's reply."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar, cast, get_args
 
@@ -16,14 +15,14 @@ from thinkwire.server.answer_now import Running
 from thinkwire.server.auth.estimate import Demand
 from thinkwire.server.http import Http, Response, json_response
 from thinkwire.server.services import Services
-from thinkwire.server.stream import EVENT_STREAM, Stream
+from thinkwire.server.stream import Stream
 from thinkwire.upstreams.model import Model
 
 E = TypeVar("E", bound=Encoder)
 
 _SHAPE_HEADER, _REPAIR_HEADER = b"thinkwire-thinking-as", b"thinkwire-repair"
-# While the thinking is hidden.
-_PING_SECONDS = 1
+# The longest silence of a stream whose thinking is hidden.
+_HIDDEN_PING_SECONDS = 1
 
 
 def thinking_as(services: Services, http: Http, model: Model) -> ThinkingAs:
@@ -37,6 +36,7 @@ def thinking_as(services: Services, http: Http, model: Model) -> ThinkingAs:
 async def reply(
     services: Services,
     http: Http,
+    stream: Stream,
     request: Request,
     model: Model,
     new_encoder: Callable[[ModelProfile], E],
@@ -44,12 +44,11 @@ async def reply(
     inline: bool = False,
     before_end: Callable[[E], Awaitable[None]] | None = None,
     decode_for: DecodeFor | None = None,
-    stream_type: str = EVENT_STREAM,
 ) -> Response:
     """`before_end` is awaited once the reply is complete, before its last bytes go out."""
     if (repair := (http.header(_REPAIR_HEADER) or "on").lower()) not in ("on", "off"):
         raise bad_field(_REPAIR_HEADER.decode(), "must be on or off")
-    context, stream, request.repair = http.context, Stream(http, stream_type), repair == "on"
+    context, request.repair = http.context, repair == "on"
     await context.give_way()
     # The reply is known by its id once that is sent, and before then by the caller's own name for it.
     running = Running(services.running, context.owner)
@@ -59,34 +58,30 @@ async def reply(
     writer = ReplyWriter(
         context, request, model.profile, new_encoder, stream, named=running.name, inline=inline
     )
-    if request.stream and (
-        seconds := _PING_SECONDS
-        if model.with_defaults(request).control.exclude
-        else writer.encoder.ping_seconds
-    ):
-        stream.ping(writer.encoder.ping, seconds)
+    if request.stream:
+        hidden = model.with_defaults(request).control.exclude
+        stream.attach(writer, writer.headers, _HIDDEN_PING_SECONDS if hidden else None)
     try:
         if context.rules.limits_use:
             await services.reserve(http, _demand(services, request, model))
         summary = await services.pipeline.run_request(
             context, request, model, writer, running.loops, decode_for
         )
+        stream.stop_pinging()
+        if stream.has_begun:
+            summary.late_headers = _changed(stream.sent_headers, writer.headers())
         last = writer.encoder.finish(summary)
         if before_end:
             await before_end(cast(E, writer.encoder))
-    except (Exception, asyncio.CancelledError) as failure:
-        if end := stream.fail(failure, writer.encoder.fail):
-            return end
-        raise
     finally:
-        stream.stop_pinging()
         running.end()
         context.record.reply_id, context.record.text = writer.encoder.id, writer.texts()
-    if not request.stream:
-        return json_response(last, headers=writer.headers())
-    if not writer.committed:
-        stream.headers = writer.headers()
-    return stream.end(last)
+    return stream.end(last) if request.stream else json_response(last, headers=writer.headers())
+
+
+def _changed(sent: dict[str, str], now: dict[str, str]) -> dict[str, str]:
+    """A header that no longer holds is given as empty."""
+    return {name: now.get(name, "") for name in sent | now if sent.get(name) != now.get(name)}
 
 
 def _demand(services: Services, request: Request, model: Model) -> Demand:

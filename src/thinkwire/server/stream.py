@@ -1,32 +1,68 @@
-"""Write an event stream to a client."""
+"""Write an event stream to a client, and keep it alive while there is nothing to write."""
 
 import asyncio
 import types
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextlib import closing, suppress
-from typing import Any
+from typing import Any, Self
 
-from thinkwire.core.errors import ApiError
+from thinkwire.apis.api import KeepAlive, Unopened
 from thinkwire.server.http import Http, Response
 
 EVENT_STREAM = "text/event-stream"
+# The longest silence. A failure that comes sooner than this after the request keeps its HTTP status.
+PING_SECONDS: float = 5
 # The last stops nginx from collecting the stream.
 _HEADERS = {"cache-control": "no-cache", "x-accel-buffering": "no"}
 
 
 class Stream:
-    """It begins at its first write, so that an earlier failure still has a status."""
+    """It begins at its first write or ping. It pings inside its `async with`, if the client `streams`."""
 
-    def __init__(self, http: Http, media_type: str = EVENT_STREAM) -> None:
-        self.headers: dict[str, str] = {}
-        self._http, self._media_type = http, media_type
+    def __init__(
+        self, http: Http, api: KeepAlive | Unopened, media_type: str = EVENT_STREAM, *, streams: bool
+    ) -> None:
+        self.sent_headers: dict[str, str] = {}
+        self._http, self._api, self._media_type, self._streams = http, api, media_type, streams
+        self._headers: Callable[[], dict[str, str]] = dict
         self._timer: asyncio.TimerHandle | None = None
         self._ping: asyncio.Task[None] | None = None
-        self._idle = False
+        self._seconds, self._idle = PING_SECONDS, True
+
+    async def __aenter__(self) -> Self:
+        if self._streams:
+            self._schedule()
+        return self
+
+    async def __aexit__(self, kind: object, failure: BaseException | None, traceback: object) -> None:
+        self.stop_pinging()
+        if failure and self.has_begun:
+            self._http.error_event = self._api.fail
+        try:
+            if self._ping and not isinstance(failure, asyncio.CancelledError):
+                await self._ping
+        finally:
+            if self._ping:
+                self._ping.cancel()
+            # What was attached refers to this stream, and the cycle would keep the request in memory.
+            del self._api, self._headers
+
+    @property
+    def has_begun(self) -> bool:
+        return self._http.begun or self._ping is not None
+
+    def attach(self, api: KeepAlive, headers: Callable[[], dict[str, str]], seconds: float | None) -> None:
+        """From now on these give the pings, the error and the headers. `seconds` shortens the silence."""
+        self._api, self._headers = api, headers
+        if seconds and self._timer:
+            self._seconds = min(seconds, self._seconds)
+            self._schedule()
 
     def write(self, data: bytes) -> Awaitable[None] | None:
         """`data` is not empty. Awaiting the result waits while the client is behind."""
         self._idle, http = False, self._http
+        if self._ping and not self._ping.done():
+            return self._write_after(self._ping, data)
         if not http.own_server:
             return http.write(self.end(data), more=True)
         sending: Any = (
@@ -41,37 +77,38 @@ class Stream:
             return None
         return _resumed(sending, awaited)
 
-    def ping(self, data: bytes, seconds: float) -> None:
-        """Once the stream has begun, write `data` whenever nothing else was written for about that long."""
-        self._timer = asyncio.get_running_loop().call_later(seconds / 2, self._check_idle, data, seconds)
-
     def stop_pinging(self) -> None:
         if self._timer:
             self._timer.cancel()
-        if self._ping:
-            self._ping.cancel()
+            self._timer = None
 
     def end(self, data: bytes) -> Response:
         if self._http.begun:
             return Response(data, _HEADERS)
-        return Response(data, {"content-type": self._media_type} | _HEADERS | self.headers)
+        self.sent_headers = self._headers()
+        return Response(data, {"content-type": self._media_type} | _HEADERS | self.sent_headers)
 
-    def fail(self, failure: BaseException, last_event: Callable[[ApiError], bytes]) -> Response | None:
-        """The end of a stream that has begun. None leaves the failure to the app."""
-        if not (self._http.begun and (error := self._http.error_for(failure))):
-            return None
-        self._http.context.failed(error)
-        return self.end(last_event(error))
+    def _schedule(self) -> None:
+        """The timer runs at twice the rate of pings, so that a write only has to clear a flag."""
+        self.stop_pinging()
+        self._timer = asyncio.get_running_loop().call_later(self._seconds / 2, self._check_idle)
 
-    def _check_idle(self, data: bytes, seconds: float) -> None:
-        async def write() -> None:
-            with suppress(ConnectionError):
-                await self._http.write(self.end(data), more=True)
+    def _check_idle(self) -> None:
+        may_begin = self._http.begun or self._http.context.elapsed() >= PING_SECONDS
+        due = self._idle and may_begin and (self._ping is None or self._ping.done())
+        if due:
+            self._ping = asyncio.create_task(self._write_ping(self._api.ping()))
+        self._idle = not due
+        self._schedule()
 
-        if self._idle and self._http.begun and (self._ping is None or self._ping.done()):
-            self._ping = asyncio.create_task(write())
-        self._idle = True
-        self.ping(data, seconds)
+    async def _write_ping(self, data: bytes) -> None:
+        with suppress(ConnectionError):
+            await self._http.write(self.end(data), more=True)
+
+    async def _write_after(self, ping: asyncio.Task[None], data: bytes) -> None:
+        """A ping can open the reply or carry a sequence number, so nothing may overtake it."""
+        await asyncio.wait([ping])
+        await self._http.write(self.end(data), more=True)
 
 
 @types.coroutine

@@ -6,7 +6,6 @@ import pytest
 from tests.support.gateway import HELLO
 from tests.support.scripted import DONE, RESET, chunk, completion, error, says, usage
 from tests.support.thinker import thinker
-from thinkwire.apis.messages.encode import MessageEncoder
 
 THINKS = [{"reasoning": "Two and "}, {"reasoning": '"two".\n'}, {"content": "It is"}, {"content": " 4 ✓"}]
 SIGNED = {"type": "reasoning.text", "text": "Hmm. " * 400, "signature": "abc", "format": "f", "index": 0}
@@ -160,12 +159,6 @@ def test_a_block_with_no_text_is_redacted_thinking(caller, upstream):
 
     ask(returned(message))
     assert upstream.sent[-1]["messages"][1]["reasoning_details"] == [ENCRYPTED]
-
-
-def test_a_silent_stream_is_pinged(caller, upstream, monkeypatch):
-    monkeypatch.setattr(MessageEncoder, "ping_seconds", 0.02)
-    upstream.chat([chunk({"content": "a"}), 0.2, chunk(finish="stop"), DONE])
-    assert {"type": "ping"} in caller().events()
 
 
 def test_a_cut_stream_ends_in_an_error(caller, upstream):

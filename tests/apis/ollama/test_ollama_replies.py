@@ -91,7 +91,7 @@ def test_thinking_can_come_in_tags(through):
 
 
 def test_while_thinking_is_hidden_a_ping_is_an_empty_line_of_the_reply(through, upstream, monkeypatch):
-    monkeypatch.setattr("thinkwire.server.reply._PING_SECONDS", 0.02)
+    monkeypatch.setattr("thinkwire.server.stream.PING_SECONDS", 0.02)
     upstream.chat([chunk({"content": "Hi"}), 0.2, chunk({}, "stop"), DONE])
     _, (_, ping, *_) = lines(through(), reasoning={"exclude": True})
     assert (ping["message"]["content"], ping["done"]) == ("", False)

@@ -1,11 +1,12 @@
 """Events as a Chat Completions reply, valid by OpenAI's schema even where the engine's was not."""
 
-import re
 import secrets
 import time
+from collections.abc import Callable
 
 from msgspec.json import encode
 
+from thinkwire.apis.api import COMMENT, Unopened
 from thinkwire.apis.chat.errors import error_event
 from thinkwire.apis.chat.metrics import metrics_list
 from thinkwire.apis.summary import thinkwire_field
@@ -26,23 +27,30 @@ _NEVER_NULL = frozenset(
         "completion_tokens_details",
     }
 )
-_SMALL_NUMBER = re.compile(r"chatcmpl-\d{1,3}")
+# An id with fewer characters after its prefix is a constant or a small number, as Ollama's 0 to 999 are.
+_SHORTEST_ID = 12
+# Most clients count bytes, so most pings are comments. OpenCode counts only chunks.
+_PINGS_PER_CHUNK = 4
 _ROUTINE = frozenset({"id", "object", "created", "model", "choices", "system_fingerprint", "index", "role"})
+
+UNOPENED = Unopened(lambda: COMMENT, error_event)
 
 
 class StreamEncoder:
-    """Writes one streamed reply as chunks, with the thinking in the shape that the client wants."""
+    """Writes one streamed reply as chunks, with the thinking in the shape that the client wants.
 
-    ping = b": thinking\n\n"
-    ping_seconds: float | None = None
+    The reply keeps the upstream's id, unless that is short or `is_taken` by another running reply.
+    """
 
-    def __init__(self, request: Request, thinking_as: ThinkingAs) -> None:
-        self._request = request
+    def __init__(self, request: Request, thinking_as: ThinkingAs, is_taken: Callable[[str], bool]) -> None:
+        self._request, self._is_taken = request, is_taken
         self._keys = ("reasoning", "reasoning_content") if thinking_as == "both" else (thinking_as,)
         self.id: str | None = None
         self._head: Json = {}
         self._details: dict[int, list[Json]] = {}
         self._templates: dict[int, list[list[bytes]]] = {}
+        self._finished: set[int] = set()
+        self._pings = 0
 
     def feed(self, deltas: list[Delta]) -> bytes:
         if not self._head:
@@ -64,25 +72,40 @@ class StreamEncoder:
                     events.append(encode(delta.answer).join(shapes[1]))
                     continue
             if delta.choice not in self._templates:
-                self._start(delta)
+                self._start(delta, opens_answer=not delta.thinking)
             elif _is_empty(delta):
                 continue
+            if delta.finish:
+                self._finished.add(delta.choice)
             events.append(self._event(delta))
         return b"".join(events)
+
+    def ping(self) -> bytes:
+        """The chunk is an empty delta of a running choice, since many clients read `choices[0]` unchecked."""
+        self._pings += 1
+        running = (index for index in range(self._request.choices) if index not in self._finished)
+        if self._pings % _PINGS_PER_CHUNK or (index := next(running, None)) is None:
+            return COMMENT
+        if not self._head:
+            self._begin([], "chat.completion.chunk")
+        delta = Delta(index)
+        if index not in self._templates:
+            self._start(delta, opens_answer=False)
+        return self._event(delta)
 
     def _begin(self, deltas: list[Delta], kind: str) -> None:
         theirs = next((delta.reply_fields for delta in deltas if delta.reply_fields), {})
         reply_id, created = theirs.get("id"), theirs.get("created")
-        # Ollama numbers its replies from 0 to 999, and an id has to name one running reply.
-        unique = type(reply_id) is str and reply_id and not _SMALL_NUMBER.fullmatch(reply_id)
+        long = type(reply_id) is str and len(reply_id.removeprefix("chatcmpl-")) >= _SHORTEST_ID
+        unique = long and not self._is_taken(str(reply_id))
         self.id = reply_id if unique else f"chatcmpl-{secrets.token_hex(16)}"
         created = created if type(created) is int else int(time.time())
         self._head = {"id": self.id, "object": kind, "created": created, "model": self._request.model}
         if fingerprint := theirs.get("system_fingerprint"):
             self._head["system_fingerprint"] = fingerprint
 
-    def _start(self, first: Delta) -> None:
-        opening = {"role": "assistant"} if first.thinking else {"role": "assistant", "content": ""}
+    def _start(self, first: Delta, *, opens_answer: bool) -> None:
+        opening = {"role": "assistant", "content": ""} if opens_answer else {"role": "assistant"}
         first.message_fields = opening | (first.message_fields or {})
         gap = secrets.token_hex(16)
         samples = (Delta(first.choice, thinking=gap), Delta(first.choice, answer=gap))
@@ -127,7 +150,7 @@ class WholeEncoder(StreamEncoder):
     """Gathers one unstreamed reply, and writes nothing until its finish."""
 
     def __init__(self, request: Request, thinking_as: ThinkingAs, metrics_provider: str | None) -> None:
-        super().__init__(request, thinking_as)
+        super().__init__(request, thinking_as, is_taken=lambda reply_id: False)
         self._metrics_provider = metrics_provider
         self._fold = Fold()
 

@@ -8,6 +8,7 @@ from io import StringIO
 from msgspec.json import encode
 from msgspec.structs import replace
 
+from thinkwire.apis.api import Unopened
 from thinkwire.apis.messages.calls import Call
 from thinkwire.apis.messages.errors import error_body
 from thinkwire.apis.messages.signatures import Signatures
@@ -28,11 +29,11 @@ def _event(kind: str, fields: Json) -> bytes:
     return b"event: %b\ndata: %b\n\n" % (kind.encode(), encode({"type": kind} | fields))
 
 
+UNOPENED = Unopened(lambda: _event("ping", {}), lambda error: _event("error", error_body(error)))
+
+
 class MessageEncoder:
     """Writes one reply as content blocks, and signs each block of thinking."""
-
-    ping = _event("ping", {})
-    ping_seconds: float | None = 5
 
     def __init__(self, request: Request, signatures: Signatures, *, shows_thinking: bool) -> None:
         self.id: str | None = None
@@ -104,8 +105,11 @@ class MessageEncoder:
         self._emit("message_stop", {})
         return self._flush()
 
+    def ping(self) -> bytes:
+        return self.feed([]) + UNOPENED.ping()
+
     def fail(self, error: ApiError) -> bytes:
-        return _event("error", error_body(error))
+        return UNOPENED.fail(error)
 
     def _begin(self) -> None:
         self.id = f"msg_{secrets.token_hex(16)}"

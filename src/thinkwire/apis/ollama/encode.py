@@ -37,7 +37,6 @@ def as_response(thinking: str, answer: str, calls: list[Json]) -> Json:
 class OllamaEncoder:
     """Writes one reply. `elapsed` gives the seconds since its request came."""
 
-    ping_seconds: float | None = None
     id: str | None = None
 
     def __init__(self, model: str, shape: Shape, elapsed: Callable[[], float], *, stream: bool) -> None:
@@ -46,8 +45,6 @@ class OllamaEncoder:
         self._whole, self._logprobs = Choice(), list[Json]()
         self._thought = self._answered = False
         self._first_token: float | None = None
-        # Clients parse every line, so it cannot be a blank one.
-        self.ping = self._line()
 
     def feed(self, deltas: list[Delta]) -> bytes:
         lines = []
@@ -79,6 +76,10 @@ class OllamaEncoder:
             return (self._line(calls=calls) if calls else b"") + self._line(more=last)
         last |= {"logprobs": self._logprobs} if self._logprobs else {}
         return self._line("".join(self._whole.thinking), "".join(self._whole.answer), calls, last)
+
+    def ping(self) -> bytes:
+        """Clients parse every line, so it cannot be a blank one."""
+        return self._line()
 
     def fail(self, error: ApiError) -> bytes:
         return _as_line(error_body(error))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from msgspec.json import encode
 
+from thinkwire.apis.api import COMMENT, Unopened
 from thinkwire.apis.chat.errors import error_body
 from thinkwire.apis.responses.decode import Asked
 from thinkwire.apis.responses.events import Events
@@ -35,11 +36,22 @@ _TIERS = ("flex", "scale", "priority")
 _DONE = b"data: [DONE]\n\n"
 
 
+def _error_fields(error: ApiError) -> Json:
+    """OpenAI's schema has the error's fields at the top. Its SDKs and Open Responses want them nested."""
+    return {"code": error.code, "message": error.message, "param": error.param} | error_body(error)
+
+
+def _lone_error(error: ApiError) -> bytes:
+    events = Events(streamed=True)
+    events.write("error", _error_fields(error))
+    return events.take()
+
+
+UNOPENED = Unopened(lambda: COMMENT, _lone_error)
+
+
 class ResponseEncoder:
     """Writes one response, and seals its thinking where the client is to hold that."""
-
-    ping = b": thinking\n\n"
-    ping_seconds: float | None = None
 
     def __init__(self, asked: Asked, seal: Callable[[Carried], str]) -> None:
         self.id: str | None = None
@@ -114,10 +126,22 @@ class ResponseEncoder:
         self._events.write(f"response.{status}", {"response": self.response})
         return self._events.take() + _DONE
 
+    def ping(self) -> bytes:
+        """An event of the API's own, since Codex does not count comments.
+
+        SDKs replace what they have gathered with the response in `response.in_progress`, which lacks the
+        text of an open item. So such an item gets an empty delta instead.
+        """
+        if self.id is None:
+            self._begin()
+        elif not any(item.ping() for item in (self._text, *self._calls.values()) if item):
+            self._events.write("response.in_progress", {"response": self.response})
+        return self._events.take()
+
     def fail(self, error: ApiError) -> bytes:
-        # OpenAI's schema has the error's fields at the top. Its SDKs and Open Responses want them nested.
-        flat = {"code": error.code, "message": error.message, "param": error.param}
-        self._events.write("error", flat | error_body(error))
+        if self.id is None:
+            self._begin()
+        self._events.write("error", _error_fields(error))
         code = _OVERFLOW if error.code == _OVERFLOW else _CODES.get(error.status, "server_error")
         # An open item is not ended: a client would run a call that is only half there.
         self.response |= {

@@ -83,6 +83,11 @@ class Item:
         if self._template:
             self._events.write_delta(self._template, piece)
 
+    def ping(self) -> bool:
+        """Write an empty delta. False for a kind of item that has no deltas."""
+        self.add("")
+        return bool(self._template)
+
     def end(self, status: str) -> None:
         self.fields["status"] = status
         self._events.write("response.output_item.done", {"output_index": self._index, "item": self.fields})
@@ -132,6 +137,10 @@ class CustomCall(Item):
 
     def __init__(self, output: Output, fields: Json) -> None:
         super().__init__(output, {"type": "custom_tool_call", "input": ""} | fields)
+
+    def ping(self) -> bool:
+        self._events.write("response.custom_tool_call_input.delta", self._place | {"delta": ""})
+        return True
 
     def end(self, status: str) -> None:
         inner = dig(_parsed(self.text), "input")

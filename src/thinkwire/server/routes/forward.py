@@ -8,7 +8,7 @@ from functools import partial
 
 import msgspec
 
-from thinkwire.apis.chat.errors import error_event
+from thinkwire.apis.chat.encode import UNOPENED
 from thinkwire.apis.fields import optional, required
 from thinkwire.core.errors import upstream_fault
 from thinkwire.core.events import Json, Summary, Usage
@@ -47,6 +47,12 @@ def routes(services: Services) -> list[Route]:
 
 async def _forward(services: Services, path: str, http: Http) -> Response:
     body = await http.json()
+    streams = path == "completions" and body.get("stream") is True
+    async with Stream(http, UNOPENED, streams=streams) as stream:
+        return await _route(services, path, http, stream, body)
+
+
+async def _route(services: Services, path: str, http: Http, stream: Stream, body: Json) -> Response:
     name = required(body, "model", str)
     upstream, body["model"], aliases = await services.router.destination(name)
     for alias in reversed(aliases.values()):
@@ -89,7 +95,7 @@ async def _forward(services: Services, path: str, http: Http) -> Response:
     async with client.slots:
         began = time.monotonic()
         try:
-            return await _relay(http, client, path, body, renamed, price)
+            return await _relay(http, stream, client, path, body, renamed, price)
         except asyncio.CancelledError:
             if not record.prompt_tokens:
                 unseen = 0 if record.stream else paces.tokens(record.model, time.monotonic() - began, most)
@@ -118,20 +124,30 @@ def _estimate(context: RequestContext, body: Json, completion: int, price: Price
 
 
 async def _relay(
-    http: Http, client: Client, path: str, body: Json, renamed: Callable[[bytes], bytes], price: Price | None
+    http: Http,
+    stream: Stream,
+    client: Client,
+    path: str,
+    body: Json,
+    renamed: Callable[[bytes], bytes],
+    price: Price | None,
 ) -> Response:
     context = http.context
     response = await open_forwarded(client, path, body, context)
     if response.transfer.content_type != "text/event-stream":
         try:
-            return json_response(renamed(data := await response.read()))
+            whole = renamed(data := await response.read())
+            # A ping may have begun the stream before the upstream turned out not to stream.
+            return (
+                stream.end(_framed(whole) + _framed(b"[DONE]")) if stream.has_begun else json_response(whole)
+            )
         except ValueError:
             error = unexpected_body(client.name, response.transfer.status, client.redaction.of_bytes(data))
             raise client.redaction.of_error(error) from None
         finally:
             response.close()
 
-    stream, events, last, seen = Stream(http), SseDecoder(client.bounds.event_bytes), b"", 0
+    events, last, seen = SseDecoder(client.bounds.event_bytes), b"", 0
 
     def on_read(data: bytes) -> Awaitable[None] | None:
         nonlocal last, seen
@@ -146,10 +162,6 @@ async def _relay(
         if not _is_an_end(last):
             raise upstream_fault(client.name, "ended its reply before the model had finished", "upstream_cut")
         return stream.end(b"")
-    except (Exception, asyncio.CancelledError) as failure:
-        if end := stream.fail(failure, error_event):
-            return end
-        raise
     finally:
         response.close()
         if not context.record.prompt_tokens:
@@ -172,6 +184,10 @@ def _event(data: bytes, renamed: Callable[[bytes], bytes], client: Client) -> by
         data = renamed(data)
     except ValueError:
         data = client.redaction.of_bytes(data)
+    return _framed(data)
+
+
+def _framed(data: bytes) -> bytes:
     return data and b"data: " + data.replace(b"\n", b"\ndata: ") + b"\n\n"
 
 

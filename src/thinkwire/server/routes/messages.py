@@ -4,10 +4,11 @@ from functools import partial
 
 from thinkwire.apis.fields import required
 from thinkwire.apis.messages.decode import decode_request
-from thinkwire.apis.messages.encode import MessageEncoder
+from thinkwire.apis.messages.encode import UNOPENED, MessageEncoder
 from thinkwire.apis.messages.errors import error_body
 from thinkwire.apis.messages.signatures import Signatures
 from thinkwire.apis.messages.thinking import shows_thinking
+from thinkwire.core.events import Json
 from thinkwire.core.request import Request
 from thinkwire.pipeline.carry import Carrier
 from thinkwire.pipeline.prompt_count import count_prompt
@@ -15,6 +16,7 @@ from thinkwire.reasoning.model import ModelProfile
 from thinkwire.server.http import Http, Response, json_response
 from thinkwire.server.reply import reply
 from thinkwire.server.services import Route, Services
+from thinkwire.server.stream import Stream
 from thinkwire.store.encryption import PREFIX
 from thinkwire.upstreams.model import Model
 
@@ -27,6 +29,10 @@ def routes(services: Services) -> list[Route]:
 
     async def messages(http: Http) -> Response:
         body = await http.json()
+        async with Stream(http, UNOPENED, streams=body.get("stream") is True) as stream:
+            return await answer(http, stream, body)
+
+    async def answer(http: Http, stream: Stream, body: Json) -> Response:
         model = await services.router.model(required(body, "model", str))
         signatures, shown = signatures_for(http, model), shows_thinking(body)
         request = decode_request(body, model.profile.dialect, signatures)
@@ -39,7 +45,7 @@ def routes(services: Services) -> list[Route]:
             return decode_request(await http.json(), fallback.profile.dialect, signatures)
 
         model = await services.router.model_for(request)
-        return await reply(services, http, request, model, encoder, decode_for=decode_for)
+        return await reply(services, http, stream, request, model, encoder, decode_for=decode_for)
 
     async def count_tokens(http: Http) -> Response:
         body = await http.json()

@@ -19,6 +19,7 @@ from thinkwire.server.http import Http, Response, json_response
 from thinkwire.server.reply import reply, thinking_as
 from thinkwire.server.routes.models import allowed_models
 from thinkwire.server.services import Route, Services
+from thinkwire.server.stream import Stream
 from thinkwire.upstreams.model import Model
 
 _DEFAULT_TAG = ":latest"
@@ -41,28 +42,30 @@ async def _answer(
 ) -> Response:
     body, context = await http.json(), http.context
     asked = required(body, "model", str)
-    body["model"] = name = await _untagged(services, asked)
-    model = await services.router.model(name)
-    request = decode(body, model.profile.dialect)
+    streams = optional(body, "stream", bool) is not False
 
-    def encoder(serving: ModelProfile) -> OllamaEncoder:
-        return OllamaEncoder(asked, shape, context.elapsed, stream=request.stream)
+    def encoder(serving: ModelProfile | None = None) -> OllamaEncoder:
+        return OllamaEncoder(asked, shape, context.elapsed, stream=streams)
 
     async def decode_for(fallback: Model) -> Request:
         return decode(await http.json() | {"model": name}, fallback.profile.dialect)
 
-    if not request.messages:
-        # This is how clients have a model loaded or unloaded, which is the upstream's affair.
-        context.record.requested = name
-        context.use_model(model.profile.full_name)
-        await _entry(services, model)
-        reason = "unload" if body.get("keep_alive") in (0, "0", "0s", "0m") else "load"
-        return json_response(encoder(model.profile).nothing(reason))
-    model = await services.router.model_for(request)
-    inline = thinking_as(services, http, model) == "inline"
-    return await reply(
-        services, http, request, model, encoder, inline=inline, decode_for=decode_for, stream_type=STREAM_TYPE
-    )
+    async with Stream(http, encoder(), STREAM_TYPE, streams=streams) as stream:
+        body["model"] = name = await _untagged(services, asked)
+        model = await services.router.model(name)
+        request = decode(body, model.profile.dialect)
+        if not request.messages:
+            # This is how clients have a model loaded or unloaded, which is the upstream's affair.
+            context.record.requested = name
+            context.use_model(model.profile.full_name)
+            await _entry(services, model)
+            reason = "unload" if body.get("keep_alive") in (0, "0", "0s", "0m") else "load"
+            return json_response(encoder().nothing(reason))
+        model = await services.router.model_for(request)
+        inline = thinking_as(services, http, model) == "inline"
+        return await reply(
+            services, http, stream, request, model, encoder, inline=inline, decode_for=decode_for
+        )
 
 
 async def _tags(services: Services, http: Http) -> Response:

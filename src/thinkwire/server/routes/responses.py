@@ -2,7 +2,7 @@
 
 from thinkwire.apis.fields import optional, required
 from thinkwire.apis.responses.decode import Asked, decode_request, input_items
-from thinkwire.apis.responses.encode import ResponseEncoder
+from thinkwire.apis.responses.encode import UNOPENED, ResponseEncoder
 from thinkwire.apis.responses.listing import page, with_ids
 from thinkwire.apis.responses.output import response_of
 from thinkwire.core.errors import ApiError, ThinkwireError, bad_field
@@ -13,6 +13,7 @@ from thinkwire.reasoning.model import ModelProfile
 from thinkwire.server.http import Http, Response, json_response, log
 from thinkwire.server.reply import reply
 from thinkwire.server.services import Route, Services
+from thinkwire.server.stream import Stream
 from thinkwire.store.responses import Record, StoredResponses
 from thinkwire.upstreams.model import Model
 
@@ -24,7 +25,12 @@ def routes(services: Services) -> list[Route]:
     cache, seal = services.stores.responses, services.stores.seal
 
     async def create(http: Http) -> Response:
-        body, owner = await http.json(), http.context.owner
+        body = await http.json()
+        async with Stream(http, UNOPENED, streams=body.get("stream") is True) as stream:
+            return await answer(http, stream, body)
+
+    async def answer(http: Http, stream: Stream, body: Json) -> Response:
+        owner = http.context.owner
         stored = StoredResponses(cache, owner)
         items = await _resolved(stored, input_items(body))
         chain = await stored.chain(optional(body, "previous_response_id", str))
@@ -66,7 +72,14 @@ def routes(services: Services) -> list[Route]:
 
         before_end = keep if asked.echo["store"] else None
         return await reply(
-            services, http, asked.request, model, new_encoder, before_end=before_end, decode_for=decode_for
+            services,
+            http,
+            stream,
+            asked.request,
+            model,
+            new_encoder,
+            before_end=before_end,
+            decode_for=decode_for,
         )
 
     async def find(http: Http) -> tuple[StoredResponses, Record]:
