@@ -9,8 +9,9 @@ from tests.support.gateway import gateway
 from tests.support.protocols import chat_loop
 from tests.support.protocols.messages import Messages, events, message
 from tests.support.protocols.responses import Responses
+from tests.support.providers.gemini import SIGNATURE
 from tests.support.records import ledger
-from tests.support.scripted import says
+from tests.support.scripted import error, says
 from thinkwire.config.settings import Settings
 from thinkwire.config.validate import resolve_upstreams
 from thinkwire.profiles.dialect_table import DialectTable
@@ -147,3 +148,67 @@ def test_writing_to_the_cache_has_its_own_price(upstream, price, cost):
     with gateway({"anthropic": upstream.url}, price={"input": 2} | price) as client:
         client.chat("anthropic/claude-sonnet-5-5")
     assert ledger("cost") == [(pytest.approx(cost),)]
+
+
+@pytest.mark.parametrize(
+    ("model", "call_id", "wanted"),
+    [
+        ("gemini-3.5-flash", "call_signed0001", "c2lnbmVk"),
+        ("gemini-3.5-flash", "call_foreign001", "skip_thought_signature_validator"),
+        ("gemini-2.5-pro", "call_signed0001", "c2lnbmVk"),
+        ("gemini-2.5-pro", "call_foreign001", None),
+    ],
+)
+def test_gemini_on_vertex_gets_back_the_signature_that_a_client_dropped(
+    upstream, through, model, call_id, wanted
+):
+    route, client = (
+        f"{PROJECT}/endpoints/openapi/chat/completions",
+        cloud(upstream, through, "vertex", PROJECT),
+    )
+    function = {"name": play.TOOLS[0]["function"]["name"], "arguments": "{}"}
+    signature = {"extra_content": {"google": {"thought_signature": "c2lnbmVk"}}}
+    signed = {"index": 0, "id": "call_signed0001", "type": "function", "function": function} | signature
+    upstream.routes[route] = says([{"tool_calls": [signed]}], "tool_calls")
+    assert client.chat(f"cloud/google/{model}", play.QUESTION, tools=play.TOOLS).finishes == ["tool_calls"]
+
+    upstream.routes[route] = ANSWER
+    call = {"id": call_id, "type": "function", "function": function}
+    turns = [
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call_id, "content": "14"},
+    ]
+    client.chat(f"cloud/google/{model}", [*play.QUESTION, *turns], tools=play.TOOLS)
+    assert play.at(upstream.sent[-1]["messages"][-2]["tool_calls"][0], SIGNATURE) == wanted
+
+
+SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "additionalProperties": False}
+STRUCTURED = {
+    "response_format": {"type": "json_schema", "json_schema": {"name": "count", "schema": SCHEMA}},
+    "tools": [{"type": "function", "function": {"name": "f", "parameters": SCHEMA, "strict": True}}],
+}
+
+
+@pytest.mark.parametrize(
+    ("model", "has_grammars", "calls"),
+    [("claude-opus-4-8", False, 1), ("claude-haiku-4-5", False, 3), ("claude-haiku-4-5", True, 1)],
+)
+def test_claude_on_bedrock_is_told_a_schema_that_it_cannot_be_given(
+    upstream, through, model, has_grammars, calls
+):
+    def mantle(body):
+        if not has_grammars and "format" in body.get("output_config", {}):
+            return error(400, "output_config.format: Extra inputs are not permitted")
+        if not has_grammars and "strict" in body["tools"][0]:
+            return error(400, "tools.0.custom.strict: Extra inputs are not permitted")
+        return events(message([{"type": "text", "text": '{"n": 14}'}]))
+
+    upstream.routes["/anthropic/v1/messages"] = mantle
+    reply = cloud(upstream, through, "bedrock").chat(f"cloud/anthropic.{model}", **STRUCTURED)
+    assert (reply.answer, len(upstream.sent)) == ('{"n": 14}', calls)
+    sent = upstream.sent[-1]
+    assert sent["tools"][0]["input_schema"] == SCHEMA
+    assert ("JSON Schema" in str(sent.get("system")), "strict" in sent["tools"][0]) == (
+        not has_grammars,
+        has_grammars,
+    )

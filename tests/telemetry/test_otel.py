@@ -141,3 +141,12 @@ def test_a_collector_that_never_answers_holds_up_neither_requests_nor_the_end(se
             assert client.chat("vllm/m").status == 200
             process.terminate()
             assert process.wait(30) == 0
+
+
+def test_providers_have_the_conventions_names(upstream, collector):
+    names = {"bedrock": "aws.bedrock", "mistral": "mistral_ai", "vertex": "gcp.vertex_ai"}
+    tables = {name: {"url": upstream.url, "dialect": name, "api_key": "made-up"} for name in names}
+    with gateway(tables, otlp_endpoint=collector.url) as client:
+        for name in names:
+            client.chat(f"{name}/m")
+    assert {attributes(span)["gen_ai.provider.name"] for span in collector.spans()} == {*names.values()}

@@ -26,6 +26,7 @@ Repair = Literal[
     "call_ids",
     "json_schema",
     "json_object",
+    "strict_tools",
 ]
 
 

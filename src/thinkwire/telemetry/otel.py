@@ -30,9 +30,11 @@ _TOKENS = [4**power for power in range(14)]
 # The conventions' names, where they differ from those of the routes and the dialects.
 _OPERATIONS = {"responses": "chat", "messages": "chat", "ollama": "chat", "completions": "text_completion"}
 _PROVIDERS = {
-    "azure": "azure.ai.openai",
-    "azure-responses": "azure.ai.openai",
+    **dict.fromkeys(("azure", "azure-responses"), "azure.ai.openai"),
+    **dict.fromkeys(("bedrock", "bedrock-claude", "bedrock-gpt"), "aws.bedrock"),
+    **dict.fromkeys(("vertex", "vertex-claude"), "gcp.vertex_ai"),
     "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
     "moonshot": "moonshot_ai",
     "openai-responses": "openai",
     "xai": "x_ai",

@@ -14,7 +14,7 @@ from thinkwire.reasoning.repair.request import as_text, calls, turns
 from thinkwire.reasoning.repair.request.call_ids import ID_RULES, IdRule, with_ids
 from thinkwire.reasoning.repair.request.faults import find_faults
 from thinkwire.reasoning.repair.request.json_output import with_format_in_prompt
-from thinkwire.reasoning.repair.request.schema_subset import with_fitted_schemas
+from thinkwire.reasoning.repair.request.schema_subset import with_fitted_schemas, without_strict_tools
 
 # What a protocol has no way to say, so that translating into it needs the repair.
 _WIRE_IDS: dict[str, CallIds] = {"messages": "anthropic", "responses": "up_to_64"}
@@ -46,10 +46,15 @@ def repaired(request: Request, model: ModelProfile) -> Request:
                 # One repair can leave work for a later one.
                 faults = find_faults(messages, left, ids)
         request = replace(request, messages=messages)
+    if "strict_tools" in repairs:
+        request = without_strict_tools(request)
+    # A schema that is told in words need not be fitted to a grammar.
+    request = with_format_in_prompt(request, repairs)
     if model.dialect.schema_subset and may_repair(request, model):
         request, sendable = with_fitted_schemas(request)
-        repairs = repairs if sendable else repairs | {"json_schema", "json_object"}
-    return with_format_in_prompt(request, repairs)
+        if not sendable:
+            request = with_format_in_prompt(request, {"json_schema", "json_object"})
+    return request
 
 
 def _fixes(model: ModelProfile, ids: IdRule) -> dict[Repair, Callable[[list[Json]], list[Json]]]:

@@ -14,10 +14,11 @@ _STATUSES = (400, 422, 500)
 _MOST_READ = 4000
 # A prompt that is too long, and a schema that is wrong, are for the caller to hear of.
 _NOT_CURED = re.compile(r"context.(?:length|size|window)|prompt is too long|invalid (?:json )?schema", re.I)
-_FORMAT = r"(?=.*(?:response.format|json_schema|json_object|json mode))"
+_FORMAT = r"(?=.*(?:response.format|output_config\.format|json_schema|json_object|json mode))"
 _UNOFFERED = r"support|available|one of|unknown variant|be ['\"`]|allowed|permitted|format\.type"
 # The first row that matches and changes the request is taken.
 _WORDS: tuple[tuple[str, tuple[Repair, ...]], ...] = (
+    (rf"tools\S*\.strict\b.*(?:{_UNOFFERED})", ("strict_tools",)),
     (rf"\A{_FORMAT}.*(?:{_UNOFFERED}|must contain the word)", ("json_schema",)),
     (rf"\A{_FORMAT}.*(?:{_UNOFFERED})", ("json_schema", "json_object")),
     (

@@ -12,6 +12,7 @@ from thinkwire.core.jsontext import dig, merged, nested, without
 from thinkwire.core.request import Request
 
 _SCHEMA, _PARAMETERS = "response_format.json_schema.schema", "function.parameters"
+_STRICT = "function.strict"
 _NAMED = ("properties", "$defs", "definitions")
 _KEPT = {"type", "const", "required", "title", "description", "default", "$schema"}
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid")
@@ -37,9 +38,19 @@ def with_fitted_schemas(request: Request) -> tuple[Request, bool]:
     return replace(request, fields=fields), sendable
 
 
+def without_strict_tools(request: Request) -> Request:
+    """For an upstream that has no grammar for tools. Their schemas stay whole."""
+    tools = request.fields.get("tools")
+    if not (isinstance(tools, list) and any(dig(tool, _STRICT) for tool in tools)):
+        return request
+    request.notes.adapted.add("tools.strict")
+    tools = [without(tool, _STRICT) if dig(tool, _STRICT) else tool for tool in tools]
+    return replace(request, fields=request.fields | {"tools": tools})
+
+
 def _tool(tool: Any, adapted: set[str]) -> Any:
     schema = dig(tool, _PARAMETERS)
-    if not (schema and dig(tool, "function.strict")) or (fit := fitted(schema)) == schema:
+    if not (schema and dig(tool, _STRICT)) or (fit := fitted(schema)) == schema:
         return tool
     adapted.add("tools.parameters" if fit else "tools.strict")
     return tool | {"function": tool["function"] | ({"parameters": fit} if fit else {"strict": False})}
