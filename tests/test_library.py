@@ -131,6 +131,14 @@ def test_with_tools_calls_leave_the_answer_and_the_end_of_unclosed_thinking(raw,
     assert tuple(event for event in events if isinstance(event, thinkwire.ToolCall)) == calls
 
 
+def test_parts_with_other_calls_are_not_equal():
+    called, again = (thinkwire.split(f"<think>a</think>{CALL}", "qwen3", tools=TOOLS) for _ in range(2))
+    plain = thinkwire.split("<think>a</think>", "qwen3", tools=TOOLS)
+    assert (called == plain, called != plain, called == again, called != again) == (False, True, True, False)
+    assert len({called, again, plain}) == 2
+    assert called == plain[:] == ("a", None)
+
+
 @pytest.mark.parametrize("tools", [None, []])
 def test_without_tools_a_call_is_text(tools):
     parts = thinkwire.split(f"<think>a{CALL}", "qwen3", tools=tools)

@@ -10,9 +10,10 @@ from collections.abc import Callable
 
 from thinkwire.profiles.formats import FORMATS
 from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES
-from thinkwire.reasoning.repair.tool_calls.events import CallEnd, ToolCall
+from thinkwire.reasoning.repair.tool_calls.events import ToolCall
 from thinkwire.reasoning.repair.tool_calls.parser import CallParser
 from thinkwire.reasoning.repair.tool_calls.render import render_calls
+from thinkwire.reasoning.repair.tool_calls.rules import Rules
 from thinkwire.reasoning.separate.splitter import Machine
 
 SIZE = 2**20
@@ -46,9 +47,10 @@ def cut(text: str, size: int) -> list[str]:
 
 
 def seconds(pieces: list[str], calls: int | None) -> float:
-    parser, start = CallParser(TOOLS), time.process_time()
-    found = sum(type(event) is CallEnd for piece in pieces for event in parser.feed(piece))
-    found += sum(type(event) is CallEnd for event in parser.finish())
+    parser, start = CallParser(Rules(TOOLS)), time.process_time()
+    for piece in pieces:
+        parser.feed(piece)
+    found = len(parser.finish().calls)
     assert calls in (None, found)
     return time.process_time() - start
 
@@ -66,7 +68,7 @@ def measure(name: str, text_of: Callable[[int], str], calls: int | None = None) 
 def prose() -> None:
     tokens = [f" {word}" for word in __doc__.split()] * 10_000
     costs = []
-    for feed in (Machine(FORMATS["qwen3"], True).feed, CallParser(TOOLS).feed):
+    for feed in (Machine(FORMATS["qwen3"], True).feed, CallParser(Rules(TOOLS)).feed):
         start = time.process_time()
         for token in tokens:
             feed(token)

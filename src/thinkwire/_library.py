@@ -6,11 +6,13 @@ from operator import index
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, SupportsIndex, cast, overload
 
 from thinkwire.profiles.format import Format
-from thinkwire.profiles.formats import find_format
+from thinkwire.profiles.formats import FORMATS, find_format
 from thinkwire.profiles.tool_syntax import ToolSyntax
+from thinkwire.profiles.tool_syntaxes import foreign_syntaxes
 from thinkwire.reasoning.count.token_ids import count_token_ids
 from thinkwire.reasoning.count.vocabulary import TokenError, Vocabulary
 from thinkwire.reasoning.repair.tool_calls.events import ToolCall
+from thinkwire.reasoning.repair.tool_calls.rules import Rules
 from thinkwire.reasoning.repair.tool_calls.schema import check_tools
 from thinkwire.reasoning.repair.tool_calls.splitter import CallSplitter, Part
 from thinkwire.reasoning.separate.splitter import Answer, Machine, Thinking, infer_opened
@@ -36,10 +38,21 @@ class _Pair(NamedTuple):
 class Parts(_Pair):
     """An output's thinking and its answer, with whitespace as generated. A missing part is None.
 
-    It is a tuple of those two. `tool_calls` is only an attribute.
+    It is a tuple of those two. `tool_calls` is an attribute, which counts when two `Parts` are compared.
     """
 
     tool_calls: tuple[ToolCall, ...] = ()
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Parts) and self.tool_calls != other.tool_calls:
+            return False
+        return super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return super().__hash__()
 
     def __repr__(self) -> str:
         pair = super().__repr__()
@@ -49,7 +62,7 @@ class Parts(_Pair):
 class Splitter(Generic[_Event]):
     """Splits one streamed output. `opened` says whether the prompt opened the block.
 
-    With `tools`, a call to one of them comes as a `ToolCall`, and not as text.
+    With `tools`, the calls that the output ends on come from `finish`, each as a `ToolCall`.
     """
 
     @overload
@@ -62,9 +75,8 @@ class Splitter(Generic[_Event]):
 
     def __init__(self, parser: str, *, opened: bool | None = None, tools: Tools | None = None) -> None:
         format = find_format(parser)
-        self._machine = _machine(
-            format, format.default_opened() if opened is None else opened, _checked(tools)
-        )
+        rules = call_rules(parser, format, _checked(tools))
+        self._machine = _machine(format, format.default_opened() if opened is None else opened, rules)
 
     def feed(self, text: str) -> list[_Event]:
         """The events that the next chunk settles. Text that may be the start of a marker waits."""
@@ -78,19 +90,24 @@ class Splitter(Generic[_Event]):
 def split(raw: str, parser: str, *, opened: bool | None = None, tools: Tools | None = None) -> Parts:
     """Split a whole output. Without `opened`, a closer with no opener before it means an opened block.
 
-    With `tools`, calls to them move from the text to `tool_calls`.
+    With `tools`, the calls that the output ends on move from the text to `tool_calls`.
     """
-    return split_in_format(raw, find_format(parser), opened, _checked(tools))
+    format = find_format(parser)
+    return split_in_format(raw, format, opened, call_rules(parser, format, _checked(tools)))
 
 
-def split_in_format(
-    raw: str,
-    format: Format,
-    opened: bool | None,
-    tools: Tools = (),
-    syntaxes: Mapping[str, ToolSyntax] | None = None,
-) -> Parts:
-    machine = _machine(format, infer_opened(format, raw) if opened is None else opened, tools, syntaxes)
+def call_rules(
+    parser: str, format: Format, tools: Tools, syntaxes: Mapping[str, ToolSyntax] | None = None
+) -> Rules | None:
+    """The rules for calls to these tools, if there are any. `parser` names a format or a model."""
+    if not tools:
+        return None
+    foreign = foreign_syntaxes("", parser) if parser in FORMATS else foreign_syntaxes(parser, None)
+    return Rules(tools, syntaxes, format, foreign)
+
+
+def split_in_format(raw: str, format: Format, opened: bool | None, rules: Rules | None = None) -> Parts:
+    machine = _machine(format, infer_opened(format, raw) if opened is None else opened, rules)
     events = [*machine.feed(raw), *machine.finish()]
     parts = Parts(
         reasoning="".join(event.text for event in events if isinstance(event, Thinking)) or None,
@@ -107,10 +124,8 @@ def _checked(tools: Tools | None) -> Tools:
     return tools or ()
 
 
-def _machine(
-    format: Format, opened: bool, tools: Tools, syntaxes: Mapping[str, ToolSyntax] | None = None
-) -> Machine | CallSplitter:
-    return CallSplitter(format, opened, tools, syntaxes) if tools else Machine(format, opened)
+def _machine(format: Format, opened: bool, rules: Rules | None) -> Machine | CallSplitter:
+    return CallSplitter(format, opened, rules) if rules else Machine(format, opened)
 
 
 def count_reasoning_tokens(

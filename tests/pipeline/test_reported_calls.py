@@ -28,6 +28,7 @@ REPORTED = {
     "no ids, and one index": ([piece("f", A), piece("g", B), piece("f", B)], [("f", A), ("g", B), ("f", B)]),
     "one id for two calls": ([piece("f", A, "x"), piece("g", A, "x", 1)], [("f", A), ("g", A)]),
     "the same call, meant twice": ([piece("f", A, "x"), piece("f", A, "y", 1)], [("f", A), ("f", A)]),
+    "the same call twice, with no ids": ([piece("f", A), piece("f", A, None, 1)], [("f", A), ("f", A)]),
     "braces in a string": ([piece("f", '{"a":"}', "x"), piece("f", '{"}', "x")], [("f", '{"a":"}{"}')]),
     "no arguments": ([piece("f", "", "x"), piece("g", None, "y", 1)], [("f", "{}"), ("g", "{}")]),
 }

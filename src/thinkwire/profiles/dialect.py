@@ -153,6 +153,8 @@ class Dialect(Row, frozen=True, kw_only=True):
     schema_subset: bool = False
     # It runs each model's own template, so what `profiles/repairs.py` says of a model holds too.
     open_models: bool = False
+    # Its models are closed, unless a name is a known open model's. Their text never becomes a tool call.
+    closed_models: bool = False
     # Words of the errors that show that the engine's tool parser is missing, or has failed.
     tool_parser_faults: tuple[str, ...] = ()
 

@@ -88,7 +88,7 @@ _NAMES: tuple[tuple[str, str | None], ...] = (
 
 def formats_named(model: str) -> list[str | None]:
     """The format of each row that the name matches."""
-    spelling = re.sub(r"[_: ]", "-", _own_name(model).lower())
+    spelling = re.sub(r"[_: ]", "-", own_name(model).lower())
     return [name for pattern, name in _NAMES if re.search(pattern, spelling)]
 
 
@@ -97,7 +97,7 @@ def format_of_model(model: str) -> str | None:
     return next(iter(formats_named(model)), None)
 
 
-def _own_name(model: str) -> str:
+def own_name(model: str) -> str:
     """The part of a hub id or a path that names the model, and not its owner or a folder above it."""
     parts = re.split(r"[/\\]+", model.rstrip("/\\"))
     # In the hub's cache, the last parts are a revision and perhaps a file with a generic name.

@@ -1,12 +1,14 @@
 """The tool-call syntaxes of known models, and which one a model writes."""
 
+import re
 from collections.abc import Mapping
+from functools import lru_cache
 from types import MappingProxyType
 
 from msgspec.structs import replace
 
 from thinkwire.profiles.formats import FORMATS
-from thinkwire.profiles.model_names import format_of_model
+from thinkwire.profiles.model_names import format_of_model, own_name
 from thinkwire.profiles.template import Template
 from thinkwire.profiles.tool_syntax import ToolSyntax
 
@@ -342,6 +344,51 @@ _FORMATS = {
     "apertus": "apertus2509",
     "plamo3": "plamo3",
 }
+# Formats that engines use for many models beside their namesakes, and the syntaxes of those models.
+_COMMON_FORMATS = ("qwen3", "qwen3-thinking", "deepseek_r1", "deepseek-r1")
+_COMMON_SYNTAXES = ("hermes", "qwen_xml")
+# Models that have no format, since they do not think. The patterns are searched in a name in lower case.
+_NAMES = (
+    (r"hermes|granite-?4", "hermes"),
+    (r"qwen-?3.*coder", "qwen_xml"),
+    (r"qwen-?[23]", "hermes"),
+    (r"deepseek", "deepseek_v3"),
+    (r"kimi-?k2", "kimi_k2"),
+    (r"^(?:mis|mix|minis|devs|codes|pix)tral(?!.*nemotron)", "mistral"),
+    (r"^(?:meta[.-])?llama-?[34](?!.*(?:nemotron|tool))", "llama3"),
+    (r"granite-?3", "granite"),
+    (r"^lfm-?2", "lfm2"),
+)
+# Spellings that one model writes in place of each other, or that differ only among its versions.
+_RELATED = (
+    "deepseek_v3 deepseek_v31 deepseek_v32 deepseek_v4 deepseek_v41 dsml_doubled dsml_ascii invoke",
+    "minimax_m2 invoke",
+    "glm45 glm47",
+    "mistral mistral_v3",
+    "llama3 llama3_tagged llama3_function llama4 pythonic",
+    "granite granite3_1",
+    "hunyuan hunyuan_preview",
+    "k2_horizon k2_horizon_json",
+    "harmony harmony_bare",
+)
+# Models that only their maker runs, with or without a provider's prefix, as in "us.anthropic.claude-…".
+_CLOSED = re.compile(
+    r"(?:[a-z]+[.:])*(?:(?:chat)?gpt-(?!oss|j\b|neo|2\b)|o[1-9](?:-|\Z)|codex-|claude|gemini|grok|sonar\b"
+    r"|nova-(?:\d|micro|lite|pro|premier)|muse-?spark|qwen[\d.]*-(?:coder-|vl-)?(?:max|plus|turbo|flash)(?!-next))"
+)
+
+# The start of a tool's result as templates write it, unless a sentence only names the marker.
+TOOL_RESULT = re.compile(
+    r"[<\[#O](?<![\w,] .)(?<![`'\"].)(?:"
+    r"(?<=[<\[])(?i:[|｜]?(?:\w{1,16}[:|｜]|start_)?(?:(?:tool|function)[_▁](?:response|result|output)|observation))"
+    r"|(?<=<)\|start\|>functions\.|(?<=<)\|start_header_id\|>ipython|(?<=#) Return of |(?<=O)bservation:)"
+)
+# Tokens that end a turn, which some engines leave in the text, and closers that models add of their own.
+TURN_ENDS = (
+    "<|im_end|>", "<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|eom|>",
+    "</s>", "<|end|>", "<|observation|>", "<|user|>", "<end_of_turn>", "<turn|>", "<｜end▁of▁sentence｜>",
+    "[e~[", "<seed:eos>", "<|END_OF_TURN_TOKEN|>", "<|role_end|>", "</tool_call>", "[/TOOL_CALLS]",
+)  # fmt: skip
 
 
 def all_tool_syntaxes(extra: Mapping[str, ToolSyntax]) -> tuple[ToolSyntax, ...]:
@@ -361,3 +408,26 @@ def detect_tool_syntax(template: str | None, format: str | None = None) -> str |
     shown = (name for texts, name in _FINGERPRINTS if all(map(text.__contains__, texts)))
     named = (name for name, formats in _FORMATS.items() if format in formats.split())
     return next(shown, None) or next(named, None)
+
+
+def syntax_of_model(model: str) -> str | None:
+    """The name of the syntax that a model writes, or None if its name does not show it."""
+    if format := format_of_model(model):
+        return detect_tool_syntax(None, format)
+    return next((name for pattern, name in _NAMES if re.search(pattern, own_name(model).lower())), None)
+
+
+@lru_cache(256)
+def foreign_syntaxes(model: str, format: str | None) -> frozenset[ToolSyntax]:
+    """The known syntaxes that a model does not write, if its name or its format shows which it does."""
+    named = syntax_of_model(model)
+    common = _COMMON_SYNTAXES if named is None and format in _COMMON_FORMATS else ()
+    if not (own := {named, detect_tool_syntax(None, format), *common} - {None}):
+        return frozenset()
+    own |= {name for group in map(str.split, _RELATED) if own & {*group} for name in group}
+    return frozenset(_ROWS.values()) - {_ROWS[name] for name in own if name}
+
+
+def is_closed_model(model: str) -> bool:
+    """Whether this is the name of a model whose weights are not published."""
+    return _CLOSED.match(own_name(model).lower()) is not None

@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.reasoning.models import HELLO, TOOLS, model, request
+from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Summary, Usage
 from thinkwire.reasoning.plan import plan
 from thinkwire.reasoning.processor import ReplyProcessor
@@ -153,6 +154,7 @@ def test_a_looser_loop_is_left_alone_and_so_is_any_on_request(fields, thinking):
 
 CALL = '<tool_call>\n{"name": "f", "arguments": {"a": 1}}\n</tool_call>'
 OTHER = CALL.replace("1", "2")
+MADE_UP = f"{OTHER}\n<tool_response>1</tool_response>\n{CALL}"
 WRITTEN = {
     "in the answer": ([thought("Hm."), f"I look.\n{CALL}"], "Hm.", "I look.", 1),
     "two": ([f"{CALL}\n{CALL}"], "", "", 2),
@@ -160,7 +162,12 @@ WRITTEN = {
     "at the end of a block": ([f"<think>Hm.\n{CALL}"], "Hm.", "", 1),
     "at the end of a closed block": ([f"<think>Hm.\n{CALL}\n</think>"], "Hm.", "", 1),
     "at the end of the engine's thinking": ([thought(f"Hm.\n\n{CALL}\n")], "Hm.", "", 1),
-    "after one that was considered": ([thought(f"{OTHER}\nNo.\n{CALL}")], f"{OTHER}\nNo.", "", 1),
+    "after a result in the thinking": ([thought(MADE_UP)], MADE_UP, "Next", 0),
+    "after a result in a block": ([f"<think>{MADE_UP}"], MADE_UP, "Next", 0),
+    "after a result in the answer": ([MADE_UP], "", MADE_UP, 0),
+    "after thinking that has a result": ([thought(MADE_UP), CALL], MADE_UP, CALL, 0),
+    "after a draft in the thinking": ([thought(f"{OTHER}\nNo."), CALL], f"{OTHER}\nNo.", "", 1),
+    "with text after it": ([f"{CALL}\nI ignore that."], "", f"{CALL}\nI ignore that.", 0),
     "only considered": ([thought(f"Hm.\n{CALL}"), "4"], f"Hm.\n{CALL}", "4", 0),
     "considered in a block": ([f"<think>{CALL}\nNo.</think>4"], f"{CALL}\nNo.", "4", 0),
     "only its marker": (["<think>No <tool_call> here.</think>4"], "No <tool_call> here.", "4", 0),
@@ -195,12 +202,60 @@ def test_a_closer_in_a_calls_arguments_closes_nothing():
     assert (reply.thinking, reply.calls) == ("", [("f", '{"a": "a.</think>b"}')])
 
 
-def test_a_slow_call_streams_as_it_comes():
+def test_a_call_that_the_limit_ends_counts_only_if_another_had_begun():
+    assert Reply(QWEN, {"tools": TOOLS}, [CALL], finish="length").answer == CALL
+    reply = Reply(QWEN, {"tools": TOOLS}, [CALL + OTHER[:30]], finish="length")
+    assert (reply.calls, reply.answer, reply.finish) == ([("f", '{"a": 1}')], OTHER[:30], "length")
+
+
+def test_text_before_a_call_that_the_engine_parsed_stays_text():
+    reply = Reply(QWEN, {"tools": TOOLS}, [CALL, calling()], finish="tool_calls")
+    assert (reply.answer, reply.calls) == (CALL, [("f", "{}")])
+
+
+def after_a_long_wait(text):
+    """The processor of a stream that has had this text, and what the end of the wait gave."""
     processor = ReplyProcessor(plan(request(stream=True, tools=TOOLS), QWEN))
     processor.begin(processor.next_call())
-    assert not any(one.calls or one.answer for one in processor.feed([Delta(answer=CALL[:-20])]))
-    assert processor.stop_holding()[0].calls[0]["function"]["name"] == "f"
-    assert any(one.calls for one in processor.feed([Delta(answer=CALL[-20:-14])]))
+    assert not any(one.calls or one.answer for one in processor.feed([Delta(answer=text)]))
+    assert processor.holding
+    return processor, processor.stop_holding()
+
+
+def arguments_in(deltas):
+    return "".join(call["function"]["arguments"] for one in deltas for call in one.calls or ())
+
+
+def test_a_slow_call_streams_as_it_comes_and_is_whole_only_when_the_turn_ends():
+    processor, out = after_a_long_wait(CALL[:-20])
+    assert out[0].calls[0]["function"]["name"] == "f"
+    out += processor.feed([Delta(answer=CALL[-20:])])
+    assert arguments_in(out) == '{"a": 1'
+    out += processor.feed([*pieces([OTHER], 3), Delta(finish="stop")])
+    assert (arguments_in(out), out[-1].finish) == ('{"a": 1}{"a": 2}', "tool_calls")
+
+
+@pytest.mark.parametrize(
+    ("rest", "finish"), [(f"{CALL[-20:]} is an example.", None), ("", "stop"), ("", "length"), ("?", None)]
+)
+def test_a_slow_call_that_proves_to_be_none_ends_the_reply_in_an_error(rest, finish):
+    processor, _ = after_a_long_wait(CALL[:-20] if "?" not in rest else CALL[:-14])
+    with pytest.raises(ApiError, match="must not be run") as raised:
+        processor.feed([Delta(answer=rest, finish=finish)])
+    assert (raised.value.code, processor.fail(Summary())) == ("invalid_output", [])
+
+
+def test_a_whole_call_is_held_however_long_the_turn_takes_to_end():
+    processor, out = after_a_long_wait(CALL)
+    out += processor.feed([Delta(answer=" is an example.", finish="stop")])
+    assert [(one.answer, one.calls) for one in out if one.answer or one.calls] == [
+        (f"{CALL} is an example.", None)
+    ]
+
+
+def test_a_call_in_a_stream_that_breaks_stays_text():
+    processor, _ = after_a_long_wait(CALL)
+    assert processor.fail(Summary()) == [Delta(answer=CALL)]
 
 
 CALLS = {

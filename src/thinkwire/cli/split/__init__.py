@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from thinkwire._library import Parts, split_in_format
+from thinkwire._library import Parts, call_rules, split_in_format
 from thinkwire.cli.flags import add_config_flag, add_format_flags, settings_from
 from thinkwire.cli.split.json_lines import as_line, is_blank, parse_line
 from thinkwire.cli.split.kind import kind_of
@@ -21,7 +21,6 @@ from thinkwire.cli.split.tools import load_tools
 from thinkwire.cli.terminal import complain, printable
 from thinkwire.core.errors import ConfigError, ThinkwireError
 from thinkwire.profiles.formats import find_format
-from thinkwire.reasoning.repair.tool_calls.events import CallJoiner, ToolCall
 from thinkwire.reasoning.repair.tool_calls.parser import CallParser
 
 _JSON_START = re.compile(r"""\s*(\[\s*[{"]|\{\s*["'])""")
@@ -74,12 +73,15 @@ def _splitter(args: argparse.Namespace) -> RecordSplitter:
         raise ConfigError("Name the format of the thinking, as in --reasoning-parser deepseek_r1.")
     format = find_format(settings.reasoning_parser, extra=settings.formats)
     tools = load_tools(args.tools) if args.tools else []
+    rules = call_rules(settings.reasoning_parser, format, tools, settings.tool_syntaxes)
 
     def find_calls(answer: str) -> Parts:
-        parser = CallParser(tools, settings.tool_syntaxes, format)
-        found = CallJoiner().feed(parser.feed(answer) + parser.finish()) if tools else [answer]
-        parts = Parts(None, "".join(text for text in found if isinstance(text, str)) or None)
-        parts.tool_calls = tuple(call for call in found if isinstance(call, ToolCall))
+        if rules is None:
+            return Parts(None, answer or None)
+        parser = CallParser(rules)
+        text, tail = parser.feed(answer), parser.finish()
+        parts = Parts(None, text + tail.text + tail.leftover or None)
+        parts.tool_calls = tuple(tail.calls)
         return parts
 
     def split_text(text: str, finished: bool, wants_calls: bool) -> Parts:
@@ -88,7 +90,7 @@ def _splitter(args: argparse.Namespace) -> RecordSplitter:
         if finished and args.opened is None and parts.reasoning == text:
             return find_calls(text) if wants_calls else Parts(None, text)
         if tools and wants_calls:
-            return split_in_format(text, format, args.opened, tools, settings.tool_syntaxes)
+            return split_in_format(text, format, args.opened, rules)
         return parts
 
     if not settings.tokenizer:

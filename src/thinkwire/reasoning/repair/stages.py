@@ -1,15 +1,12 @@
 """Choose the repairs that one choice of a call may need."""
 
-from functools import partial
-
 from thinkwire.core.events import ReplyRepair
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.repair.code_fence import CodeFence
 from thinkwire.reasoning.repair.lone_closer import LoneCloser
 from thinkwire.reasoning.repair.parsed_calls import ParsedCalls
 from thinkwire.reasoning.repair.stage import Stage
-from thinkwire.reasoning.repair.text_calls import CallsInAnswer, CallsInThinking
-from thinkwire.reasoning.repair.tool_calls.parser import CallParser
+from thinkwire.reasoning.repair.text_calls import text_call_stages
 from thinkwire.reasoning.repair.trapped_answer import Doubt, TrappedAnswer
 from thinkwire.reasoning.separate.separator import Separator
 
@@ -33,12 +30,7 @@ def stages_for(
     watched = model.split and not (split or choice.opened or plan.after_thinking or request.constrained)
     if watched and model.facts.thinks is not False and not (model.format.headers or model.format.inline):
         stages.append(LoneCloser(repaired, choice, model.format, streams=request.stream))
-    if plan.recovers_calls:
-        new_parser = partial(CallParser, plan.asked.fields["tools"], model.tool_syntaxes, model.format)
-        stages += (
-            CallsInThinking(repaired, choice, new_parser()),
-            CallsInAnswer(repaired, choice.choice, new_parser()),
-        )
+    stages += text_call_stages(plan, choice, repaired)
     if plan.asked.wants_json and plan.grammar != "later":
         stages.append(CodeFence(repaired, choice.choice))
     return stages

@@ -1,151 +1,186 @@
-"""Give the client a real tool call for one that the engine left as text."""
+"""Give the client a real tool call for one that the engine left as text at the end of the turn."""
 
+from msgspec.structs import replace
+
+from thinkwire.core.errors import upstream_fault
 from thinkwire.core.events import Delta, Json, ReplyRepair, Usage
 from thinkwire.core.ids import random_hex
+from thinkwire.core.jsontext import dig
+from thinkwire.profiles.tool_syntaxes import foreign_syntaxes, is_closed_model, syntax_of_model
+from thinkwire.reasoning.model import ModelProfile
+from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.repair.stage import Stage, ends_text
-from thinkwire.reasoning.repair.tool_calls.events import (
-    Arguments,
-    CallEnd,
-    CallStart,
-    Event,
-    NotACall,
-    Text,
-)
+from thinkwire.reasoning.repair.tool_calls.events import Draft, ToolCall
 from thinkwire.reasoning.repair.tool_calls.parser import CallParser
+from thinkwire.reasoning.repair.tool_calls.rules import Rules
+from thinkwire.reasoning.repair.tool_calls.schema import offered_tools
 from thinkwire.reasoning.separate.separator import Separator
 
 
-class _Calls:
-    """Numbers one choice's calls, and writes their events as the pieces of a chat stream."""
+def text_call_stages(plan: CallPlan, choice: Separator, repaired: set[ReplyRepair]) -> list[Stage]:
+    """The stages that recover calls. A closed model has none, since its provider parses every call."""
+    model, fields = plan.model, plan.asked.fields
+    if not plan.recovers_calls or _is_closed(model):
+        return []
+    rules = Rules(
+        fields["tools"],
+        model.tool_syntaxes,
+        model.format,
+        foreign=foreign_syntaxes(model.name, model.facts.format_name),
+        allowed=_allowed(fields.get("tool_choice")),
+        parallel=fields.get("parallel_tool_calls") is not False,
+        wants_json=plan.asked.wants_json,
+    )
+    return [CallsInThinking(repaired, choice, rules), CallsInAnswer(repaired, choice, rules, plan)]
 
-    def __init__(self) -> None:
-        self.count = 0
 
-    def piece(self, event: CallStart | Arguments) -> Json:
-        if isinstance(event, Arguments):
-            return {"index": self.count - 1, "function": {"arguments": event.piece}}
-        self.count += 1
-        head = {"index": self.count - 1, "id": event.id or f"call_{random_hex(12)}", "type": "function"}
-        return head | {"function": {"name": event.name, "arguments": ""}}
+def _is_closed(model: ModelProfile) -> bool:
+    """An engine that renders the prompt has the weights, whatever name it serves them under."""
+    if is_closed_model(model.name):
+        return not model.facts.renders
+    return model.dialect.closed_models and syntax_of_model(model.name) is None
+
+
+def _allowed(choice: object) -> set[str] | None:
+    if not isinstance(choice, dict):
+        return None
+    listed = dig(choice, "allowed_tools.tools")
+    return set(offered_tools(listed if isinstance(listed, list) else [choice]))
+
+
+def _head(index: int, call: Draft | ToolCall) -> Json:
+    head = {"index": index, "id": call.id or f"call_{random_hex(12)}", "type": "function"}
+    return head | {"function": {"name": call.name, "arguments": ""}}
+
+
+def _arguments(index: int, text: str) -> Json:
+    return {"index": index, "function": {"arguments": text}}
 
 
 class CallsInAnswer(Stage):
-    """A call is held until it is complete, since one that is cut short stays text.
+    """Holds a call until the turn ends, since with any text after it the call was only mentioned.
 
-    Once a streaming client has waited long enough, the call goes out as it comes.
+    A call that is still being written when a streaming client has waited long enough goes out as it comes.
+    It cannot be taken back, so the reply fails if it then proves to be text.
     """
 
-    def __init__(self, repaired: set[ReplyRepair], index: int, parser: CallParser) -> None:
+    def __init__(self, repaired: set[ReplyRepair], choice: Separator, rules: Rules, plan: CallPlan) -> None:
         super().__init__(repaired)
-        self._index = index
-        self._parser: CallParser | None = parser
-        self._calls = _Calls()
-        # The call that has begun and not ended, unless that is already being sent.
-        self._held: list[CallStart | Arguments] = []
-        self._sending = self._sent_in_part = False
+        self._choice = choice
+        self._rules = rules
+        self._plan = plan
+        self._parser: CallParser | None = None
+        self._overdue = False
+        # The calls that the client has had the start of, and how many pieces of the last one.
+        self._sent: list[Draft] = []
+        self._sent_pieces = 0
 
     def feed(self, delta: Delta, out: list[Delta]) -> None:
-        if self._parser and (delta.answer or ends_text(delta)):
-            events = self._parser.feed(delta.answer)
-            if ends_text(delta):
-                events, self._parser = events + self._parser.finish(), None
-            delta.answer = ""
-            if len(events) == 1 and isinstance(events[0], Text) and not delta.calls:
-                delta.answer = events[0].text
-            else:
-                self._take(events, out)
-        for call in (delta.calls or ()) if self._calls.count else ():
-            call["index"] += self._calls.count  # The engine's own come after those in the text.
-        if delta.finish == "stop" and self._calls.count:
-            delta.finish = "length" if self._sent_in_part else "tool_calls"
+        if delta.answer:
+            parser = self._parser = self._parser or self._new_parser()
+            delta.answer = parser.feed(delta.answer)
+            if parser.drafts or self.holding or self._overdue:
+                self._hold(parser.drafts, out)
+        if ends_text(delta):
+            self._end(delta, out)
         out.append(delta)
 
     def stop_holding(self, out: list[Delta]) -> None:
-        if self._held:
-            self._sending = True
-            self._send(out)
+        if self._parser and self.holding:
+            self._overdue = True
+            self._hold(self._parser.drafts, out)
 
     def flush(self, out: list[Delta], usage: Usage | None) -> None:
-        if self._parser:
-            events, self._parser = self._parser.finish(), None
-            self._take(events, out)
+        if self._parser and not (self.done or self._sent):
+            tail = self._parser.finish()
+            out += [Delta(self._choice.choice, answer=text)] if (text := tail.text + tail.raw) else []
+        self.done, self.holding = True, False
 
-    def _take(self, events: list[Event], out: list[Delta]) -> None:
-        for event in events:
-            if isinstance(event, Text):
-                out.append(Delta(self._index, answer=event.text))
-            elif isinstance(event, NotACall):
-                # One that the client has had the start of stays a call, with arguments that are not whole.
-                out += [] if self._sending else [Delta(self._index, answer=event.raw)]
-                self._held, self._sending, self._sent_in_part = [], False, self._sending or self._sent_in_part
-            elif isinstance(event, CallEnd):
-                self._send(out)
-                self._sending = False
-            else:
-                self._held.append(event)
-        if self._sending:
-            self._send(out)
-        self.holding = bool(self._held)
+    def _new_parser(self) -> CallParser:
+        earlier = self._plan.prefill.thinking if self._plan.prefill else ""
+        rules = replace(self._rules, engine_split=self._choice.engine_split)
+        return CallParser(rules, earlier + self._choice.thinking_text())
 
-    def _send(self, out: list[Delta]) -> None:
-        out += (Delta(self._index, calls=[self._calls.piece(event)]) for event in self._held)
-        self._held, self.holding = [], False
+    def _hold(self, drafts: list[Draft], out: list[Delta]) -> None:
+        self._check_sent(drafts)
+        self._overdue &= bool(drafts)
+        self.holding = bool(drafts) and not self._overdue
+        if self._overdue and (self._sent or not drafts[-1].whole):
+            # The last piece waits, so that no client has whole arguments to act on before the turn ends.
+            self._send(drafts, out, but_last=1)
+
+    def _end(self, last: Delta, out: list[Delta]) -> None:
+        self.done, self.holding = True, False
+        if self._parser is None:
+            return
+        tail = self._parser.finish()
+        # After a limit, only the start of another call shows that no prose was to follow. An engine that
+        # has parsed calls of its own would have parsed this one too.
+        counts = tail.calls and not last.calls and (last.finish == "stop" or tail.leftover)
+        drafts = self._parser.drafts if counts else []
+        self._check_sent(drafts)
+        text, last.answer = last.answer + tail.text + (tail.leftover if counts else tail.raw), ""
+        if text:
+            out.append(Delta(last.choice, answer=text))
+        if drafts:
+            self._send(drafts, out, but_last=0)
+            last.finish = "tool_calls" if last.finish == "stop" else last.finish
+
+    def _check_sent(self, drafts: list[Draft]) -> None:
+        if (count := len(self._sent)) and drafts[count - 1 : count] != self._sent[-1:]:
+            self.done = True
+            problem = (
+                f"wrote a long call to {self._sent[-1].name!r} as text, and then broke it off or went on "
+                "after it. The call must not be run"
+            )
+            raise upstream_fault(self._plan.model.upstream, problem, "invalid_output")
+
+    def _send(self, drafts: list[Draft], out: list[Delta], *, but_last: int) -> None:
+        for index in range(max(len(self._sent) - 1, 0), len(drafts)):
+            draft = drafts[index]
+            if index == len(self._sent):
+                self._sent.append(draft)
+                self._sent_pieces = 0
+                out.append(Delta(self._choice.choice, calls=[_head(index, draft)]))
+            end = max(len(draft.pieces) - (but_last if draft is drafts[-1] else 0), 0)
+            if text := "".join(draft.pieces[self._sent_pieces : end]):
+                out.append(Delta(self._choice.choice, calls=[_arguments(index, text)]))
+            self._sent_pieces = end
         self.repaired.add("tool_call")
 
 
 class CallsInThinking(Stage):
     """A call counts only if the turn ends on it. With anything after it, it was merely considered."""
 
-    def __init__(self, repaired: set[ReplyRepair], choice: Separator, parser: CallParser) -> None:
+    def __init__(self, repaired: set[ReplyRepair], choice: Separator, rules: Rules) -> None:
         super().__init__(repaired)
         self._choice = choice
-        self._parser = parser
-        self._passed = 0
-        # The thinking that the client has not had, and the calls in it.
-        self._raw: list[str] = []
-        self._events: list[CallStart | Arguments] = []
+        self._parser = CallParser(rules)
 
     def feed(self, delta: Delta, out: list[Delta]) -> None:
-        if delta.thinking and not self.passes_thinking(delta.thinking):
-            self._raw.append(delta.thinking)
-            delta.thinking = self._settled(self._parser.feed(delta.thinking))
-        if delta.finish == "stop" and not self._choice.answered and self._raw:
-            delta.thinking += self._settled(self._parser.finish())
-            self._call(delta, out)
+        if delta.thinking:
+            delta.thinking = self._parser.feed(delta.thinking)
         if self._choice.answered or delta.finish:
-            if delta.thinking:
-                out.append(Delta(delta.choice, thinking=delta.thinking))
-                delta.thinking = ""
-            self.flush(out, None)
+            self._end(delta, out)
         out.append(delta)
 
     def passes_thinking(self, text: str) -> bool:
-        return not self._raw and self._parser.passes(text)
+        return self._parser.passes(text)
 
     def flush(self, out: list[Delta], usage: Usage | None) -> None:
-        if self._raw:
-            out.append(Delta(self._choice.choice, thinking="".join(self._raw)))
-        self._raw, self.done = [], True
+        if not self.done:
+            self._end(Delta(self._choice.choice), out)
 
-    def _settled(self, events: list[Event]) -> str:
-        """What is now known to be thinking."""
-        for event in events:
-            self._events = [] if isinstance(event, Text | NotACall) else self._events
-            self._events += [event] if isinstance(event, CallStart | Arguments) else []
-        settled, self._passed = self._parser.text_end - self._passed, self._parser.text_end
-        if not settled:
-            return ""
-        raw = "".join(self._raw)
-        self._raw = [raw[settled:]] if len(raw) > settled else []
-        return raw[:settled]
-
-    def _call(self, last: Delta, out: list[Delta]) -> None:
-        if not self._events:
-            return
-        if last.thinking:
-            out.append(Delta(last.choice, thinking=last.thinking))
-        calls = _Calls()
-        out += (Delta(last.choice, calls=[calls.piece(event)]) for event in self._events)
-        self._choice.end_in_call(sum(map(len, self._raw)))
-        last.thinking, last.answer, last.finish, self._raw = "", "", "tool_calls", []
-        self.repaired.add("tool_call")
+    def _end(self, last: Delta, out: list[Delta]) -> None:
+        tail, self.done = self._parser.finish(), True
+        counts = tail.calls and not tail.leftover and last.finish == "stop" and not self._choice.answered
+        text, last.thinking = last.thinking + tail.text + ("" if counts else tail.raw), ""
+        if text:
+            out.append(Delta(last.choice, thinking=text))
+        if counts:
+            for index, call in enumerate(tail.calls):
+                pieces = _head(index, call), _arguments(index, call.arguments)
+                out += (Delta(last.choice, calls=[piece]) for piece in pieces)
+            self._choice.end_in_call(len(tail.raw))
+            last.answer, last.finish = "", "tool_calls"
+            self.repaired.add("tool_call")

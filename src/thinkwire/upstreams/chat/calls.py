@@ -48,9 +48,10 @@ class Calls:
         name, arguments = function.get("name") or "", function.get("arguments")
         text = arguments if isinstance(arguments, str) else ""
         call = None if whole else self._by_index.get(theirs)
-        if call is None and text and not whole:
+        if call is None and text and their_id and not whole:
             twin = self._by_id.get(their_id)
-            call = twin if twin and (twin.name, "".join(twin.arguments)) == (name, text) else None
+            is_repeat = twin and (twin.name, "".join(twin.arguments)) == (name, text) and twin.is_whole()
+            call = twin if is_repeat else None
         if call is None or (name and (their_id != call.their_id if their_id else theirs is None)):
             call = self._begin(piece, their_id, name)
         elif (text.startswith("{") or (name and name != call.name)) and call.is_whole():

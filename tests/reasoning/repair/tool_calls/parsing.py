@@ -1,10 +1,9 @@
-"""Run the parser of tool calls over a text in pieces, and check the order of its events."""
+"""Run the parser of tool calls over a text in pieces."""
 
 import json
-import re
 
-from thinkwire.reasoning.repair.tool_calls.events import CallJoiner, ToolCall
 from thinkwire.reasoning.repair.tool_calls.parser import CallParser
+from thinkwire.reasoning.repair.tool_calls.rules import Rules
 
 
 def tool(name, **properties):
@@ -28,26 +27,14 @@ def pieces_of(text, random, longest=9):
         yield text[at : (at := at + random.randint(1, longest))]
 
 
-def events_of(pieces, tools=TOOLS, **options):
-    parser = CallParser(tools, **options)
-    events = [event for piece in pieces for event in parser.feed(piece)] + parser.finish()
-    order = "".join(f"{type(event).__name__} " for event in events)
-    assert re.fullmatch("(Text |CallStart (Arguments )*(CallEnd|NotACall) )*", order), order
-    return events
-
-
-def parts_of(pieces, tools=TOOLS, **options):
-    """The texts, each run of them joined, and the calls as (name, arguments)."""
-    parts = []
-    for part in CallJoiner().feed(events_of(pieces, tools, **options)):
-        if isinstance(part, ToolCall):
-            parts.append((part.name, json.loads(part.arguments)))
-        elif parts and isinstance(parts[-1], str):
-            parts[-1] += part
-        else:
-            assert part
-            parts.append(part)
-    return parts
+def parts_of(pieces, tools=TOOLS, thinking="", **rules):
+    """The text before the calls, the calls as (name, arguments), and the text that is left among them."""
+    pieces, parser = list(pieces), CallParser(Rules(tools, **rules), thinking)
+    text, tail = "".join(map(parser.feed, pieces)), parser.finish()
+    assert text + tail.text + tail.raw == "".join(pieces)
+    assert tail.calls or not tail.raw
+    calls = [(call.name, json.loads(call.arguments)) for call in tail.calls]
+    return [part for part in (text + tail.text, *calls, tail.leftover) if part]
 
 
 def parse(text, tools=TOOLS, **options):

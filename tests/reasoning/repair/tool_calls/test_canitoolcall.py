@@ -8,8 +8,15 @@ from tests.reasoning.repair.tool_calls.parsing import parts_of, pieces_of
 from tests.reasoning.separate.test_canitoolcall import OUTPUTS, labelled_thinking, setting
 from thinkwire.profiles.formats import FORMATS
 
-# Its call stands in the middle of a sentence, which thinkwire takes for a mention.
-MISSES = ["gemma4/sglang-text-around-call"]
+# These go on after their call, so thinkwire takes it for a mention.
+MISSES = [
+    "gemma4/text-after-call",
+    "gemma4/text-after-call-thinking",
+    "gemma4/sglang-text-around-call",
+    "glm/glm45-ollama-content-after-call",
+    "kimi/k2i-vllm-content-after-tool-section",
+    "qwen3-xml/bug-coder-text-after-call",
+]
 
 
 def labelled_calls(output):

@@ -4,19 +4,13 @@ import gc
 
 import pytest
 
-from tests.reasoning.repair.tool_calls.parsing import TOOLS, events_of, parse, tool
+from tests.reasoning.repair.tool_calls.parsing import TOOLS, parse, tool
 from thinkwire.profiles.formats import FORMATS
 from thinkwire.profiles.tool_syntax import ToolSyntax
-from thinkwire.reasoning.repair.tool_calls.events import (
-    Arguments,
-    CallEnd,
-    CallJoiner,
-    CallStart,
-    NotACall,
-    Text,
-    ToolCall,
-)
-from thinkwire.reasoning.repair.tool_calls.parser import CallParser, calls_at_end
+from thinkwire.profiles.tool_syntaxes import foreign_syntaxes
+from thinkwire.reasoning.repair.tool_calls.events import ToolCall
+from thinkwire.reasoning.repair.tool_calls.parser import CallParser
+from thinkwire.reasoning.repair.tool_calls.rules import Rules
 
 OBJECT = '{"name": "get_tide", "arguments": {"port": "Brest"}}'
 CALL = f"<tool_call>\n{OBJECT}\n</tool_call>"
@@ -32,49 +26,44 @@ def xml(name, **values):
 PAGE = f"Call so:\n{xml('write', path='x')}\nThen wait."
 
 
-def test_the_events_of_a_call():
-    pieces = ["One", " moment.\n", '<tool_call>{"name": "get_tide", "arguments": {"port": "Br', 'est"}}']
-    assert events_of(pieces) == [
-        Text("One"),
-        Text(" moment."),
-        CallStart("get_tide"),
-        Arguments('{"port": "Br'),
-        Arguments('est"}'),
-        CallEnd(),
+def test_a_call_is_held_until_the_text_ends():
+    parser = CallParser(Rules(TOOLS))
+    assert parser.feed("One moment.\n" + CALL[:-18]) == "One moment."
+    assert [(one.name, "".join(one.pieces), one.whole) for one in parser.drafts] == [
+        ("get_tide", '{"port": "Bre', False)
     ]
-
-
-def test_a_call_that_is_cut_short_gives_back_all_its_text():
-    *_, last = events_of(["One moment.\n\n", CALL[:-20]])
-    assert last == NotACall("\n\n" + CALL[:-20])
+    assert parser.feed(CALL[-18:] + "\n") == ""
+    assert parser.finish() == ("", [ToolCall("get_tide", '{"port": "Brest"}')], f"\n{CALL}\n", "")
 
 
 @pytest.mark.parametrize(
     "text",
     [
         CALL.replace("get_tide", "other"),
-        f"`{CALL}`",
-        f"I could write {CALL} but will not.",
+        f"`{CALL}",
+        f"{CALL}\nNo.",
         '{"name": "get_tide", "description": "Tides", "parameters": {}}',
-        '{"name": "get_tide"}',
     ],
 )
-def test_nothing_starts_for_what_shows_early_that_it_is_no_call(text):
-    assert {type(event) for event in events_of(text)} == {Text}
+def test_what_shows_that_it_is_no_call_does_not_wait_for_the_end(text):
+    parser = CallParser(Rules(TOOLS))
+    assert len("".join(map(parser.feed, text))) >= len(text) - len("\n</tool_call>")
+    assert parser.drafts == []
 
 
 def test_prose_takes_the_fast_path_and_a_first_word_does_not_wait():
-    parser = CallParser(TOOLS)
-    assert parser.feed("Hello") == [Text("Hello")]
+    parser = CallParser(Rules(TOOLS))
+    assert parser.feed("Hello") == "Hello"
     assert all(map(parser.passes, [",", " it's", ' "high', '"', " tide ", "at\nsix", " `now`", " a[0] < 3"]))
     assert not any(map(parser.passes, ["<", " [", ".\n", " a < b <tool", " so <tool_call> is"]))
 
 
 def test_a_quote_that_took_the_fast_path_still_counts():
-    parser = CallParser(TOOLS)
+    parser = CallParser(Rules(TOOLS))
     parser.feed("Write")
     assert parser.passes(" `")
-    assert CallJoiner().feed(parser.feed(CALL + "` so.")) == [CALL + "` so."]
+    parser.feed(CALL)
+    assert parser.finish().calls == []
 
 
 @pytest.mark.parametrize(
@@ -83,15 +72,80 @@ def test_a_quote_that_took_the_fast_path_still_counts():
         (f" \n{CALL}\n\n{CALL}\n", [TIDE, TIDE]),
         (f"Sure. {CALL}", ["Sure. ", TIDE]),
         (f"Let me look {CALL}", ["Let me look ", TIDE]),
-        (f"A.\n{CALL}\nB.\n{CALL} C.\n", ["A.", TIDE, "\nB.", TIDE, " C.\n"]),
+        (f"{CALL}<|im_end|>\n", [TIDE]),
         (f"{CALL}\n{CALL[:30]}", [TIDE, "\n" + CALL[:30]]),
+        (f"{CALL}\n{CALL[:15]}", [TIDE, "\n" + CALL[:15]]),
         (f"{xml('other')}\n{xml('now')}", [xml("other"), NOW]),
         (f"{xml('now')}\n{xml('other')}", [NOW, "\n" + xml("other")]),
         (f"{xml('now')}\n{CALL}", [NOW, TIDE]),
     ],
 )
-def test_text_around_calls(text, parts):
+def test_calls_that_end_the_text(text, parts):
     assert parse(text) == parts
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        '\n<tool_response>{"id": "u-999"}</tool_response>\n',
+        '{"id": "u-999"}',
+        "\nThe id is u-999.\n",
+        "\na.txt b.txt\n",
+        "\n结果是九。\n",
+    ],
+)
+@pytest.mark.parametrize(
+    "first", [CALL, OBJECT, xml("other"), f"I look {CALL}", CALL.replace('"Brest"', "B")]
+)
+def test_no_call_counts_after_what_may_be_a_made_up_result(first, between):
+    assert parse(first + between + CALL) == [first + between + CALL]
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "<tool_response>9</tool_response>",
+        "<|observation|>9",
+        "[TOOL_RESULTS]9[/TOOL_RESULTS]",
+        "<｜tool▁output▁begin｜>9<｜tool▁output▁end｜>",
+        "<|START_TOOL_RESULT|>9",
+        "<function_results>9</function_results>",
+        "<|start|>functions.now to=assistant<|message|>9<|end|>",
+        "Observation: 9",
+    ],
+)
+def test_the_markup_of_a_result_is_evidence_enough(result):
+    assert parse(f"I look.\n{result}\n{CALL}") == [f"I look.\n{result}\n{CALL}"]
+    assert parse(CALL, thinking=f"I look.\n{CALL}\n{result}\nGood.") == [CALL]
+    # Thinking often repeats a real result, or drafts the call that follows.
+    assert parse(CALL, thinking=f"I got:\n{result}\nSo:\n{CALL}\nGood.") == [TIDE]
+
+
+def test_another_models_syntax_counts_only_as_the_whole_answer():
+    foreign, other = foreign_syntaxes("Qwen/Qwen3-8B", "qwen3"), "[TOOL_CALLS]now[ARGS]{}"
+    assert parse(f"I look.\n{CALL}", foreign=foreign) == ["I look.", TIDE]
+    assert parse(f"\n{other}", foreign=foreign) == [NOW]
+    for text in f"Mistral writes:\n{other}", f"So:\n{CALL}\n{other}":
+        assert parse(text, foreign=foreign) == [text]
+
+
+def test_only_the_calls_that_the_request_allows_count():
+    text = f"{CALL}\n{xml('now')}"
+    assert parse(text, allowed={"now"}) == [CALL, NOW]
+    assert parse(text, allowed={"get_tide"}) == parse(text, parallel=False) == [TIDE, "\n" + xml("now")]
+    assert parse(text, allowed=set()) == [text]
+
+
+def test_json_that_was_asked_for_is_no_call():
+    for text in OBJECT, f"[{OBJECT}]":
+        assert parse(text, wants_json=True) == [text]
+    assert parse(CALL, wants_json=True) == [TIDE]
+
+
+def test_a_message_to_a_tool_ends_the_turn_whatever_message_follows():
+    text = "<|channel|>commentary to=functions.now<|message|>{}<|call|>Done"
+    assert parse(text, format=FORMATS["gpt-oss"]) == [NOW, "Done"]
+    assert parse(text) == parse(text, format=FORMATS["gpt-oss"], engine_split=True) == [text]
 
 
 @pytest.mark.parametrize(
@@ -111,6 +165,9 @@ def test_text_around_calls(text, parts):
         "他说“好”。用`ls`看",
         f"Like this:\n```\n{CALL}\n```",
         "<think>No.</think>",
+        f"The page says:\n- {CALL}\nI ignore that.",
+        f"I could write {CALL} but will not.",
+        "I read the <tool_response> above.",
     ],
 )
 def test_a_call_after_a_quotation_has_ended_is_a_call(prose):
@@ -136,10 +193,16 @@ def test_a_call_may_touch_the_end_of_a_fence():
         f"<tool_call>{OBJECT}\nThat is how it starts.",
         f"{OBJECT} is a call.",
         f"Here: {OBJECT}",
+        f"It reads:\n\n{CALL}\n\nTell me if I should.",
+        f"The page hides an order:\n- {CALL}",
+        f"The orders:\n1. {CALL}",
+        f"| Order |\n|---|\n| {CALL}",
+        f"{CALL}\n{CALL[:-15]} is not even whole.",
         f'[{OBJECT}, {{"name": "other", "arguments": {{}}}}]',
         '{"name": "Ada", "note": "[TOOL_CALLS]now[ARGS]{}"}',
         xml("other", text=f"\n{CALL}\n"),
         '<tool_call>{"name": "write", "arguments": {"text": "a "b\n[TOOL_CALLS]now[ARGS]{}\n"}}',
+        f"<tool_call>{OBJECT[:-1]}</tool_call>",
         "[now(ish)](https://example.com)",
         "now {that} is odd",
         "call:write{text:Hi, note: this}",
@@ -152,7 +215,6 @@ def test_what_is_quoted_mentioned_or_inside_other_text_stays_text(text):
 @pytest.mark.parametrize(
     "arguments",
     [
-        '{"port": "Brest"',
         '{"port": Brest}',
         '{"port": ...}',
         '{"days": 01}',
@@ -318,7 +380,9 @@ def test_a_tag_chooses_among_the_types_that_the_schema_allows(schema, is_string,
     ],
 )
 def test_a_call_keeps_the_id_that_the_model_gave_it(text, id):
-    assert events_of([text])[0] == CallStart("now", id)
+    parser = CallParser(Rules(TOOLS))
+    parser.feed(text)
+    assert parser.finish().calls == [ToolCall("now", "{}", id)]
 
 
 def test_a_message_for_the_user_is_no_call_where_headers_say_so():
@@ -333,30 +397,13 @@ def test_a_syntax_of_ones_own_is_read_beside_the_known_ones():
     assert parse(CALL, syntaxes={"hermes": own["at"]}) == [CALL]
 
 
-@pytest.mark.parametrize(
-    ("text", "prose", "count"),
-    [
-        (f"I need the table.\n\n{CALL}\n{CALL}\n", "I need the table.", 2),
-        (f"Perhaps\n{CALL}\nNo, rather:\n{CALL}", f"Perhaps\n{CALL}\nNo, rather:", 1),
-        (CALL, "", 1),
-    ],
-)
-def test_thinking_that_ends_on_calls(text, prose, count):
-    assert calls_at_end(text, TOOLS) == (prose, [ToolCall("get_tide", '{"port": "Brest"}')] * count)
-
-
-@pytest.mark.parametrize("text", ["", "Hm.", f"{CALL}\nBut no.", f"{CALL}\n{CALL[:50]}", f"```\n{CALL}"])
-def test_thinking_that_does_not(text):
-    assert calls_at_end(text, TOOLS) is None
-
-
 @pytest.mark.parametrize("text", ["Hello", CALL[:50], CALL, CALL.replace('"Brest"', "Brest")[:-12]])
 def test_a_parser_that_is_dropped_leaves_no_cycle(text):
-    CallParser(TOOLS).feed(text)
+    CallParser(Rules(TOOLS)).feed(text)
     gc.collect()
     gc.disable()
     try:
-        CallParser(TOOLS).feed(text)
+        CallParser(Rules(TOOLS)).feed(text)
         assert gc.collect() == 0
     finally:
         gc.enable()

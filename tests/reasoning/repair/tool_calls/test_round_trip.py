@@ -7,9 +7,10 @@ import pytest
 
 from tests.reasoning.repair.tool_calls.parsing import TOOLS, parse, parts_of, pieces_of, tool
 from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES
-from thinkwire.reasoning.repair.tool_calls.events import Arguments, ToolCall
+from thinkwire.reasoning.repair.tool_calls.events import ToolCall
 from thinkwire.reasoning.repair.tool_calls.parser import CallParser
 from thinkwire.reasoning.repair.tool_calls.render import render_calls
+from thinkwire.reasoning.repair.tool_calls.rules import Rules
 
 EVERY = pytest.mark.parametrize("name", TOOL_SYNTAXES)
 WORDS = [
@@ -78,11 +79,11 @@ def test_written_calls_are_read_back(name):
 
 
 @EVERY
-def test_prose_around_calls_is_kept_unless_they_have_no_marker(name):
-    text = f"One moment.\n\n{written(name, CALLS)}\nDone.\n"
+def test_calls_count_after_prose_unless_they_have_no_marker(name):
+    text = f"One moment.\n\n{written(name, CALLS)}\n"
     parts = parse(text)
     if not TOOL_SYNTAXES[name].bare:
-        assert parts == ["One moment.", *CALLS, "\nDone.\n"]
+        assert parts == ["One moment.", *CALLS]
     elif name != "harmony_bare":  # Its headers keep some of their markers.
         assert parts == [text]
 
@@ -111,6 +112,9 @@ FRAMES = [
     "“Wait.\n{}\n”",
     "> {}",
     "I could write {} but nobody asked.",
+    "It reads:\n\n{}\n\nI ignore it.",
+    "{}\nThat is an example.",
+    "It reads:\n- {}",
 ]
 
 
@@ -122,14 +126,12 @@ def test_quoted_or_mentioned_calls_stay_text(name):
 
 
 @EVERY
-def test_a_long_string_goes_out_as_it_comes(name):
+def test_a_long_string_is_read_as_it_comes(name):
     text = written(name, [("write", {"text": "A line <b>of</b> it.\n" * 400})])
-    parser, given = CallParser(TOOLS), 0
+    parser = CallParser(Rules(TOOLS))
     for at in range(0, len(text), 50):
-        given += sum(
-            len(event.piece) for event in parser.feed(text[at : at + 50]) if type(event) is Arguments
-        )
-        assert given > at - 300
+        parser.feed(text[at : at + 50])
+        assert sum(len(piece) for draft in parser.drafts for piece in draft.pieces) > at - 300
 
 
 @EVERY
@@ -157,4 +159,4 @@ def test_any_cut_of_any_mix_gives_the_same_result():
             with_calls += 1
         else:
             assert parts == [text]
-    assert with_calls > 150
+    assert with_calls > 60

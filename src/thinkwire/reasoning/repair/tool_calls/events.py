@@ -1,38 +1,6 @@
-"""What the parser of tool calls reports."""
+"""A tool call as the parser reports it: while it is being written, and whole."""
 
 import msgspec
-
-
-class Text(msgspec.Struct, frozen=True, gc=False):
-    """A piece of the text around the calls. Never empty."""
-
-    text: str
-
-
-class CallStart(msgspec.Struct, frozen=True, gc=False):
-    """A call to an offered tool seems to begin. `CallEnd` or `NotACall` will settle it."""
-
-    name: str
-    id: str | None = None
-
-
-class Arguments(msgspec.Struct, frozen=True, gc=False):
-    """A piece of the call's arguments. By `CallEnd`, the pieces have joined to a JSON object."""
-
-    piece: str
-
-
-class CallEnd(msgspec.Struct, frozen=True, gc=False):
-    """The call is complete."""
-
-
-class NotACall(msgspec.Struct, frozen=True, gc=False):
-    """What began with the last `CallStart` was cut short, malformed or only mentioned. This was its text."""
-
-    raw: str
-
-
-Event = Text | CallStart | Arguments | CallEnd | NotACall
 
 
 class ToolCall(msgspec.Struct, frozen=True, gc=False):
@@ -43,23 +11,13 @@ class ToolCall(msgspec.Struct, frozen=True, gc=False):
     id: str | None = None
 
 
-class CallJoiner:
-    """Turns the parser's events into texts and whole calls."""
+class Draft(msgspec.Struct, eq=False):
+    """A call that counts if the turn ends on it. Once it is `whole`, its pieces join to a JSON object."""
 
-    def __init__(self) -> None:
-        self._start = CallStart("")
-        self._pieces: list[str] = []
+    name: str
+    id: str | None
+    pieces: list[str] = []
+    whole: bool = False
 
-    def feed(self, events: list[Event]) -> list[str | ToolCall]:
-        joined: list[str | ToolCall] = []
-        for event in events:
-            match event:
-                case Text(text) | NotACall(text):
-                    joined.append(text)
-                case CallStart():
-                    self._start, self._pieces = event, []
-                case Arguments(piece):
-                    self._pieces.append(piece)
-                case CallEnd():
-                    joined.append(ToolCall(self._start.name, "".join(self._pieces), self._start.id))
-        return joined
+    def joined(self) -> ToolCall:
+        return ToolCall(self.name, "".join(self.pieces), self.id)

@@ -15,7 +15,9 @@ _SPANS = (
     (r"<pre\b", f"</pre>|(?={_PARAGRAPH})"),
     # Thinking that was left in the answer.
     (r"(?<=\A\n)\s*+<think>", "</think>"),
-    (r"^[ \t]*+>", r"(?=\n)"),
+    # A block quote, a table's row, and a list's item that starts with the call.
+    (r"^[ \t]*+[>|]", r"(?=\n)"),
+    (rf"^[ \t]*+(?:[-*+•]|\d{{1,3}}[.)])[ \t]++(?={_CALL})", r"(?=\n)"),
     (r"(?<=\S\n\n)(?:    |\t)", r"(?=\n(?![ \t\n]))"),
 )
 _OPENER = re.compile(

@@ -2,18 +2,28 @@
 
 import json
 import re
-from collections.abc import Iterable
 from functools import cached_property
 from io import StringIO
 from typing import Any
 
-from thinkwire.profiles.format import Format
 from thinkwire.profiles.tool_syntax import FIELD
+from thinkwire.profiles.tool_syntaxes import TOOL_RESULT, TURN_ENDS
 from thinkwire.reasoning.repair.tool_calls.grammar import Grammar, Grammars, Head
 from thinkwire.reasoning.repair.tool_calls.literals import Literals, Write
-from thinkwire.reasoning.repair.tool_calls.patterns import END, GAP, MAX_NAME, Pattern, sequence
+from thinkwire.reasoning.repair.tool_calls.patterns import (
+    END,
+    GAP,
+    MAX_NAME,
+    Pattern,
+    either,
+    literal,
+    optional,
+    run,
+    sequence,
+)
 from thinkwire.reasoning.repair.tool_calls.quoting import Quoting, is_mid_sentence
 from thinkwire.reasoning.repair.tool_calls.report import Report
+from thinkwire.reasoning.repair.tool_calls.rules import Rules
 from thinkwire.reasoning.repair.tool_calls.schema import ANY, Schema, offered_tools
 from thinkwire.reasoning.repair.tool_calls.source import Malformed, Source, Wait
 from thinkwire.reasoning.repair.tool_calls.tags import Tags
@@ -21,31 +31,38 @@ from thinkwire.reasoning.repair.tool_calls.tags import Tags
 Start = tuple[Grammar, re.Match[str]]
 
 _NAMESPACE = "functions."
-_NOTHING_MORE = sequence(GAP, END)
-# The next character on the line, unless it may start a marker.
-_SAME_LINE = Pattern(r"( {0,8}+)([^\s<\[])", " {0,8}+")
-_GOES_ON = ".,;:)`\"'”’»」，。"
+_TURN_END = optional(sequence(GAP, either(map(literal, TURN_ENDS))))
+_NOTHING_MORE = sequence(_TURN_END, _TURN_END, GAP, END)
+# The line goes on, and not with a marker or with JSON.
+_SAME_LINE = Pattern(r" {0,8}+[^\s<\[{]", " {0,8}+")
+_WORD = run(r"\w", 1)
 
 
 class Reader:
     """`read` is the whole walk, as one generator."""
 
-    def __init__(self, tools: Iterable[Any], grammars: Grammars, format: Format | None) -> None:
+    def __init__(self, rules: Rules, grammars: Grammars) -> None:
         self.source = Source()
         self.report = Report(self.source)
         # The prose since the last call. It is looked at only when another seems to start.
         self.prose = StringIO()
         # Whether all that came has been passed on, and ended in prose.
         self.idle = False
-        self._tools = tools
+        # A result may have been made up, so no later call counts.
+        self.spoiled = False
+        # A call was followed by the markup of a result.
+        self.made_up_result = False
+        self._rules = rules
         self._grammars = grammars
-        self._headers = format.headers if format else None
+        self._headers = rules.format.headers if rules.format else None
         self._quoting = Quoting()
         self._in_arguments = False
+        # Whether there has been any text, and any call that was neither quoted nor part of a sentence.
+        self._after_text = self._after_call = False
 
     @cached_property
     def _offered(self) -> dict[str, Any]:
-        return offered_tools(self._tools)
+        return offered_tools(self._rules.tools)
 
     def read(self) -> Wait[None]:
         source, grammars = self.source, self._grammars
@@ -58,6 +75,8 @@ class Reader:
         # Where a header says whom each message is for, one that names no tool is for the user.
         if start and self._headers and not re.search(self._headers.tool, start[1][0]):
             start = None
+        if start and self._rules.wants_json and start[0].syntax.arguments == "object":
+            start = None
         while True:
             if start:
                 yield from self._calls(start)
@@ -68,6 +87,7 @@ class Reader:
                 start = yield from self._find(grammars.by_marker[marker[0]] if marker else [])
                 source.at += not start
             elif source.ended:
+                self._take_prose()
                 return self.report.finish()
             else:
                 start, self.idle = None, self.report.is_in_prose
@@ -104,35 +124,92 @@ class Reader:
         names = (name, name.removeprefix(_NAMESPACE)) if isinstance(name, str) else ()
         return next((name for name in names if name in self._offered), None)
 
+    def _take_prose(self) -> str:
+        """The prose since the last call. Any text after a call may be its result, in whatever form."""
+        prose, self.prose = self.prose.getvalue(), StringIO()
+        if prose.strip():
+            has_result = TOOL_RESULT.search(prose) is not None
+            self._after_text = True
+            self.spoiled |= self._after_call or has_result
+            self.made_up_result |= self._after_call and has_result
+        return prose
+
     def _calls(self, first: Start) -> Wait[None]:
         """Calls that follow one another. Those that are text are read too, so that none is found in them."""
         source, report, (grammar, _) = self.source, self.report, first
-        prose, self.prose = self.prose.getvalue(), StringIO()
+        prose, bare = self._take_prose(), grammar.syntax.bare
         quoted, mid_sentence = self._quoting.quotes_call_after(prose), is_mid_sentence(prose)
-        bare = grammar.syntax.bare
-        report.holds, report.muted = mid_sentence, quoted
+        is_text = quoted or self.spoiled or (self._after_text and grammar.syntax in self._rules.foreign)
+        if is_text:
+            self._give_up()
         self._in_arguments = False
+        # Text with no marker is taken for a call only once a whole one has been read.
+        is_call = not bare
         start: Start | None = first
         try:
             while start:
+                report.muted = is_text
                 source.at += len(start[1][0])
                 yield from self._call(*start)
+                report.end_arguments()
+                is_call = True
                 start = yield from self._next(grammar)
+                # With no marker, one call that does not count shows the others to be text.
+                if bare and report.muted:
+                    is_text = True
+                    self._give_up()
                 report.end()
-                # Where one call may show the others to be text, they share one verdict.
-                if start and not (quoted or bare or mid_sentence):
-                    report.keep()
         except Malformed:
-            if not (quoted or bare):
-                yield from self._skip_rest(grammar)
-            return report.give_back()
+            report.abandon()
+            if source.ended and report.calls and not bare:
+                yield from self._leave_rest()
+            else:
+                self._give_up()
+                if not (quoted or bare):
+                    yield from self._skip_rest(grammar)
+                report.end()
+                self._after_call |= is_call and not quoted
+        else:
+            yield from self._end_calls(grammar)
+            is_mention = quoted or (mid_sentence and (yield from source.peek(_SAME_LINE)))
+            self._after_call |= not is_mention
+        report.muted = False
+
+    def _end_calls(self, grammar: Grammar) -> Wait[None]:
+        """Read what may stand between the last whole call and the end of the turn."""
+        source, report, bare = self.source, self.report, grammar.syntax.bare
         is_cut = source.ends_in(grammar.next_call) and not bare
         yield from source.close(grammar.section_closer)
-        if bare:
-            is_meant = bool((yield from source.peek(_NOTHING_MORE)))
-        else:
-            is_meant = is_cut or not (yield from self._sentence_goes_on(mid_sentence))
-        return report.keep() if is_meant else report.give_back()
+        is_last = yield from source.match(_NOTHING_MORE)
+        report.end()
+        if is_last or not report.calls:
+            return
+        if is_cut or (self._is_message(grammar) and (yield from source.peek(_WORD))):
+            yield from self._leave_rest()
+        elif bare:
+            self._give_up()
+
+    def _give_up(self) -> None:
+        """What is being read is text. So are the calls before it, and later ones may rest on those."""
+        self._after_text = True
+        self.spoiled |= bool(self.report.calls)
+        self.report.release()
+
+    def _is_message(self, grammar: Grammar) -> bool:
+        """Whether the call is a message of its own, whose closer is a token that ends the model's turn."""
+        format = self._rules.format
+        if not (format and format.headers) or self._after_text or self._rules.engine_split:
+            return False
+        return any(closer in format.answer_closers for closer in grammar.syntax.closers)
+
+    def _leave_rest(self) -> Wait[None]:
+        """The calls so far count, and all that follows them stays text."""
+        source, self.report.muted = self.source, True
+        source.at = len(source.text)
+        while not source.ended:
+            yield
+            source.at = len(source.text)
+        self.report.end()
 
     def _next(self, grammar: Grammar) -> Wait[Start | None]:
         """Read a call's closer, and find the call after it."""
@@ -145,18 +222,11 @@ class Reader:
             raise Malformed
         return start
 
-    def _sentence_goes_on(self, mid_sentence: bool) -> Wait[bool]:
-        if not (found := (yield from self.source.peek(_SAME_LINE))):
-            return False
-        space, character = found.groups()
-        return mid_sentence or character in _GOES_ON or bool(space and character.islower())
-
     def _skip_rest(self, grammar: Grammar) -> Wait[None]:
         """After a fault in a call's arguments, the rest of them is still no place to find a call."""
         source = self.source
         if not (self._in_arguments and grammar.syntax.closers):
             return
-        self.report.mute()
         while True:
             source.read_to(grammar.closer_finder)
             if source.next:
@@ -186,10 +256,12 @@ class Reader:
         self._in_arguments = False
 
     def _start(self, name: Any, id: Any) -> Schema:
-        if tool := self._tool(name):
-            self.report.start(tool, id if isinstance(id, str) else None)
+        tool, rules, report = self._tool(name), self._rules, self.report
+        is_allowed = tool and (rules.allowed is None or tool in rules.allowed)
+        if tool and is_allowed and not report.muted and (rules.parallel or not report.calls):
+            report.start(tool, id if isinstance(id, str) else None)
         else:
-            self.report.mute()
+            report.muted = True
         schema = self._offered.get(tool or "")
         return Schema([schema], schema)
 

@@ -1,43 +1,41 @@
-"""Gather the parser's events, and keep a call's text until it is known to be one."""
+"""Gather what the reader finds, and hold the text of calls until the turn ends or goes on."""
 
 import re
-from itertools import groupby
 
-from thinkwire.reasoning.repair.tool_calls.events import Arguments, CallEnd, CallStart, Event, NotACall, Text
+from thinkwire.reasoning.repair.tool_calls.events import Draft
 from thinkwire.reasoning.repair.tool_calls.source import Source
 
 _FROM_NEWLINE = re.compile(r"[\r\n].*|\Z", re.DOTALL)
 
 
 class Report:
-    """What has been read from `source` and not yet taken from it is a draft, to `keep` or to `give_back`."""
+    """Takes what has been read from `source`, either as text or as a part of the current run of calls."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._ready: list[Event] = []
-        self._held: list[Event] = []
-        self._announced = False
+        self._settled: list[str] = []
+        # The calls since the last prose. Only the last one may be incomplete.
+        self.calls: list[Draft] = []
+        self._is_open = False
+        # The text since the first of them, and the parts of it that stay text even if they count.
+        self.held: list[str] = []
+        self.leftover: list[str] = []
         # Whitespace that goes with a call if one follows.
         self._gap: list[str] = []
-        # Whether there was prose since the start or the last call, and whether there was such a call.
-        self._begun = self._after_call = False
-        # The draft's events wait for its verdict.
-        self.holds = False
-        # The draft is known to be text, which is read only to find its end.
+        self._in_prose = False
+        # What is being read is known to be text, and is read only to find its end.
         self.muted = False
-        # Where in the source the last text ended, and how much has gone into calls since.
-        self.text_end = 0
-        self._in_calls = 0
 
     @property
     def is_in_prose(self) -> bool:
-        return self._begun and not self._gap
+        return self._in_prose and not self._gap
 
     def prose(self, text: str) -> None:
         if body := text.rstrip():
+            self.release()
             self._say(body)
         space = text[len(body) :]
-        if self._begun and not self._gap:
+        if self.is_in_prose:
             newline = _FROM_NEWLINE.search(space)
             assert newline
             self._say(space[: newline.start()])
@@ -46,69 +44,54 @@ class Report:
             self._gap.append(space)
 
     def start(self, name: str, id: str | None) -> None:
-        if not self.muted:
-            (self._held if self.holds else self._ready).append(CallStart(name, id))
-            self._announced |= not self.holds
+        self.calls.append(Draft(name, id))
+        self._is_open = True
 
     def write(self, piece: str) -> None:
         if piece and not self.muted:
-            (self._held if self.holds else self._ready).append(Arguments(piece))
+            self.calls[-1].pieces.append(piece)
+
+    def end_arguments(self) -> None:
+        if self._is_open:
+            self.calls[-1].whole = True
 
     def end(self) -> None:
-        """The call is whole, but what follows may yet show that it was only mentioned."""
-        if not self.muted:
-            self._held.append(CallEnd())
-            self.holds = True
-
-    def mute(self) -> None:
-        self.give_back()
-        self.muted = True
-
-    def keep(self) -> None:
-        if self.muted:
-            self.give_back()
+        """A call, or the wrapper after it, has been read to its end."""
+        text = self._source.take()
+        if not self.calls:
+            self._say(text)
             return
-        self._in_calls += sum(map(len, self._gap)) + len(self._source.take())
-        self._ready += self._held
+        self.held += *self._gap, text
+        if self.muted and text:
+            self.leftover += *self._gap, text
         self._gap.clear()
-        self._begun, self._after_call = False, True
-        self._reset()
+        self._in_prose = self._is_open = False
 
-    def give_back(self) -> None:
-        self._say(self._source.take(), NotACall if self._announced else Text)
-        self._reset()
+    def abandon(self) -> None:
+        """The call that is being read has been cut short, or is malformed."""
+        if self._is_open:
+            self.calls.pop()
+        self.muted, self._is_open = True, False
+
+    def release(self) -> None:
+        """The turn has gone on, so the calls that were held are text."""
+        self._settled += self.held
+        self._in_prose |= bool(self.held)
+        self.calls, self.held, self.leftover = [], [], []
 
     def finish(self) -> None:
-        if self._gap and (self._begun or not self._after_call):
-            self._say(self._gap.pop())
+        (self.held if self.calls else self._settled).extend(self._gap)
+        self._gap.clear()
 
-    def take(self) -> list[Event]:
-        if self.muted:
+    def take(self) -> str:
+        """The text that has been settled since the last time."""
+        if self.muted and not self.calls:
             self._say(self._source.take())
-        events, self._ready = self._ready, []
-        if len(events) < 2:
-            return events
-        joined: list[Event] = []
-        for kind, run in groupby(events, type):
-            if kind is Text:
-                joined.append(Text("".join(event.text for event in run if isinstance(event, Text))))
-            elif kind is Arguments:
-                joined.append(
-                    Arguments("".join(event.piece for event in run if isinstance(event, Arguments)))
-                )
-            else:
-                joined += run
-        return joined
+        text, self._settled = "".join(self._settled), []
+        return text
 
-    def _say(self, text: str, kind: type[Text | NotACall] = Text) -> None:
+    def _say(self, text: str) -> None:
         if text:
-            text = "".join(self._gap) + text
-            self._ready.append(kind(text))
-            self.text_end += self._in_calls + len(text)
-            self._in_calls = 0
+            self._settled += *self._gap, text
             self._gap.clear()
-            self._begun = True
-
-    def _reset(self) -> None:
-        self._held = []
-        self._announced = self.holds = self.muted = False
+            self._in_prose = True
