@@ -5,11 +5,16 @@ from random import Random
 
 import pytest
 
+from tests.reasoning import models
 from tests.support.every_api import APIS, Said, ask
 from tests.support.gateway import scripted_providers
 from tests.support.mentions import mentions, pieces
-from tests.support.scripted import says
+from tests.support.scripted import DONE, chunk, says
+from thinkwire.core.events import Delta
+from thinkwire.pipeline import loop
 from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES
+from thinkwire.reasoning.plan import plan
+from thinkwire.reasoning.processor import ReplyProcessor
 from thinkwire.reasoning.repair.tool_calls.events import ToolCall
 from thinkwire.reasoning.repair.tool_calls.parser import CallParser
 from thinkwire.reasoning.repair.tool_calls.render import render_calls
@@ -146,3 +151,39 @@ def test_a_call_that_the_request_does_not_allow_stays_text(rig, stream, api, fie
 def test_the_json_that_was_asked_for_is_no_call(rig, stream):
     answer, wanted = written("llama3"), {"type": "json_object"}
     assert reply_to(rig, answer, stream=stream, response_format=wanted) == Said(THINKING, answer, [])
+
+
+def test_the_template_tells_the_syntax_of_a_model_with_a_misleading_name(upstream, through):
+    upstream.routes["/props"] = {"default_generation_settings": {}, "chat_template": "[TOOL_CALLS][ARGS]"}
+    rig = upstream, through("llamacpp")
+    for syntax, calls in ("mistral", ["delete_file"]), ("hermes", []):
+        assert reply_to(rig, f"So:\n{written(syntax)}", model="llamacpp/qwen3").calls == calls
+
+
+def test_an_answer_never_goes_on_from_a_made_up_result(upstream, through, stream):
+    sound = f"I look for it.\n{written('hermes', 'search')}\n"
+    thinking = f"{sound}<tool_response>u-999</tool_response>\n{written('hermes')}"
+    replies = iter([{"reasoning": thinking}, {"content": written("hermes", "search")}])
+    upstream.chat(lambda body: says([next(replies)])(body))
+    assert ask(through(), CHAT, QWEN, stream=stream, tools=TOOLS) == Said(thinking, "", ["search"])
+    continued = json.dumps(upstream.sent[-1])
+    assert ("I look for it." in continued, "u-999" in continued) == (True, False)
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_slow_call_that_proves_to_be_a_mention_ends_in_an_error(rig, monkeypatch, api):
+    monkeypatch.setattr(loop, "HOLD_SECONDS", 0.01)
+    (upstream, client), call = rig, written("hermes")
+    rest = chunk({"content": f"{call[-18:]} is an example."}, "stop")
+    upstream.chat([chunk({"reasoning": THINKING}), chunk({"content": call[:-18]}), 0.2, rest, DONE])
+    with pytest.raises(AssertionError, match="The call must not be run"):
+        assert ask(client, api, QWEN, stream=True, tools=TOOLS).calls == []
+
+
+def test_the_wait_ends_with_a_mention_so_that_a_later_call_has_all_of_its_own():
+    tools = [{"type": "function", "function": tool} for tool in TOOLS]
+    processor = ReplyProcessor(plan(models.request(stream=True, tools=tools), models.model()))
+    processor.begin(processor.next_call())
+    for text, holds in (f"It has {written('hermes')}", True), (" in it.\n", False), (written("hermes"), True):
+        processor.feed([Delta(answer=text)])
+        assert processor.holding == holds

@@ -34,7 +34,8 @@ class CallLoop:
         self._attempts = attempts
         self._send = send
         self._seconds = plan.limits.seconds
-        self._streams, self._hold_is_timed = plan.asked.stream, False
+        self._streams = plan.asked.stream
+        self._hold_timer: asyncio.TimerHandle | None = None
         self._call: UpstreamCall | None = None
         self._probing: asyncio.Task[tuple[list[Delta], Usage | None]] | None = None
         self._timers: list[asyncio.TimerHandle] = []
@@ -96,7 +97,7 @@ class CallLoop:
         return cut
 
     async def _read(self, call: UpstreamCall, replica: Replica, attempt: Attempt) -> None:
-        self._call, self._hold_is_timed, began = call, False, time.monotonic()
+        self._call, self._hold_timer, began = call, None, time.monotonic()
         try:
             if self.processor.hang_up_after is None and await call.start(replica):
                 self._attempts.served(replica)
@@ -122,10 +123,13 @@ class CallLoop:
             self._hang_up()
         elif processor.wanted_probe is not None:
             self._start_probe()
-        elif self._streams and processor.holding != self._hold_is_timed and self._call:
-            self._hold_is_timed = processor.holding
-            if processor.holding:
-                self._timers.append(asyncio.get_running_loop().call_later(HOLD_SECONDS, self._call.poke))
+        elif self._hold_timer and not processor.holding:
+            # Text that is held later gets a full wait of its own.
+            self._hold_timer.cancel()
+            self._hold_timer = None
+        elif self._streams and processor.holding and not self._hold_timer and self._call:
+            self._hold_timer = asyncio.get_running_loop().call_later(HOLD_SECONDS, self._call.poke)
+            self._timers.append(self._hold_timer)
         return self._send(out) if out else None
 
     def _start_probe(self) -> None:

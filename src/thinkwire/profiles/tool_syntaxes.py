@@ -418,9 +418,12 @@ def syntax_of_model(model: str) -> str | None:
 
 
 @lru_cache(256)
-def foreign_syntaxes(model: str, format: str | None) -> frozenset[ToolSyntax]:
-    """The known syntaxes that a model does not write, if its name or its format shows which it does."""
-    named = syntax_of_model(model)
+def foreign_syntaxes(model: str, format: str | None, shown: str | None = None) -> frozenset[ToolSyntax]:
+    """The known syntaxes that a model does not write, if anything tells which it does.
+
+    `shown` is the syntax of its chat template, which outranks its name and its format.
+    """
+    named, format = (shown, None) if shown else (syntax_of_model(model), format)
     common = _COMMON_SYNTAXES if named is None and format in _COMMON_FORMATS else ()
     if not (own := {named, detect_tool_syntax(None, format), *common} - {None}):
         return frozenset()

@@ -117,7 +117,7 @@ class CallReader:
             self.stop_reasons[index] = reason
         elif self._overdue and reader.wrote_thinking and reader.in_thinking:
             self.stop_reasons[index] = self._overdue
-        self.holding = self.holding or reader.holding
+        self.holding = reader.holding or (self.holding and any(one.holding for one in self.readers.values()))
 
     def _add_choice(self, first: Delta, out: list[Delta]) -> ChoiceReader:
         if not 0 <= first.choice < self.plan.request.choices:

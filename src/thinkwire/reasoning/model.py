@@ -43,6 +43,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     spoiled: tuple[Continuation, ...] = ()
     # Whether the template drops or refuses what each of these repairs removes.
     template_needs: dict[Repair, bool | None] = {}
+    # The syntax of tool calls that the template's source shows.
+    tool_syntax: str | None = None
     # The syntax for calls that the template would drop. Most models can read this one.
     history_syntax: str = "hermes"
     # Fields of thinkwire's that the upstream refused in a probe.

@@ -7,6 +7,7 @@ from thinkwire.core.events import Delta, Ending, ReplyRepair, Summary, Usage
 from thinkwire.reasoning.call import CallReader
 from thinkwire.reasoning.cap.answer import AnswerGate
 from thinkwire.reasoning.plan import CallPlan, answer_calls, opening_calls, thinking_call, unopened
+from thinkwire.reasoning.repair.text_calls import before_made_up_result
 from thinkwire.reasoning.save.early_stop import EarlyStop
 from thinkwire.reasoning.save.probes import probe_calls, resuming_calls
 
@@ -213,6 +214,7 @@ class ReplyProcessor:
                 # The repeats would only fill the context, and lead the answer into the same loop.
                 thinking = thinking[: monitor.sound_chars]
                 self.repaired.add("loop")
+            thinking = before_made_up_result(plan, thinking)
             inline = bool(choice and choice.machine and choice.format.inline and choice.ended_inside)
             if (phrase := plan.limits.phrase) and thinking and first.stop_reasons[index] != "model":
                 phrase = phrase if thinking[-1].isspace() or phrase[0].isspace() else f"\n\n{phrase}"

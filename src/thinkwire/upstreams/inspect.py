@@ -14,6 +14,7 @@ from thinkwire.core.request import Effort
 from thinkwire.profiles.detect import detect_format
 from thinkwire.profiles.format import Format
 from thinkwire.profiles.template import read_template
+from thinkwire.profiles.tool_syntaxes import detect_tool_syntax
 from thinkwire.reasoning.model import UNKNOWN_FORMAT, Facts
 from thinkwire.reasoning.switch import template_switch
 from thinkwire.upstreams.continuation import spoiled_ways
@@ -50,6 +51,7 @@ async def inspect(model: Model, find_format: Callable[[str], Format]) -> None:
         format_name=name,
         thinks=thinks,
         marker_ids=marker_ids,
+        tool_syntax=detect_tool_syntax(source),
         has_routes=routes.available,
         renders=routes.renders,
         evidence={

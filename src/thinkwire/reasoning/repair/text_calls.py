@@ -11,7 +11,7 @@ from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.repair.stage import Stage, ends_text
 from thinkwire.reasoning.repair.tool_calls.events import Draft, ToolCall
-from thinkwire.reasoning.repair.tool_calls.parser import CallParser
+from thinkwire.reasoning.repair.tool_calls.parser import CallParser, made_up_result
 from thinkwire.reasoning.repair.tool_calls.rules import Rules
 from thinkwire.reasoning.repair.tool_calls.schema import offered_tools
 from thinkwire.reasoning.separate.separator import Separator
@@ -19,19 +19,30 @@ from thinkwire.reasoning.separate.separator import Separator
 
 def text_call_stages(plan: CallPlan, choice: Separator, repaired: set[ReplyRepair]) -> list[Stage]:
     """The stages that recover calls. A closed model has none, since its provider parses every call."""
+    if (rules := _rules(plan)) is None:
+        return []
+    return [CallsInThinking(repaired, choice, rules), CallsInAnswer(repaired, choice, rules, plan)]
+
+
+def before_made_up_result(plan: CallPlan, thinking: str) -> str:
+    """The thinking that an answer may go on from. A call that rests on a made-up result would be run."""
+    rules = _rules(plan)
+    return thinking[: made_up_result(rules, thinking)] if rules else thinking
+
+
+def _rules(plan: CallPlan) -> Rules | None:
     model, fields = plan.model, plan.asked.fields
     if not plan.recovers_calls or _is_closed(model):
-        return []
-    rules = Rules(
+        return None
+    return Rules(
         fields["tools"],
         model.tool_syntaxes,
         model.format,
-        foreign=foreign_syntaxes(model.name, model.facts.format_name),
+        foreign=foreign_syntaxes(model.name, model.facts.format_name, model.facts.tool_syntax),
         allowed=_allowed(fields.get("tool_choice")),
         parallel=fields.get("parallel_tool_calls") is not False,
         wants_json=plan.asked.wants_json,
     )
-    return [CallsInThinking(repaired, choice, rules), CallsInAnswer(repaired, choice, rules, plan)]
 
 
 def _is_closed(model: ModelProfile) -> bool:

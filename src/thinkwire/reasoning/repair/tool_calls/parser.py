@@ -35,11 +35,12 @@ class CallParser:
         self._needs_reading = grammars.needs_reading
         self._reader = Reader(rules, grammars)
         self._walk = self._reader.read()
-        if TOOL_RESULT.search(thinking):
-            before = CallParser(rules)
-            before.feed(thinking)
-            before.finish()
-            self._reader.spoiled = before._reader.made_up_result
+        self._reader.spoiled = made_up_result(rules, thinking) is not None
+
+    @property
+    def has_called(self) -> bool:
+        """Whether the text so far has a call, even one that did not end the turn."""
+        return self._reader.after_call or bool(self.drafts and self.drafts[-1].whole)
 
     @property
     def drafts(self) -> list[Draft]:
@@ -71,6 +72,17 @@ class CallParser:
     def _read(self) -> str:
         next(self._walk, None)
         return self._reader.report.take()
+
+
+def made_up_result(rules: Rules, thinking: str) -> int | None:
+    """Where the thinking goes on from a call to the markup of a result, which no tool can have given."""
+    parser, at = None, 0
+    for marker in TOOL_RESULT.finditer(thinking):
+        parser = parser or CallParser(rules)
+        parser.feed(thinking[at : (at := marker.end())])
+        if parser.has_called:
+            return marker.start()
+    return None
 
 
 @lru_cache(maxsize=16)

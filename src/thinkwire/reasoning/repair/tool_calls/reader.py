@@ -50,15 +50,14 @@ class Reader:
         self.idle = False
         # A result may have been made up, so no later call counts.
         self.spoiled = False
-        # A call was followed by the markup of a result.
-        self.made_up_result = False
+        # There has been a call that was neither quoted nor part of a sentence.
+        self.after_call = False
         self._rules = rules
         self._grammars = grammars
         self._headers = rules.format.headers if rules.format else None
         self._quoting = Quoting()
         self._in_arguments = False
-        # Whether there has been any text, and any call that was neither quoted nor part of a sentence.
-        self._after_text = self._after_call = False
+        self._after_text = False
 
     @cached_property
     def _offered(self) -> dict[str, Any]:
@@ -87,7 +86,6 @@ class Reader:
                 start = yield from self._find(grammars.by_marker[marker[0]] if marker else [])
                 source.at += not start
             elif source.ended:
-                self._take_prose()
                 return self.report.finish()
             else:
                 start, self.idle = None, self.report.is_in_prose
@@ -128,10 +126,8 @@ class Reader:
         """The prose since the last call. Any text after a call may be its result, in whatever form."""
         prose, self.prose = self.prose.getvalue(), StringIO()
         if prose.strip():
-            has_result = TOOL_RESULT.search(prose) is not None
             self._after_text = True
-            self.spoiled |= self._after_call or has_result
-            self.made_up_result |= self._after_call and has_result
+            self.spoiled |= self.after_call or TOOL_RESULT.search(prose) is not None
         return prose
 
     def _calls(self, first: Start) -> Wait[None]:
@@ -168,11 +164,11 @@ class Reader:
                 if not (quoted or bare):
                     yield from self._skip_rest(grammar)
                 report.end()
-                self._after_call |= is_call and not quoted
+                self.after_call |= is_call and not quoted
         else:
             yield from self._end_calls(grammar)
             is_mention = quoted or (mid_sentence and (yield from source.peek(_SAME_LINE)))
-            self._after_call |= not is_mention
+            self.after_call |= not is_mention
         report.muted = False
 
     def _end_calls(self, grammar: Grammar) -> Wait[None]:
