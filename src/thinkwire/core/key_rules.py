@@ -43,8 +43,11 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def limits_use(self) -> bool:
         """Whether it limits what is known only at a request's end."""
-        limits = (self.tokens_per_minute, self.max_spend, self.max_daily_spend, self.max_monthly_spend)
-        return limits != (None, None, None, None)
+        return self.tokens_per_minute is not None or self.limits_spending
+
+    @property
+    def limits_spending(self) -> bool:
+        return (self.max_spend, self.max_daily_spend, self.max_monthly_spend) != (None, None, None)
 
 
 _FIELDS = {field.name: field for field in msgspec.structs.fields(Rules)}

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from thinkwire.core.errors import ApiError
 from thinkwire.core.request import Request
 from thinkwire.pipeline.context import RequestContext
+from thinkwire.pipeline.permissions import lacks_price
 from thinkwire.pipeline.router import Router
 from thinkwire.upstreams.http.errors import is_passing
 from thinkwire.upstreams.model import Model
@@ -55,7 +56,8 @@ class Fallbacks:
                 if problem.code == "model_not_found":
                     log.warning("The fallback %r was skipped. %s", name, problem)
                 continue
-            if self._context.allows(model.profile.full_name) and not _is_same(model, failed):
+            allowed = self._context.allows(model.profile.full_name)
+            if allowed and not (lacks_price(self._context.rules, model) or _is_same(model, failed)):
                 return model
         return None
 

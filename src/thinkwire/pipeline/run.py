@@ -10,7 +10,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from thinkwire.config.settings import Limits
-from thinkwire.core.errors import ApiError, bad_field
+from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Summary
 from thinkwire.core.request import Request
 from thinkwire.pipeline.carry import Carrier
@@ -60,9 +60,6 @@ class Pipeline:
         record = context.record
         record.requested, record.stream, given.traceparent = given.model, given.stream, context.traceparent
         record.asked = asked_in(given)
-        if context.models is not None and given.fields.get("models"):
-            # OpenRouter would serve any of them.
-            raise bad_field("models", "cannot be used with a key that is limited to some models")
         model, request, summary, others = first, given, None, None
         attempts = Attempts(self.limits.retries, self.limits.retry_seconds, given.choices, context)
         _turn_to(attempts, model, context, given)

@@ -76,6 +76,8 @@ class Dialect(Row, frozen=True, kw_only=True):
     # Endings of a URL's path as people copy it, and what each stands for. "" is a URL with no path.
     url_endings: dict[str, str] = {}
     key_variable: str = ""
+    # Users also run this provider's server themselves, so at a private address it bills nobody.
+    self_hostable: bool = False
     # The header that takes the bare key, where it is not `Authorization: Bearer`.
     key_header: str = ""
     # What `api_key_command` prints is a token, which goes as `Bearer` all the same.

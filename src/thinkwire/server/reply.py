@@ -7,6 +7,7 @@ from thinkwire.apis.api import Encoder
 from thinkwire.core.errors import bad_field
 from thinkwire.core.options import ThinkingAs
 from thinkwire.core.request import Request
+from thinkwire.pipeline.permissions import check_price, check_routing
 from thinkwire.pipeline.run import DecodeFor
 from thinkwire.pipeline.writer import ReplyWriter
 from thinkwire.reasoning.count.usage import rough_prompt
@@ -49,6 +50,9 @@ async def reply(
     if (repair := (http.header(_REPAIR_HEADER) or "on").lower()) not in ("on", "off"):
         raise bad_field(_REPAIR_HEADER.decode(), "must be on or off")
     context, request.repair = http.context, repair == "on"
+    context.check_model(model.profile.full_name)
+    check_routing(context.rules, request.model, request.fields)
+    check_price(context.rules, model)
     await context.give_way()
     # The reply is known by its id once that is sent, and before then by the caller's own name for it.
     running = Running(services.running, context.owner)

@@ -218,6 +218,10 @@ def test_an_estimate_does_not_count_an_images_bytes(caller):
         ({"output_config": {"effort": "huge"}}, "`output_config.effort`"),
         ({"stop_sequences": [1]}, "`stop_sequences`"),
         ({"mcp_servers": [{}]}, "`mcp_servers`"),
+        ({"thread": {"type": "continue", "previous_message_id": "msg_1"}}, "`thread`"),
+        ({"thread": {"type": "create"}}, "`thread`"),
+        ({"compaction": {"type": "summarize"}}, "`compaction`"),
+        ({"billing_policy": {"type": "billing_policy", "bill_to": "user_profile"}}, "`billing_policy`"),
     ],
 )
 def test_bad_input_is_refused_by_name(caller, upstream, fields, named):

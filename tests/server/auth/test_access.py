@@ -332,7 +332,7 @@ def test_a_forwarded_stream_counts_although_its_client_asks_for_no_usage(upstrea
 
 
 def test_no_request_chooses_where_the_gateway_connects(upstream, through, tmp_path):
-    client = through()
+    client = through(without_keys=True)
     upstream.chat(completion({"content": "Hi"}))
     with scripted() as elsewhere:
         url = elsewhere.url

@@ -43,8 +43,28 @@ def test_programs_and_its_own_page_may_call(through):
         assert raw(client, headers).status == 200, headers
 
 
-def test_no_header_changes_where_a_client_is(through):
-    assert raw(through(), {"X-Forwarded-For": "192.0.2.7"}).status == 200
+def test_a_proxy_on_this_machine_does_not_open_it(upstream, through):
+    closed, opened = through(), through(without_keys=True)
+    for name in (
+        *(
+            "X-Forwarded-For",
+            "Forwarded",
+            "X-Forwarded-Host",
+            "X-Forwarded-Proto",
+            "X-Original-Forwarded-For",
+        ),
+        *("X-Real-IP", "True-Client-IP", "CF-Connecting-IP", "Via"),
+    ):
+        refused = closed.chat("vllm/m", headers={name: "127.0.0.1"})
+        assert (refused.status, refused.error["code"]) == (403, "not_local")
+        assert name.lower() in refused.error["message"]
+        assert raw(opened, {name: "192.0.2.7"}).status == 200
+    assert raw(closed, {"X-Forwarded-For": ""}).status == 403
+
+
+def test_a_key_passes_through_a_proxy(through):
+    key = new_key("ann")
+    assert raw(through(), key | {"X-Forwarded-For": "192.0.2.7"}).status == 200
 
 
 def test_no_other_page_may_call(upstream, through):

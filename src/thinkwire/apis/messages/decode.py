@@ -10,6 +10,7 @@ from thinkwire.apis.messages.turns import decode_turns
 from thinkwire.apis.prefill import continue_last_turn
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
+from thinkwire.core.jsontext import dig
 from thinkwire.core.request import Notes, Request
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.reasoning.cap.stops import MAX_STOP_CHARS, MAX_STOPS
@@ -22,6 +23,12 @@ _READ = frozenset(
 _NATIVE = frozenset({"metadata", "cache_control", "service_tier", "inference_geo"})
 # They need Anthropic's servers, or a beta header.
 _NEVER_SENT = frozenset({"context_management", "container", "diagnostics", "speed"})
+# Without these the reply would answer another request than the one that was made.
+_REFUSED = {
+    "mcp_servers": "names servers that only Anthropic can call. Send their tools in `tools`",
+    "thread": "is not supported: no conversation is kept here. Send all of it in `messages`",
+    "compaction": "is not supported. Ask for a summary in a message",
+}
 
 
 def decode_request(
@@ -37,10 +44,11 @@ def decode_request(
         # It asks only that the prompt be cached, and chat has no limit below 1.
         max_tokens = 1
         notes.adapted.add("max_tokens=1")
-    if body.get("mcp_servers"):
-        raise bad_field(
-            "mcp_servers", "names servers that only Anthropic can call. Send their tools in `tools`"
-        )
+    for name, problem in _REFUSED.items():
+        if body.get(name):
+            raise bad_field(name, problem)
+    if dig(body, "billing_policy.bill_to") not in (None, "self"):
+        raise bad_field("billing_policy", "is not supported: the gateway's own account would be billed")
     optional(body, "output_config", dict)
     control = take_thinking(body, max_tokens, dialect)
     # Where history goes as it is written, nothing later would take out a signature that is another's.

@@ -1,6 +1,7 @@
 """Guard a gateway that has no keys: only programs on this machine, and its own page, may use it."""
 
 import asyncio
+import re
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
@@ -14,6 +15,11 @@ from thinkwire.store.database.base import DatabaseError
 from thinkwire.store.database.connect import open_database_for
 from thinkwire.store.key_marker import sign_of_keys
 from thinkwire.store.keys import list_keys
+
+# Headers that a reverse proxy, a CDN or a tunnel adds to a request that it passes on for someone else.
+_is_from_proxy = re.compile(
+    rb"via|(x-)?(original-)?forwarded(-[a-z-]+)?|[a-z-]+-(real|client|connecting)-ip|x-envoy-external-address"
+).fullmatch
 
 
 def check_address(settings: Settings) -> None:
@@ -57,6 +63,13 @@ def keys_are_lost(sign: Path) -> str:
 def check_keyless(http: Http, route: Route, settings: Settings) -> None:
     if not (settings.without_keys or is_loopback((http.scope.get("client") or [""])[0])):
         raise ApiError(403, "This gateway has no keys, so it serves only its own machine.", code="not_local")
+    if not settings.without_keys and (header := next(filter(_is_from_proxy, http.headers), None)):
+        raise ApiError(
+            403,
+            f"This gateway has no keys, so it serves only its own machine, and `{header.decode()}` shows a "
+            "proxy. Make a key with `thinkwire keys create NAME`, or set `without_keys`.",
+            code="not_local",
+        )
     host = http.header(b"host").lower()
     if not _is_ours(_without_port(host), settings):
         raise ApiError(

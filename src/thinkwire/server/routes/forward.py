@@ -15,6 +15,7 @@ from thinkwire.core.events import Json, Summary, Usage
 from thinkwire.core.jsontext import dig
 from thinkwire.core.options import ModelOptions, Price
 from thinkwire.pipeline.context import RequestContext
+from thinkwire.pipeline.permissions import check_price, check_routing
 from thinkwire.pipeline.retry import open_forwarded
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN
@@ -54,6 +55,7 @@ async def _forward(services: Services, path: str, http: Http) -> Response:
 
 async def _route(services: Services, path: str, http: Http, stream: Stream, body: Json) -> Response:
     name = required(body, "model", str)
+    check_routing(http.context.rules, name, body)
     upstream, body["model"], aliases = await services.router.destination(name)
     for alias in reversed(aliases.values()):
         body = alias.request | body
@@ -61,6 +63,8 @@ async def _route(services: Services, path: str, http: Http, stream: Stream, body
     context.record.requested, context.record.stream = name, body.get("stream") is True
     context.use_model(f"{upstream.name}/{body['model']}")
     price = services.settings.for_model(upstream.name, body["model"], ModelOptions(), aliases).price
+    if price is None and context.rules.limits_spending:
+        check_price(context.rules, await services.router.model(name))
 
     # A key's limits need the usage. A client that did not ask for it does not get that chunk.
     options = optional(body, "stream_options", dict) or {}
