@@ -1,4 +1,5 @@
 import json
+import os
 import tomllib
 
 import pytest
@@ -31,6 +32,13 @@ router_settings:
   fallbacks: [{chat: [large]}]
   num_retries: 0
 """
+
+
+@pytest.fixture(autouse=True)
+def no_addresses(monkeypatch):
+    for name in [*os.environ]:
+        if name.endswith(("_API_BASE", "_BASE_URL", "_LOCATION", "_REGION", "_REGION_NAME")):
+            monkeypatch.delenv(name)
 
 
 @pytest.fixture
@@ -249,3 +257,56 @@ def test_a_file_that_cannot_be_imported_is_refused_with_the_cause(cli, tmp_path,
     (tmp_path / "config.yaml").write_bytes(text)
     done = cli("import", "litellm", tmp_path / "config.yaml")
     assert (done.status, done.out) == (1, "") and problem in done.err
+
+
+@pytest.mark.parametrize(
+    ("model", "variable", "value", "url"),
+    [
+        ("openai/m", "OPENAI_BASE_URL", "http://gpu:8000/v1/", "http://gpu:8000/v1"),
+        ("gpt-5", "OPENAI_API_BASE", "http://gpu:8000/v1", "http://gpu:8000/v1"),
+        ("openai/m", "OPENAI_BASE_URL", "http://me:secret@gpu/v1", "${OPENAI_BASE_URL}"),
+        ("claude-opus-5", "ANTHROPIC_BASE_URL", "https://ours.example", "https://ours.example/v1"),
+        ("deepseek/m", "DEEPSEEK_API_BASE", "https://ours.example/v1", "https://ours.example/v1"),
+        ("fireworks_ai/m", "FIREWORKS_API_BASE", "https://ours.example/v1", "https://ours.example/v1"),
+        ("bedrock_mantle/m", "AWS_REGION", "eu-west-1", "https://bedrock-mantle.eu-west-1.api.aws"),
+        ("bedrock_mantle/m", "AWS_REGION_NAME", "eu-west-1", "https://bedrock-mantle.eu-west-1.api.aws"),
+        ("gemini-3-pro", "VERTEXAI_LOCATION", "europe-west4", "https://europe-west4-aiplatform.googleapis"),
+        ("gemini-3-pro", "VERTEXAI_LOCATION", "eu", "https://aiplatform.eu.rep.googleapis.com/v1/"),
+    ],
+)
+@pytest.mark.parametrize("in_file", [False, True])
+def test_an_address_comes_from_the_variable_that_litellm_took_it_from(
+    imported, monkeypatch, model, variable, value, url, in_file
+):
+    monkeypatch.setenv(variable, "overruled" if in_file else value)
+    sections = {"environment_variables": {variable: value}} if in_file else {}
+    config, notes = imported(("chat", {"model": model}), **sections)
+    (table,) = config["upstreams"].values()
+    assert table["url"].startswith(value if in_file and "@" in value else url)
+    assert in_file or any(variable in problem for problem in notes.values())
+
+
+def test_an_entrys_own_address_outranks_litellm_settings_and_those_the_environment(imported, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://third/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+    monkeypatch.setenv("AWS_REGION", "us-west-2")
+    config, _ = imported(
+        ("a", {"model": "openai/m", "api_base": "http://first/v1"}),
+        ("b", {"model": "openai/m"}),
+        ("c", {"model": "bedrock_mantle/us-gov-west-1/anthropic.claude-opus-5"}),
+        litellm_settings={"api_base": "http://second/v1"},
+    )
+    first, second, bedrock = config["upstreams"].values()
+    assert (first, second) == (
+        {"url": "http://first/v1"},
+        {"url": "http://second/v1", "api_key": "${OPENAI_API_KEY}"},
+    )
+    assert bedrock["url"] == "https://bedrock-mantle.us-gov-west-1.api.aws"
+    assert config["aliases"]["c"] == "bedrock/anthropic.claude-opus-5"
+
+
+def test_a_default_address_is_said_to_rest_on_unset_variables(cli, tmp_path):
+    (path := tmp_path / "config.yaml").write_text(
+        "model_list: [{model_name: a, litellm_params: {model: gpt-5}}]"
+    )
+    assert "not set: OPENAI_API_BASE, OPENAI_BASE_URL." in cli("import", "litellm", path).err

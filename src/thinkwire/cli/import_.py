@@ -27,14 +27,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    config, notes = import_litellm(args.file)
+    config, notes, unset = import_litellm(args.file)
     if args.format == "json":
-        print(json.dumps({"config": config, "notes": msgspec.to_builtins(notes)}, indent=2))
+        print(
+            json.dumps(
+                {"config": config, "notes": msgspec.to_builtins(notes), "unset_variables": unset}, indent=2
+            )
+        )
         return 0
     # TOML is UTF-8, whatever the locale.
     sys.stdout.buffer.write(tomli_w.dumps(config).encode(errors="replace"))
     sys.stdout.flush()
     lines = ["Not carried over, or not as it was:", *_lines(notes), ""] if notes else []
+    if unset:
+        lines.append(
+            f"Default addresses are used, because these are not set: {', '.join(unset)}. "
+            "If LiteLLM had one, from a .env file or its container, set it and import again."
+        )
     print(printable("\n".join([*lines, *_ALWAYS])), file=sys.stderr)
     return 0
 

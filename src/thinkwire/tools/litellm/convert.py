@@ -55,13 +55,14 @@ class Imported(NamedTuple):
 
     config: Json
     notes: list[Note]
+    # The variables that would have changed an upstream's address, had they been set.
+    unset: list[str]
 
 
 def import_litellm(path: Path) -> Imported:
     source, dialects = Source(path), DialectTable()
-    general, module, router = map(
-        source.top.table, ("general_settings", "litellm_settings", "router_settings")
-    )
+    module = source.module
+    general, router = map(source.top.table, ("general_settings", "router_settings"))
     groups = _groups(source, dialects)
     if not groups:
         first = "".join(f" {note.model or note.setting}: {note.problem}" for note in source.notes[:1])
@@ -85,7 +86,7 @@ def import_litellm(path: Path) -> Imported:
     }
     for table, key in source.untaken():
         table.note(key, next(advice for part, advice in _ADVICE if part in f"{table.place}.{key}"))
-    return Imported(config, list(dict.fromkeys(source.notes)))
+    return Imported(config, list(dict.fromkeys(source.notes)), sorted(source.unset))
 
 
 def _groups(source: Source, dialects: DialectTable) -> dict[str, list[Deployment]]:

@@ -16,7 +16,7 @@ from thinkwire.core.errors import ThinkwireError
 from thinkwire.core.events import Json
 from thinkwire.core.options import Positive
 from thinkwire.profiles.dialect_table import DialectTable
-from thinkwire.tools.litellm.providers import PROVIDERS, Provider, split_model
+from thinkwire.tools.litellm.providers import PROVIDERS, Provider, split_model, url_variables
 from thinkwire.tools.litellm.source import Table
 
 # LiteLLM's own parameters stand among a request's, and some are secrets, so only these are taken for fields.
@@ -37,6 +37,7 @@ _FORWARDED_MODES = ("embedding", "rerank", "moderation", "completion")
 _SHARES = ("weight", "rpm", "tpm")
 _Amount = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 _HOSTED = r"(?a)https://[\w.-]+(?:/|$)"
+_REGION_PREFIX = re.compile(r"([a-z]{2}(?:-[a-z]+)+-\d+)/")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
@@ -78,7 +79,10 @@ def read_deployment(entry: Table, credentials: dict[str, Table], dialects: Diale
         if (mode := info.take("mode", str)) not in (None, "chat", "responses", *_FORWARDED_MODES):
             raise _Unusable("There is no route for its `mode`")
         provider, model = split_model(_model(params), params.take("custom_llm_provider", str))
-        dialect, server = _server(params, provider, model, dialects)
+        region = ""
+        if provider == "bedrock_mantle" and (prefix := _REGION_PREFIX.match(model)):
+            region, model = prefix[1], model[prefix.end() :]
+        dialect, server = _server(params, provider, model, region, dialects)
     except _Unusable as reason:
         entry.note("", f"The entry is left out. {reason}.")
         for table in (entry, params, info):
@@ -119,7 +123,9 @@ def _written_out(name: str, table: Table, key: str) -> str:
     return name
 
 
-def _server(params: Table, name: str, model: str, dialects: DialectTable) -> tuple[str | None, Json]:
+def _server(
+    params: Table, name: str, model: str, region: str, dialects: DialectTable
+) -> tuple[str | None, Json]:
     source = params.source
     if name == "bedrock":
         raise _Unusable("Bedrock is served only at its Mantle endpoint, which has other names and keys")
@@ -127,12 +133,18 @@ def _server(params: Table, name: str, model: str, dialects: DialectTable) -> tup
     if not (provider := PROVIDERS.get(name) or (Provider(None) if url and not name else None)):
         which = f"The provider {name!r} is not known" if name else "Its model names no provider"
         raise _Unusable(f"{which}. If it has an OpenAI-compatible URL, use `openai/` and `api_base`")
-    url = url or source.variables.take(f"{name.upper()}_API_BASE", str) or ""
+    is_inherited = not url
+    if not url and name in ("openai", "anthropic"):
+        url = source.module.take("api_base", str) or ""
+    if not (url or provider.url_variable):
+        url = params.take_from_environment("api_base", *url_variables(name)) or ""
+    url = (url or source.variables.take(provider.url_variable, str) or "").rstrip("/")
     dialect, server = provider.dialect, Json()
     if url and name == "openai":
         # It stands for any server of that protocol.
         dialect = dialect_at(URL(url), dialects) if re.match(_HOSTED, url) else None
-        provider = Provider(dialect)
+        has_key = source.variables.take("OPENAI_API_KEY") or os.environ.get("OPENAI_API_KEY")
+        provider = Provider(dialect, key_variable="OPENAI_API_KEY" if is_inherited and has_key else "")
     elif url and name == "anthropic":
         url = url.removesuffix("/messages").removesuffix("/v1") + "/v1"
         dialect = dialect if model.startswith("claude") else "messages"
@@ -142,7 +154,15 @@ def _server(params: Table, name: str, model: str, dialects: DialectTable) -> tup
         url, server = _vertex_url(params), {"api_key_command": "gcloud auth print-access-token"}
         params.note("model", "Vertex's token now comes from `gcloud`, which has to be logged in.")
     elif name == "bedrock_mantle" and not url:
-        url = f"https://bedrock-mantle.{params.take('aws_region_name', str) or 'us-east-1'}.api.aws"
+        region = (
+            params.take("aws_region_name", str)
+            or region
+            or params.take_from_environment(
+                "aws_region_name", "BEDROCK_MANTLE_REGION", "AWS_REGION_NAME", "AWS_REGION"
+            )
+            or "us-east-1"
+        )
+        url = f"https://bedrock-mantle.{region}.api.aws"
     if url and not (url.startswith("${") or (url.startswith(("http://", "https://")) and host_of(url))):
         raise _Unusable("Its `api_base` is no URL")
     if url and dialect is None and not urlsplit(url).path and host_of(url):
@@ -161,9 +181,23 @@ def _server(params: Table, name: str, model: str, dialects: DialectTable) -> tup
 
 
 def _vertex_url(params: Table) -> str:
-    project = params.take("vertex_project", str) or params.source.variable("VERTEXAI_PROJECT")
-    location = params.take("vertex_location", str) or "us-central1"
-    host = "aiplatform.googleapis.com" if location == "global" else f"{location}-aiplatform.googleapis.com"
+    def given(what: str) -> str | None:
+        own = params.take(f"vertex_{what}", str) or params.take(f"vertex_ai_{what}", str)
+        return own or params.source.module.take(f"vertex_{what}", str) or None
+
+    project = given("project") or params.source.variable("VERTEXAI_PROJECT")
+    location = (
+        given("location")
+        or params.take_from_environment("vertex_location", "VERTEXAI_LOCATION", "VERTEX_LOCATION")
+        or "us-central1"
+    )
+    if (variable := _VARIABLE.fullmatch(location)) and os.environ.get(variable[1]):
+        location = _written_out(location, params, "vertex_location")  # The host's form depends on it.
+    host = f"{location}-aiplatform.googleapis.com"
+    if location == "global":
+        host = "aiplatform.googleapis.com"
+    elif location.isalpha():
+        host = f"aiplatform.{location}.rep.googleapis.com"
     return f"https://{host}/v1/projects/{project}/locations/{location}"
 
 

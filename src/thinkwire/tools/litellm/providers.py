@@ -41,6 +41,16 @@ PROVIDERS = {name: Provider(name) for name in _SAME_NAME} | {
     "vertex_ai": Provider("vertex"),
     "voyage": Provider("generic", "https://api.voyageai.com/v1", "VOYAGE_API_KEY"),
 }
+# The variables in which LiteLLM looks for an entry's URL, in order, where that is not only NAME_API_BASE.
+_URL_VARIABLES = {
+    "anthropic": ("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"),
+    "cohere_rerank": ("COHERE_API_BASE",),
+    "fireworks_ai": ("FIREWORKS_API_BASE", "FIREWORKS_AI_API_BASE"),
+    "huggingface": ("HF_API_BASE", "HUGGINGFACE_API_BASE"),
+    "mistral": ("MISTRAL_AZURE_API_BASE", "MISTRAL_API_BASE"),
+    "openai": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+    "vertex_ai": ("VERTEXAI_API_BASE", "VERTEX_API_BASE"),
+}
 _SYNONYMS = {
     "cohere_chat": "cohere",
     "custom_openai": "openai_like",
@@ -56,6 +66,10 @@ _BARE = (
 )
 # These choose LiteLLM's way of calling a model, and are no part of its name.
 _WAY = re.compile(r"(?:responses|o_series|gpt5_series|chat_completions)/")
+
+
+def url_variables(provider: str) -> tuple[str, ...]:
+    return _URL_VARIABLES.get(provider, (f"{provider.upper()}_API_BASE",))
 
 
 def split_model(model: str, given: str | None) -> tuple[str, str]:

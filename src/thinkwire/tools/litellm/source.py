@@ -1,5 +1,6 @@
 """Read LiteLLM's config, and keep track of which of its settings have been carried over."""
 
+import os
 import re
 from collections.abc import Iterator
 from itertools import count
@@ -35,6 +36,9 @@ class Source:
         self._tables: list[Table] = []
         self.top = self.table(_with_included(path), "")
         self.variables = self.top.table("environment_variables")
+        self.module = self.top.table("litellm_settings")
+        # The variables that LiteLLM would have taken an address from, and that are not set here.
+        self.unset: set[str] = set()
 
     def table(self, values: Json, place: str, model: str = "") -> "Table":
         self._tables.append(Table(self, values, place, model))
@@ -95,6 +99,20 @@ class Table:
             table = self.source.table(values, self._name(key), str(values[named_by]))
             table.take(named_by)
             yield table
+
+    def take_from_environment(self, key: str, *variables: str) -> str | None:
+        """What LiteLLM takes for an absent `key`: the first variable that the file or this shell sets."""
+        for name in variables:
+            if value := self.source.variables.take(name, str):
+                return str(value)
+            if value := os.environ.get(name, "").strip():
+                if "@" in value or "?" in value:  # It may hold a secret.
+                    self.note(key, f"It is absent, so the variable {name} is used, as in LiteLLM.")
+                    return f"${{{name}}}"
+                self.note(key, f"It is absent, so it is written out as the variable {name} has it now.")
+                return _escaped(value)
+        self.source.unset.update(variables)
+        return None
 
     def fill_from(self, other: "Table") -> None:
         other.drop()
