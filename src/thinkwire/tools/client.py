@@ -64,6 +64,11 @@ class GatewayClient:
         """The name under which the gateway lists a model, such as the one that `default` stands for."""
         return str((await self._object(f"models/{model}", None)).get("id", model))
 
+    async def fingerprint(self, model: str) -> tuple[str, str]:
+        """The model that a name or an alias leads to, and a digest of the config that decides its replies."""
+        found = await self._object(f"fingerprints/{model}", None)
+        return str(found.get("model")), str(found.get("fingerprint"))
+
     @asynccontextmanager
     async def _request(
         self, path: str, body: bytes | None

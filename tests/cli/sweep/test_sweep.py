@@ -8,6 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from tests.support.gateway import gateway as real_gateway
+from tests.support.programs import free_port
 from tests.support.scripted import DONE, HANG, RESET, chunk, error, scripted, usage, usage_chunk
 from tests.support.waiting import eventually
 
@@ -270,3 +272,37 @@ def test_an_early_stop_is_tried_by_default_and_has_no_row_where_it_was_ignored(c
     text = cli("sweep", "quiz.jsonl", "--url", gateway.url).out
     assert sum(body.get("reasoning") == {"early_stop": True} for body in gateway.sent) == 4
     assert ("cannot stop this model early" in text, "early stop " in text) == (True, False)
+
+
+def test_results_are_used_again_only_while_the_model_and_its_config_are_the_same(cli, gateway):
+    port = free_port()
+    command = (
+        "sweep",
+        "quiz.jsonl",
+        f"--url=http://127.0.0.1:{port}",
+        "--model=chat",
+        "--budgets=64",
+        "--no-early-stop",
+    )
+
+    def requests(alias, weights="/weights/1", **settings):
+        gateway.sent.clear()
+        gateway.routes["/v1/models"] = {"data": [{"id": "a", "root": weights}, {"id": "b"}]}
+        with real_gateway({"generic": gateway.url}, port=port, aliases={"chat": alias}, **settings):
+            assert cli(*command).status == 0
+        return len(gateway.sent)
+
+    assert [requests("generic/a"), requests("generic/a", keep_text=True)] == [8, 0]
+    assert [requests("generic/b"), requests("generic/a")] == [8, 0]
+    assert requests("generic/a", weights="/weights/2") == 8
+    assert requests("generic/a", closing_phrase="So:") == 8
+    assert requests({"model": "generic/a", "request": {"temperature": 0}}) == 8
+    with_no_gateway = cli(*command)
+    assert with_no_gateway.status == 0 and "may be of an earlier model" in with_no_gateway.err
+
+
+@pytest.mark.parametrize(("name", "requests"), [("vllm/m", 0), ("m", 0), ("an-alias", 16)])
+def test_a_result_with_no_fingerprint_counts_if_it_named_the_model_itself(sweep, gateway, name, requests):
+    sweep("--model", name)
+    gateway.routes[f"/v1/fingerprints/{name}"] = {"model": "vllm/m", "fingerprint": "abc"}
+    assert (sweep("--model", name).status, len(gateway.sent)) == (0, requests)

@@ -15,7 +15,7 @@ from thinkwire.cli.sweep.plot import plot
 from thinkwire.cli.sweep.prompts import read_prompts
 from thinkwire.cli.sweep.report import budget_name, report, verdict
 from thinkwire.cli.terminal import complain
-from thinkwire.core.errors import ConfigError, ThinkwireError
+from thinkwire.core.errors import ApiError, ConfigError, ThinkwireError
 from thinkwire.tools.client import GatewayClient
 from thinkwire.tools.sweep.grading import GRADERS
 from thinkwire.tools.sweep.results import Results
@@ -102,14 +102,19 @@ def _ask(args: argparse.Namespace, prompts: list[Prompt], results: Results) -> l
         settings = {"model": model, "max_tokens": args.max_tokens, "temperature": args.temperature}
         request = {name: value for name, value in settings.items() if value is not None}
         trials = plan(prompts, [*args.budgets, EARLY_STOP], args.repeats, request, place)
+        failure = asyncio.run(_select(client, model, results, trials))
         marks = {results.by_key[trial.key].early_stop for trial in trials if trial.key in results.by_key}
         if not (True in marks or None not in marks if args.early_stop is None else args.early_stop):
             trials = [trial for trial in trials if trial.budget != EARLY_STOP]
         kept = sum(trial.key in results.by_key for trial in trials)
-        others = len(results.by_key) - kept
+        if failure and kept < len(trials):
+            raise failure
+        if failure:
+            complain(f"These results may be of an earlier model or config. {failure}")
+        others = len(results.all) - kept
         complain(
             f"{len(trials) - kept} of {len(trials)} requests to make. Replies are kept in {results.path}."
-            + (f" Its {others} for other prompts or settings are not used." if others else "")
+            + (f" Its {others} for other prompts, models or settings are not used." if others else "")
         )
         runner = Runner(client, results, args.concurrency)
         try:
@@ -123,6 +128,20 @@ def _ask(args: argparse.Namespace, prompts: list[Prompt], results: Results) -> l
     if missing := sum(trial.key not in results.by_key for trial in trials):
         complain(f"{missing} of {len(trials)} requests have no result. The same command tries them again.")
     return trials
+
+
+async def _select(
+    client: GatewayClient, model: str, results: Results, trials: list[Trial]
+) -> ThinkwireError | None:
+    """Choose the results that still hold. It returns the failure that kept the gateway from telling."""
+    try:
+        async with client:
+            results.select(*await client.fingerprint(model))
+    except ThinkwireError as error:
+        results.select_latest({trial.key for trial in trials})
+        # A server that has no such route is known by the model's name alone.
+        return None if isinstance(error, ApiError) and error.status == 404 else error
+    return None
 
 
 async def _default_model(client: GatewayClient) -> str:

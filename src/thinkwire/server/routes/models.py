@@ -3,6 +3,7 @@
 from thinkwire.apis.messages.models import model_info, model_page
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
+from thinkwire.pipeline.fingerprint import fingerprint
 from thinkwire.server.http import ANTHROPIC_HEADER, Http, Response, json_response
 from thinkwire.server.services import Route, Services
 
@@ -29,10 +30,17 @@ def routes(services: Services) -> list[Route]:
             return json_response(model_info(entry) if ANTHROPIC_HEADER in http.headers else entry)
         raise ApiError(404, f"The upstream {upstream.name!r} does not list {name!r}.", code="model_not_found")
 
+    async def model_fingerprint(http: Http) -> Response:
+        destination = await services.router.destination(http.param)
+        http.context.check_model(name := f"{destination.upstream.name}/{destination.name}")
+        digest = await fingerprint(services.settings, destination, http.context.rules)
+        return json_response({"model": name, "fingerprint": digest})
+
     return [
         Route("GET", "/v1/health", health, access="anyone"),
         Route("GET", "/v1/models", models),
         Route("GET", "/v1/models/{name}", model),
+        Route("GET", "/v1/fingerprints/{name}", model_fingerprint),
     ]
 
 

@@ -38,6 +38,8 @@ class Result(msgspec.Struct, kw_only=True):
     probe_tokens: int | None = None
     prompt_tokens: int = 0
     cost: float | None = None
+    # Of the model and its config, as the gateway gave it. None where it gave none.
+    fingerprint: str | None = None
 
 
 class _Version(msgspec.Struct):
@@ -54,7 +56,10 @@ class Results:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        # All of the file's, and those that `select` found to be of the model as it is now.
+        self.all: list[Result] = []
         self.by_key: dict[str, Result] = {}
+        self._fingerprint: str | None = None
 
     def __enter__(self) -> Self:
         with self._file_errors():
@@ -70,13 +75,32 @@ class Results:
     def __exit__(self, *_: object) -> None:
         self._file.close()
 
+    def select(self, model: str, fingerprint: str) -> None:
+        """Use only this model's results. One with no fingerprint counts if it asked for the model by name."""
+        self._fingerprint, names = fingerprint, (model, model.partition("/")[2])
+        self.by_key = {
+            one.key: one
+            for one in self.all
+            if one.fingerprint == fingerprint or (one.fingerprint is None and one.model in names)
+        }
+
+    def select_latest(self, keys: set[str]) -> None:
+        """Where the gateway cannot say, use the results of the model that last answered these requests."""
+        own = [one for one in self.all if one.key in keys]
+        if own and own[-1].fingerprint:
+            self.by_key = {one.key: one for one in own if one.fingerprint == own[-1].fingerprint}
+        else:
+            self.by_key = {one.key: one for one in own if one.fingerprint is None}
+
     def add(self, result: Result) -> None:
+        result.fingerprint = self._fingerprint
         data = b"\n" * self._torn + msgspec.json.encode(result) + b"\n"
         with self._file_errors():
             while data:
                 data = data[self._file.write(data) :]
             os.fsync(self._file.fileno())
         self._torn = False
+        self.all.append(result)
         self.by_key[result.key] = result
 
     def _load(self, number: int, line: bytes) -> None:
@@ -88,8 +112,7 @@ class Results:
                     f"{where} has format {version}, and this thinkwire reads {FORMAT}. "
                     "Name another file with --results."
                 )
-            result = msgspec.json.decode(line, type=Result)
-            self.by_key[result.key] = result
+            self.all.append(msgspec.json.decode(line, type=Result))
         except (msgspec.DecodeError, UnicodeDecodeError):
             # A line that a crash tore starts like any other. Its request is made again.
             if not _START.startswith(line.strip(b"\0\r\n")[: len(_START)]):
