@@ -433,7 +433,7 @@ def test_a_block_that_the_client_began_is_continued_as_one_turn(upstream, gatewa
 
 
 def test_a_large_prompt_is_sent_for_few_choices_at_a_time(upstream, gateway, monkeypatch):
-    monkeypatch.setattr("thinkwire.pipeline.run._CHOICES_BYTES", 25_000)
+    monkeypatch.setattr("thinkwire.pipeline.driver._CONCURRENT_BYTES", 25_000)
     running, most = set(), []
 
     async def script(body):

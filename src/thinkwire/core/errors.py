@@ -1,6 +1,37 @@
 """The one tree of errors that thinkwire raises."""
 
-from typing import Any
+from typing import Any, Literal
+
+from msgspec import Struct
+
+FailureKind = Literal[
+    "context_overflow",
+    "limit_too_high",
+    "field_refused",
+    "history_refused",
+    "thinking_refused",
+    "parser_failed",
+    "credentials",
+    "rate_limit",
+    "transient",
+    "fatal",
+]
+
+
+class Failure(Struct, frozen=True):
+    """Why a call failed, and what the upstream's words say would help."""
+
+    kind: FailureKind
+    # limit_too_high: a limit that will be taken, or 0 to send none.
+    max_tokens: int = 0
+    # field_refused: fields that the client sent, or fields that thinkwire added.
+    client_fields: frozenset[str] = frozenset()
+    own_fields: frozenset[str] = frozenset()
+    # history_refused: the sets of repairs to try, best first.
+    repairs: tuple[tuple[Any, ...], ...] = ()
+
+
+_KIND_BY_STATUS: dict[int, FailureKind] = {401: "credentials", 402: "credentials", 429: "rate_limit"}
 
 
 class ThinkwireError(Exception):
@@ -35,6 +66,13 @@ class ApiError(ThinkwireError):
         self.headers = headers or {}
         # The message for a caller who is no admin, where the whole one says where an upstream is.
         self.public = ""
+        # All that the status tells. `upstreams/failures.py` refines it for a call that an upstream refused.
+        self.failure = Failure(_KIND_BY_STATUS.get(status, "transient" if self.is_transient else "fatal"))
+
+    @property
+    def is_transient(self) -> bool:
+        """Whether the fault is the upstream's, so that another try or another upstream could help."""
+        return self.status in (408, 429) or self.status >= 500
 
     def __str__(self) -> str:
         return self.message

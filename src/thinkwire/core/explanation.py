@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from thinkwire.core.errors import FailureKind
+
 Purpose = Literal["reply", "answer"]
 
 
@@ -55,5 +57,6 @@ class Attempt(Struct, omit_defaults=True, gc=False):
     outcome: Literal["ok", "cut", "error", "cancelled"] = "ok"
     status: int | None = None
     error: str = ""
+    failure: FailureKind | None = None
     # Empty where it is the record's.
     model: str = ""

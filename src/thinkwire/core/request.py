@@ -73,7 +73,7 @@ class Notes(Struct):
 
 
 class Request(Struct, kw_only=True):
-    """What a client asked for, whichever API it spoke. A second call is a copy with `thought` set."""
+    """What a client asked for, whichever API it spoke."""
 
     model: str
     messages: list[Json]
@@ -92,6 +92,8 @@ class Request(Struct, kw_only=True):
     repair: bool = True
     # The repairs that the upstream's refusal of this request has called for.
     refused: frozenset[Repair] = frozenset()
+    # The upstream rejected the signed thinking of earlier turns, which is left out.
+    without_signatures: bool = False
     # The model was asked for JSON in words, as the upstream takes no such `response_format`.
     json_in_prompt: bool = False
     # The client's API lets it send a tool call back without its id.
@@ -108,6 +110,12 @@ class Request(Struct, kw_only=True):
         if _TEMPLATE in kept and _TEMPLATE in given:
             given[_TEMPLATE] = kept[_TEMPLATE] | given[_TEMPLATE]
         return replace(self, fields=kept | given)
+
+    def with_max_tokens(self, most: int) -> "Request":
+        """The request with a lower limit on output, or for 0 with none."""
+        keys = [key for key in OUTPUT_LIMITS if self.fields.get(key)]
+        others = {key: value for key, value in self.fields.items() if key not in keys}
+        return replace(self, fields=others | dict.fromkeys(keys if most else (), most))
 
     @property
     def max_tokens(self) -> int | None:

@@ -45,7 +45,7 @@ def applied_in(call: CallPlan) -> Applied:
     )
 
 
-class Noting:
+class AttemptTimer:
     """Times a call in its `with` block, and notes how that is left. Without a context nothing is kept."""
 
     __slots__ = ("_attempt", "_context")
@@ -68,6 +68,7 @@ class Noting:
         if isinstance(failure, ApiError):
             attempt.outcome, attempt.status = "error", failure.status
             attempt.error = (failure.code or failure.kind)[:64]
+            attempt.failure = failure.failure.kind
         elif isinstance(failure, ConnectionError) or not isinstance(failure, Exception):
             attempt.outcome = "cancelled"
         else:

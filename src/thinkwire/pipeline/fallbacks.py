@@ -1,7 +1,6 @@
 """Choose the model that a request goes to after its own has failed it."""
 
 import logging
-import re
 
 from msgspec.structs import replace
 
@@ -10,28 +9,9 @@ from thinkwire.core.request import Request
 from thinkwire.pipeline.context import RequestContext
 from thinkwire.pipeline.permissions import lacks_price
 from thinkwire.pipeline.router import Router
-from thinkwire.upstreams.http.errors import is_passing
 from thinkwire.upstreams.model import Model
 
 log = logging.getLogger("thinkwire")
-
-_MOST_READ = 2000
-# Few upstreams have a code for it.
-_TOO_LONG = re.compile(
-    r"context.length.exceeded|exceed.context|maximum (?:context|prompt|model|input) length"
-    r"|(?:exceed\w*|longer than|greater than|larger than) .{0,40}context.(?:length|size|window|limit)"
-    r"|(?:prompt|input) (?:is )?too long|too many input tokens|prompt exceeds max"
-    r"|input token.{0,30} exceed|range of input length|exceeded model token limit"
-    r"|`inputs` (?:tokens \+ `max_new_tokens` must be|must have less than)"
-    r"|reduce the length of the messages",
-    re.IGNORECASE,
-)
-
-
-def is_too_long(error: ApiError) -> bool:
-    """Whether the upstream says that the prompt does not fit its model's context."""
-    said = f"{error.code} {error.kind} {error.message[:_MOST_READ]}"
-    return error.status in (400, 413, 422, 500) and _TOO_LONG.search(said) is not None
 
 
 class Fallbacks:
@@ -42,11 +22,15 @@ class Fallbacks:
         self._names = list(first.profile.options.fallbacks or ())
         self._larger = list(first.profile.options.context_window_fallbacks or ())
 
+    @property
+    def remain(self) -> bool:
+        return bool(self._names)
+
     async def after(self, failed: Model, error: ApiError) -> Model | None:
         """The next that exists and that the caller may use."""
-        if self._first.profile.options.context_window_fallbacks and is_too_long(error):
+        if self._first.profile.options.context_window_fallbacks and error.failure.kind == "context_overflow":
             self._names = self._larger
-        elif not is_passing(error):
+        elif not error.is_transient:
             return None
         while self._names:
             name = self._names.pop(0)

@@ -2,7 +2,7 @@
 
 from thinkwire.core.events import Summary, Usage
 from thinkwire.core.record import Record
-from thinkwire.pipeline.loop import CallLoop
+from thinkwire.reasoning.call import CallReader
 from thinkwire.reasoning.count.usage import rough_prompt
 
 # Tokens a second: until a model has been timed, and the most that is believed of one.
@@ -35,17 +35,16 @@ class Paces:
         tokens, took = self._sums.get(model, (_USUAL, 1))
         return min(round(seconds * tokens / max(took, tokens / _FASTEST)), most or _MOST_TOKENS)
 
-    def add_unseen(self, summary: Summary, loop: CallLoop) -> None:
-        """`summary` has what was seen of a loop that was cancelled in a call."""
-        call, usage, billed = loop.processor.calls[-1], summary.usage or Usage(), summary.billed or Usage()
+    def add_unseen(self, summary: Summary, call: CallReader) -> None:
+        """`summary` has what was seen of a reply that was cancelled in this call."""
+        usage, billed = summary.usage or Usage(), summary.billed or Usage()
         plan, request = call.plan, call.plan.request
         if not call.accepted:
             prompt = rough_prompt(request)
             usage.prompt, billed.prompt = usage.prompt or prompt, billed.prompt + prompt
         whole = call.whole if call.accepted else not plan.stream
         if whole or not (plan.model.dialect.shows_thinking or plan.thinks is False):
-            tokens = (
-                self.tokens(plan.model.full_name, loop.left_after or 0, request.max_tokens) * request.choices
-            )
+            each = self.tokens(plan.model.full_name, call.cancelled_after or 0, request.max_tokens)
+            tokens = each * request.choices
             unseen = max(tokens - sum(choice.generated() for choice in call.choices.values()), 0)
             usage.completion, billed.completion = usage.completion + unseen, billed.completion + unseen

@@ -8,17 +8,15 @@ from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
 from thinkwire.core.explanation import Attempt, Purpose
 from thinkwire.pipeline.context import RequestContext
-from thinkwire.pipeline.explanation import Noting
+from thinkwire.pipeline.explanation import AttemptTimer
 from thinkwire.reasoning.carry.history import text_of
 from thinkwire.upstreams.http.client import Client, Response
-from thinkwire.upstreams.http.errors import is_passing, retry_after
+from thinkwire.upstreams.http.errors import retry_after
 from thinkwire.upstreams.http.replicas import Affinity, Replica
 
 _FIRST_PAUSE = 0.25
 # A second try would only wait as long again, or meet the same web page.
 _NOT_AGAIN = ("upstream_timeout", "upstream_invalid_reply")
-# A key that is revoked or spent, where the next replica may have another.
-_KEY_REFUSED = (401, 402)
 # Of all the calls of one choice of a request, whatever each is made again for.
 _MOST_FAILURES = 32
 
@@ -36,6 +34,7 @@ class Attempts:
         self._context, self._retries, self._retry_seconds = context, retries, retry_seconds
         self._failures_left = _MOST_FAILURES * choices
         self._waited = 0.0
+        self.body_bytes = context.body_bytes if context else 0
 
     def turn_to(self, client: Client, affinity: Affinity | None = None) -> None:
         """Begin with a model, on this upstream."""
@@ -48,15 +47,16 @@ class Attempts:
         order = self._client.replicas.order(self._affinity)
         return next((one for one in order if one not in self._failed), order[0]) if self._failed else order[0]
 
-    def noting(self, replica: Replica, purpose: Purpose = "reply") -> Noting:
-        return Noting(self._context, Attempt(replica.name, purpose))
+    def timing(self, replica: Replica, purpose: Purpose | None = "reply") -> AttemptTimer:
+        """A call with no purpose is not recorded."""
+        return AttemptTimer(self._context if purpose else None, Attempt(replica.name, purpose or "reply"))
 
     def served(self, replica: Replica) -> None:
         self._client.replicas.served(replica, self._affinity)
 
     def failed(self, replica: Replica, error: ApiError) -> bool:
         """Count a failed call. False if the request may make no more."""
-        if is_passing(error) or error.status in _KEY_REFUSED:
+        if _is_replicas_fault(error):
             self._client.replicas.failed(replica, error)
             self._failed.append(replica)
         self._failures_left -= 1
@@ -64,14 +64,12 @@ class Attempts:
 
     async def again(self, error: ApiError) -> bool:
         """Whether to try the same model again. It returns when the time for that has come."""
-        if not (is_passing(error) or error.status in _KEY_REFUSED):
-            return False
-        if not self.may_go_on or error.code in ("no_answer", "upstream_busy"):
+        if not (_is_replicas_fault(error) and self.may_go_on) or error.code in ("no_answer", "upstream_busy"):
             return False
         if 0 < len(set(self._failed)) == len(self._failed) < len(self._client.replicas.all):
             return True
         pause = max(_FIRST_PAUSE * 2**self._tries * random.uniform(0.75, 1.25), retry_after(error) or 0)
-        worth_it = error.status not in (500, *_KEY_REFUSED) and error.code not in _NOT_AGAIN
+        worth_it = error.is_transient and error.status != 500 and error.code not in _NOT_AGAIN
         if not (worth_it and self._tries < self._retries and self._waited + pause <= self._retry_seconds):
             return False
         self._tries, self._waited = self._tries + 1, self._waited + pause
@@ -83,6 +81,13 @@ class Attempts:
         return self._failures_left > 0
 
 
+def _is_replicas_fault(error: ApiError) -> bool:
+    """A key that is revoked or spent counts too, since the next replica may have another."""
+    kind = error.failure.kind
+    models_fault = kind == "parser_failed" or error.code == "invalid_output"
+    return kind == "credentials" or (error.is_transient and not models_fault)
+
+
 async def open_forwarded(client: Client, path: str, body: Json, context: RequestContext) -> Response:
     """The accepted response to a request that goes as it came, from the first replica that takes it."""
     attempts = Attempts(context=context)
@@ -92,7 +97,7 @@ async def open_forwarded(client: Client, path: str, body: Json, context: Request
             replica := attempts.replica(), path, body, traceparent=context.traceparent
         )
         try:
-            with attempts.noting(replica):
+            with attempts.timing(replica):
                 await response.accepted()
         except BaseException as error:
             response.close()

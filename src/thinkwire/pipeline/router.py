@@ -30,7 +30,6 @@ from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.switch import template_switch, will_think
 from thinkwire.upstreams.engine_routes import EngineRoutes
 from thinkwire.upstreams.http.client import Bounds, Client
-from thinkwire.upstreams.http.errors import is_passing
 from thinkwire.upstreams.http.slots import Slots
 from thinkwire.upstreams.inspect import inspect
 from thinkwire.upstreams.memo import Memo
@@ -88,7 +87,7 @@ class Router:
         try:
             return await self._models.get(name, lambda: self._inspect(name))
         except ApiError as error:
-            if not is_passing(error):
+            if not error.is_transient:
                 raise
         # The upstream is down. The name still tells enough for a retry or a fallback, and is not remembered.
         return await self._inspect(name, ask=False)

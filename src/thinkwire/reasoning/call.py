@@ -1,34 +1,33 @@
 """Read the reply to one call, choice by choice."""
 
 from thinkwire.core.errors import upstream_fault
-from thinkwire.core.events import Delta, Ending, ReplyRepair, Summary
+from thinkwire.core.events import Delta, Ending, ReplyRepair
 from thinkwire.reasoning.cap.stand_in import LeadIn
 from thinkwire.reasoning.choice import ChoiceReader, StopReason
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.separate.separator import Separator
+from thinkwire.reasoning.steps import Reader
 
+# An engine notices a closed call this many tokens late, which on a 3B model and two busy cores takes so long.
+_SLOT_TOKENS, _SLOT_SECONDS = 3, 1.5
+# After a stop string, where only the usage tells what is charged. The end is usually near.
+_USAGE_SECONDS = 2
 # Fewer deltas than this are separated faster one by one.
 _RUN = 8
 # A backlog is taken in slices, so that only those with its start and its end go one by one.
 _SLICE = 64
 
 
-class CallReader:
-    """Takes one call's deltas, and keeps what counting them will need."""
+class CallReader(Reader):
+    """Separates, repairs and limits each choice of a call, and keeps what counting them will need."""
 
     def __init__(self, plan: CallPlan, repaired: set[ReplyRepair]) -> None:
-        self.plan = plan
+        super().__init__(plan)
         self._repaired = repaired
-        # Text is held in doubt, which a streaming client should not wait long for.
-        self.holding = False
         self.readers: dict[int, ChoiceReader] = {}
         self.choices: dict[int, Separator] = {}
         # The choices that thinkwire ended. Whatever more the upstream sends for them is dropped.
         self.stop_reasons: dict[int, StopReason] = {}
-        # The upstream took the call, and whether its reply comes in one piece.
-        self.accepted = self.whole = False
-        # What the upstream said of its usage.
-        self.told = Summary()
         # A deadline that passed before the model was known to think.
         self._overdue: Ending | None = None
         # Choices whose reason came with the upstream's own finish. Its usage is then worth reading on for.
@@ -37,18 +36,50 @@ class CallReader:
         self._lead_in = LeadIn(plan.lead) if plan.lead else None
 
     @property
-    def abandoned(self) -> bool:
-        """Whether thinkwire has cut a choice short, and no other is still wanted from this call."""
+    def has_output(self) -> bool:
+        return bool(self.readers)
+
+    @property
+    def can_repeat(self) -> bool:
+        return not self.readers
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether a call that did not fail gave what it was made for."""
+        return True
+
+    @property
+    def slot_delay(self) -> float:
+        """Seconds until an engine has noticed that the call was closed, and frees the slot with its cache."""
+        if self.close_after is None or not self.plan.model.dialect.cache_per_slot:
+            return 0
+        tokens = max((choice.tokens for choice in self.choices.values()), default=0)
+        if tokens < 2 or set(self.stop_reasons.values()) == {"stop_string"}:
+            return 0
+        return min(_SLOT_TOKENS * self.seconds / (tokens - 1), _SLOT_SECONDS)
+
+    def thinking_text(self, choice: int) -> str:
+        """With that of the earlier calls that this one goes on from."""
+        separator = self.choices.get(choice)
+        return self.plan.begun + (separator.thinking_text() if separator else "")
+
+    def inherit_cuts(self, earlier: "CallReader") -> None:
+        """Take over the cuts that were made while an earlier try at this call had not yet sent anything."""
+        self._overdue = earlier._overdue
+        if earlier.stop_reasons:
+            self.stop_reasons = dict(earlier.stop_reasons)
+            self._close_if_all_ended()
+
+    def _close_if_all_ended(self) -> None:
+        """A call can only be closed whole: once thinkwire has cut a choice, and no other is still wanted."""
         reasons, readers = self.stop_reasons, self.readers
-        return bool(reasons.keys() - self._ended_anyway) and all(
+        if reasons.keys() - self._ended_anyway and all(
             index in reasons or (index in readers and readers[index].separator.finish)
             for index in range(self.plan.request.choices)
-        )
-
-    def after(self, earlier: "CallReader") -> "CallReader":
-        """Take over the cuts that were made while an earlier try at this call had not yet sent anything."""
-        self.stop_reasons, self._overdue = dict(earlier.stop_reasons), earlier._overdue
-        return self
+        ):
+            only_stops = set(reasons.values()) == {"stop_string"}
+            unaccounted = only_stops and not any(choice.tokens for choice in self.choices.values())
+            self.close(_USAGE_SECONDS if unaccounted else 0)
 
     def feed(self, deltas: list[Delta]) -> list[Delta]:
         if self._lead_in:
@@ -59,6 +90,8 @@ class CallReader:
                 self._feed(deltas[start : start + _SLICE], out)
         else:
             self._feed(deltas, out)
+        if self.stop_reasons:
+            self._close_if_all_ended()
         return out
 
     def _feed(self, deltas: list[Delta], out: list[Delta]) -> None:
@@ -83,11 +116,14 @@ class CallReader:
             if index not in self.stop_reasons and (reason := reader.stop_holding(out)):
                 self.stop_reasons[index] = reason
         self.holding = False
+        self._close_if_all_ended()
         return out
 
     def end_thinking(self, why: Ending) -> bool:
         """Cut every choice that has not begun its answer. False if there is none."""
         readers = self.readers
+        if not self.plan.can_cut:
+            return False
         if not (self.plan.model.facts.thinks or any(one.separator.thought for one in readers.values())):
             self._overdue = why if why == "time" else self._overdue
             return False
@@ -97,6 +133,7 @@ class CallReader:
             if index not in self.stop_reasons and (index not in readers or readers[index].in_thinking)
         ]
         self.stop_reasons |= dict.fromkeys(thinking, why)
+        self._close_if_all_ended()
         return bool(thinking)
 
     def flush(self) -> list[Delta]:
@@ -106,7 +143,7 @@ class CallReader:
             if index not in self.stop_reasons:
                 reader.lift_reserve(out)
             if self.stop_reasons.get(index) not in ("stop_string", "grammar"):
-                reader.flush(out, self.told.usage if len(self.readers) == 1 else None)
+                reader.flush(out, self.reported.usage if len(self.readers) == 1 else None)
         return [delta for delta in out if not (delta.answer and delta.choice in self.stop_reasons)]
 
     def _watch(self, reader: ChoiceReader, delta: Delta, out: list[Delta]) -> None:

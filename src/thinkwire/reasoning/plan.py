@@ -1,5 +1,6 @@
 """Decide all that can be decided of a request before it is sent. Nothing downstream decides these again."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal
 
@@ -20,7 +21,6 @@ from thinkwire.reasoning.carry.history import take_thinking, text_of
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.prompt import outline, says_off, switch_tags, template_input
 from thinkwire.reasoning.repair.request.apply import repaired
-from thinkwire.reasoning.repair.request.output_limit import with_output_limit
 from thinkwire.reasoning.repair.request.turns import with_instruction
 from thinkwire.reasoning.switch import asking_fields, translate, wants_thinking, will_think
 
@@ -77,8 +77,6 @@ class CallPlan(Struct, kw_only=True):
     # Fields of thinkwire's that the reply can do without, and those that are left out for being refused.
     optional: set[str] = set()
     refused: frozenset[str] = frozenset()
-    # The upstream rejected the earlier thinking, which is left out.
-    afresh: bool = False
 
     @property
     def ways(self) -> list[Continuation]:
@@ -180,23 +178,21 @@ def for_each_choice(call: CallPlan) -> list[CallPlan]:
     ]
 
 
-def opening_calls(call: CallPlan) -> list[CallPlan]:
-    """The ways to make this call with its block open, in the order to try them."""
-    ways = () if call.request.constrained else call.model.ways(call.request)
-    return [replace(call, prefill=Prefill(way, closed=False), opened=True) for way in ways]
-
-
-def unopened(call: CallPlan) -> CallPlan:
-    """The call, after no way to open its block has worked."""
-    call.request.notes.ignored |= asking_fields(call.request.control)
-    _refuse_if_strict(call)
-    return call
+def opening_calls(call: CallPlan) -> Iterator[CallPlan]:
+    """The call itself. Where its block has to be opened for the model, each method to do so comes first."""
+    if call.needs_opener and not (call.opened or call.prefill):
+        for way in () if call.request.constrained else call.model.ways(call.request):
+            yield replace(call, prefill=Prefill(way, closed=False), opened=True)
+        # No method has worked, so the model may not think.
+        call.request.notes.ignored |= asking_fields(call.request.control)
+        _refuse_if_strict(call)
+    yield call
 
 
 def answer_calls(first: CallPlan, index: int, thinking: str, max_tokens: int | None) -> list[CallPlan]:
     """The ways to an answer after this thinking, best first: continue the turn, or ask again."""
     model, request = first.model, _one_choice(first.asked, index)
-    request = with_output_limit(request, max_tokens) if max_tokens else request
+    request = request.with_max_tokens(max_tokens) if max_tokens else request
     ways: list[Continuation | None] = [] if model.stand_in else [*model.ways(request)]
     switch_is_enough = model.abilities.off is not None and not model.abilities.needs_opener
     ways.insert(0 if switch_is_enough and not thinking else len(ways), None)

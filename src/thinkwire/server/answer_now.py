@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from thinkwire.core.errors import ApiError
-from thinkwire.pipeline.loop import CallLoop
+from thinkwire.reasoning.reply import Reply
 from thinkwire.server.http import Http, Response, json_response
 
 
@@ -21,7 +21,7 @@ class RunningReplies:
 
     def __init__(self) -> None:
         # By owner and id, so that another key cannot even tell that a reply exists.
-        self.loops: dict[tuple[bytes, str], list[CallLoop]] = {}
+        self.replies: dict[tuple[bytes, str], list[Reply]] = {}
         self._peers: list[Peers] = []
 
     async def share(self, peers: Peers) -> None:
@@ -41,28 +41,28 @@ class RunningReplies:
 
     def _stop_here(self, owner: str, reply_id: str) -> bool | None:
         """Whether any thinking was ended. None if this worker has no such reply."""
-        loops = self.loops.get((bytes.fromhex(owner), reply_id))
-        if loops is None:
+        replies = self.replies.get((bytes.fromhex(owner), reply_id))
+        if replies is None:
             return None
-        stopped = [loop.end_thinking("request") for loop in loops]
+        stopped = [reply.end_thinking("request") for reply in replies]
         return any(stopped)
 
 
 class Running:
-    """One reply's loops, listed under each of its names until `end`."""
+    """One request's replies, listed under each of its names until `end`."""
 
-    def __init__(self, replies: RunningReplies, owner: bytes) -> None:
-        self.loops: list[CallLoop] = []
-        self._listed = replies.loops
+    def __init__(self, running: RunningReplies, owner: bytes) -> None:
+        self.replies: list[Reply] = []
+        self._listed = running.replies
         self._owner = owner
         self._keys: set[tuple[bytes, str]] = set()
 
     def name(self, name: str) -> None:
         self._keys.add(key := (self._owner, name))
-        self._listed[key] = self.loops
+        self._listed[key] = self.replies
 
     def end(self) -> None:
         for key in self._keys:
-            if self._listed.get(key) is self.loops:  # A later reply may have taken the name.
+            if self._listed.get(key) is self.replies:  # A later reply may have taken the name.
                 del self._listed[key]
-        self.loops.clear()
+        self.replies.clear()

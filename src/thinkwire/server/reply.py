@@ -69,7 +69,7 @@ async def reply(
         if context.rules.limits_use:
             await services.reserve(http, _demand(services, request, model))
         summary = await services.pipeline.run_request(
-            context, request, model, writer, running.loops, decode_for
+            context, request, model, writer, running.replies, decode_for
         )
         stream.stop_pinging()
         if stream.has_begun:

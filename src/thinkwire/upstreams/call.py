@@ -11,6 +11,7 @@ from thinkwire.core.events import Delta
 from thinkwire.core.jsontext import decode_json
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.upstreams.chat import encode as chat
+from thinkwire.upstreams.failures import classify
 from thinkwire.upstreams.http.client import Client, Response
 from thinkwire.upstreams.http.errors import unexpected_body
 from thinkwire.upstreams.http.replicas import Replica
@@ -106,6 +107,10 @@ class UpstreamCall:
                 raise self._error
             finally:
                 self._error = cut = None  # The error's frames hold this call.
+
+    def classified(self, error: ApiError) -> ApiError:
+        error.failure = classify(error, self._plan, self.optional)
+        return error
 
     def poke(self) -> None:
         """Have `read` send no deltas, in its turn."""

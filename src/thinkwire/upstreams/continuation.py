@@ -37,8 +37,8 @@ class Block(Struct, frozen=True):
     closing: str
 
 
-async def with_prefill(plan: CallPlan, model: Model) -> CallPlan:
-    """The plan with its prefill written into its request, or with no prefill if its way spoils the bytes."""
+async def with_prefill(plan: CallPlan, model: Model) -> CallPlan | None:
+    """The plan with its prefill written into its request, or None if its method spoils the bytes."""
     assert plan.prefill
     way, block = plan.prefill.way, _block(plan.model.format, plan.prefill)
     if way.form == "raw":
@@ -46,7 +46,7 @@ async def with_prefill(plan: CallPlan, model: Model) -> CallPlan:
     else:
         whole = any(other.form == "raw" for other in plan.model.ways(plan.request))
         written = await _as_message(plan.request, model, way, block, model.routes.render, whole=whole)
-    return replace(plan, request=written) if written else replace(plan, prefill=None)
+    return replace(plan, request=written) if written else None
 
 
 async def spoiled_ways(model: Model) -> tuple[Continuation, ...]:

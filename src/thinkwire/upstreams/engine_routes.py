@@ -8,7 +8,6 @@ from thinkwire.core.jsontext import dig
 from thinkwire.profiles.dialect import Dialect, Route
 from thinkwire.reasoning.prompt import QUESTION
 from thinkwire.upstreams.http.client import Client, NoSuchRoute
-from thinkwire.upstreams.http.errors import is_passing
 
 T = TypeVar("T")
 
@@ -23,7 +22,7 @@ async def ask_route(client: Client, path: str, body: Json | None = None) -> Any:
         try:
             return await client.look_up(path, body)
         except ApiError as error:
-            if not is_passing(error) or error.status == 501 or isinstance(error, NoSuchRoute):
+            if not error.is_transient or error.status == 501 or isinstance(error, NoSuchRoute):
                 return None
             if not may_repeat or error.code in ("upstream_timeout", "upstream_unreachable"):
                 raise

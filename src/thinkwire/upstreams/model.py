@@ -20,7 +20,6 @@ from thinkwire.reasoning.prompt import QUESTION
 from thinkwire.upstreams.call import UpstreamCall
 from thinkwire.upstreams.engine_routes import EngineRoutes
 from thinkwire.upstreams.http.client import Client
-from thinkwire.upstreams.http.errors import named_fields
 from thinkwire.upstreams.http.replicas import Replica
 from thinkwire.upstreams.memo import Memo
 from thinkwire.upstreams.upstream import KNOWLEDGE_SECONDS
@@ -128,7 +127,7 @@ class Model:
                 if fields & call.optional and await call.start(replica):
                     await call.read(lambda deltas: call.close())
             except ApiError as error:
-                self._learn(named_fields(error, call.optional))
+                self._learn(call.classified(error).failure.own_fields)
             finally:
                 call.close()
 

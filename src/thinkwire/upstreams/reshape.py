@@ -52,7 +52,9 @@ def picked(source: Json, *keys: str) -> Json:
 def label(plan: CallPlan) -> Json:
     """What each of the reply's details says of where it was made."""
     verifies = plan.model.dialect.verifies
-    return ({"format": verifies[0]} if verifies else {}) | ({"afresh": True} if plan.afresh else {})
+    origin: Json = {"format": verifies[0]} if verifies else {}
+    # This key is stored, and sealed in signatures that clients hold.
+    return origin | ({"afresh": True} if plan.request.without_signatures else {})
 
 
 def sendable_details(messages: list[Json], dialect: Dialect) -> list[list[Json]]:

@@ -17,7 +17,8 @@ from thinkwire.core.errors import ApiError
 from thinkwire.core.request import Repair
 from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.reasoning.plan import plan
-from thinkwire.reasoning.repair.request.refusals import after_refusal
+from thinkwire.reasoning.repair.request.refusals import repaired_after
+from thinkwire.upstreams.failures import classify
 
 
 def said(role):
@@ -219,7 +220,8 @@ def test_a_format_that_the_provider_has_is_left_alone():
 )
 def test_a_refusal_that_no_repair_cures_stands(status, message):
     asked = request([developer("A"), Q, calls("call_1"), result("call_1")], response_format=FORMAT)
-    assert after_refusal(asked, model("generic"), ApiError(status, message)) is None
+    failure = classify(ApiError(status, message), plan(asked, model("generic")), ())
+    assert repaired_after(failure, asked, model("generic")) is None
 
 
 EVERY = frozenset(get_args(Repair)) - {"calls_as_text", "results_as_text"}

@@ -5,11 +5,12 @@ from copy import deepcopy
 import pytest
 from msgspec.structs import replace
 
+from tests.reasoning.driver import drive
 from tests.reasoning.models import HELLO, TOOLS, model, request
 from thinkwire.core.errors import ApiError
-from thinkwire.core.events import Delta, Summary, Usage
+from thinkwire.core.events import Delta, Usage
+from thinkwire.reasoning.call import CallReader
 from thinkwire.reasoning.plan import plan
-from thinkwire.reasoning.processor import ReplyProcessor
 
 QWEN, OPENED, R1 = model(), model(format="qwen3_5"), model(format="deepseek_r1")
 GLM, GEMMA, OSS = model("ollama", "glm47"), model(format="gemma4"), model(format="gpt-oss")
@@ -38,21 +39,14 @@ class Reply:
 
     def __init__(self, profile, fields, parts, *, size=1000, finish="stop", usage=None, repair=True):
         asked = replace(request(**fields), repair=repair)
-        processor, out, self.plans = ReplyProcessor(plan(asked, profile)), [], []
-        deltas = [*pieces(parts, size), Delta(finish=finish)]
-        while processor.state != "done":
-            self.plans.append(processor.next_call())
-            processor.begin(self.plans[-1])
-            processor.accept(0, whole=False)
-            for delta in deltas:
-                out += processor.feed([delta]) if processor.hang_up_after is None else []
-            out += processor.end(Summary(usage=usage), 1)
-            deltas, usage = [Delta(answer="Next"), Delta(finish="stop")], None
+        first = [*([usage] if usage else []), *pieces(parts, size), Delta(finish=finish)]
+        turn = drive(asked, profile, first, *([Delta(answer="Next"), Delta(finish="stop")] for _ in range(3)))
+        out, self.plans = turn.out, turn.plans
         self.thinking, self.answer = (
             "".join(getattr(one, key) for one in out) for key in ("thinking", "answer")
         )
         (self.finish,) = (one.finish for one in out if one.finish)
-        self.repaired, calls = processor.repaired, {}
+        self.repaired, calls = turn.repaired, {}
         for call in (call for one in out for call in one.calls or ()):
             name, arguments = calls.get(call["index"], (call["function"].get("name"), ""))
             calls[call["index"]] = name, arguments + str(call["function"]["arguments"])
@@ -113,12 +107,11 @@ def test_thinking_that_the_context_cut_short_is_no_answer():
 
 
 def test_an_answer_that_was_shown_as_thinking_still_comes():
-    processor = ReplyProcessor(plan(request(stream=True), OPENED))
-    processor.begin(processor.next_call())
-    assert not any(one.thinking for one in processor.feed([Delta(answer="It is")]))
-    assert (processor.holding, processor.stop_holding()) == (True, [thought("It is")])
-    out = processor.feed([Delta(answer=" 4."), Delta(finish="stop")])
-    assert ("".join(one.answer for one in out), processor.repaired) == ("It is 4.", {"trapped_answer"})
+    reader = CallReader(plan(request(stream=True), OPENED), repaired := set())
+    assert not any(one.thinking for one in reader.feed([Delta(answer="It is")]))
+    assert (reader.holding, reader.stop_holding()) == (True, [thought("It is")])
+    out = reader.feed([Delta(answer=" 4."), Delta(finish="stop")])
+    assert ("".join(one.answer for one in out), repaired) == ("It is 4.", {"trapped_answer"})
 
 
 @pytest.mark.parametrize(("most", "thinks"), [(20, 10), (3000, 1976), (16000, 14000)])
@@ -214,12 +207,11 @@ def test_text_before_a_call_that_the_engine_parsed_stays_text():
 
 
 def after_a_long_wait(text):
-    """The processor of a stream that has had this text, and what the end of the wait gave."""
-    processor = ReplyProcessor(plan(request(stream=True, tools=TOOLS), QWEN))
-    processor.begin(processor.next_call())
-    assert not any(one.calls or one.answer for one in processor.feed([Delta(answer=text)]))
-    assert processor.holding
-    return processor, processor.stop_holding()
+    """The reader of a stream that has had this text, and what the end of the wait gave."""
+    reader = CallReader(plan(request(stream=True, tools=TOOLS), QWEN), set())
+    assert not any(one.calls or one.answer for one in reader.feed([Delta(answer=text)]))
+    assert reader.holding
+    return reader, reader.stop_holding()
 
 
 def arguments_in(deltas):
@@ -227,11 +219,11 @@ def arguments_in(deltas):
 
 
 def test_a_slow_call_streams_as_it_comes_and_is_whole_only_when_the_turn_ends():
-    processor, out = after_a_long_wait(CALL[:-20])
+    reader, out = after_a_long_wait(CALL[:-20])
     assert out[0].calls[0]["function"]["name"] == "f"
-    out += processor.feed([Delta(answer=CALL[-20:])])
+    out += reader.feed([Delta(answer=CALL[-20:])])
     assert arguments_in(out) == '{"a": 1'
-    out += processor.feed([*pieces([OTHER], 3), Delta(finish="stop")])
+    out += reader.feed([*pieces([OTHER], 3), Delta(finish="stop")])
     assert (arguments_in(out), out[-1].finish) == ('{"a": 1}{"a": 2}', "tool_calls")
 
 
@@ -239,23 +231,23 @@ def test_a_slow_call_streams_as_it_comes_and_is_whole_only_when_the_turn_ends():
     ("rest", "finish"), [(f"{CALL[-20:]} is an example.", None), ("", "stop"), ("", "length"), ("?", None)]
 )
 def test_a_slow_call_that_proves_to_be_none_ends_the_reply_in_an_error(rest, finish):
-    processor, _ = after_a_long_wait(CALL[:-20] if "?" not in rest else CALL[:-14])
+    reader, _ = after_a_long_wait(CALL[:-20] if "?" not in rest else CALL[:-14])
     with pytest.raises(ApiError, match="must not be run") as raised:
-        processor.feed([Delta(answer=rest, finish=finish)])
-    assert (raised.value.code, processor.fail(Summary())) == ("invalid_output", [])
+        reader.feed([Delta(answer=rest, finish=finish)])
+    assert (raised.value.code, reader.flush()) == ("invalid_output", [])
 
 
 def test_a_whole_call_is_held_however_long_the_turn_takes_to_end():
-    processor, out = after_a_long_wait(CALL)
-    out += processor.feed([Delta(answer=" is an example.", finish="stop")])
+    reader, out = after_a_long_wait(CALL)
+    out += reader.feed([Delta(answer=" is an example.", finish="stop")])
     assert [(one.answer, one.calls) for one in out if one.answer or one.calls] == [
         (f"{CALL} is an example.", None)
     ]
 
 
 def test_a_call_in_a_stream_that_breaks_stays_text():
-    processor, _ = after_a_long_wait(CALL)
-    assert processor.fail(Summary()) == [Delta(answer=CALL)]
+    reader, _ = after_a_long_wait(CALL)
+    assert reader.flush() == [Delta(answer=CALL)]
 
 
 CALLS = {

@@ -1,7 +1,5 @@
 """An error in Anthropic's shape."""
 
-import re
-
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
 
@@ -16,13 +14,12 @@ _KINDS = {
     504: "timeout_error",
     529: "overloaded_error",
 }
-# As OpenAI, vLLM, SGLang and llama.cpp say it.
-_OVERFLOW = re.compile(r"(maximum|model's) context length|exceeds the (available )?context (size|window)")
+_TOO_LONG = "prompt is too long"
 
 
 def error_body(error: ApiError) -> Json:
     kind = _KINDS.get(error.status, "invalid_request_error" if error.status < 500 else "api_error")
     message = error.message
-    if error.status == 400 and (error.code == "context_length_exceeded" or _OVERFLOW.search(message)):
-        message = f"prompt is too long: {message}"  # Clients know Anthropic's words, and compact.
+    if error.failure.kind == "context_overflow" and not message.startswith(_TOO_LONG):
+        message = f"{_TOO_LONG}: {message}"  # Clients know Anthropic's words, and compact.
     return {"type": "error", "error": {"type": kind, "message": message}}

@@ -12,8 +12,8 @@ from thinkwire.reasoning.call import CallReader
 from thinkwire.reasoning.cap import stand_in
 from thinkwire.reasoning.count.methods import by_size
 from thinkwire.reasoning.count.sources import Engine, own_count, upstream_count
-from thinkwire.reasoning.processor import ReplyProcessor
 from thinkwire.reasoning.prompt import template_input
+from thinkwire.reasoning.reply import Reply
 from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN, Separator
 
 _BEST_FIRST, _ENDINGS = get_args(CountSource), get_args(Ending)
@@ -22,9 +22,9 @@ _NATIVE_SLACK = 1
 _DETAILS = "prompt_tokens_details"
 
 
-async def summarize(reply: ReplyProcessor, engine: Engine) -> Summary:
+async def summarize(reply: Reply, engine: Engine) -> Summary:
     """The usage has the prompt once. What is billed has it for every call."""
-    first = reply.first
+    first = reply.thinking
     summary = await _first_call(first, engine)
     if reply.paused:
         await _add_paused(summary, reply.paused, engine)
@@ -47,7 +47,7 @@ async def summarize(reply: ReplyProcessor, engine: Engine) -> Summary:
         usage.prompt = await _prompt_tokens(first, answers, usage.reasoning or 0, engine)
         billed.prompt += 0 if first.plan.skips_thinking else usage.prompt
     discarded = sum(choice.discarded for choice in first.choices.values())
-    if not first.told.usage:
+    if not first.reported.usage:
         billed.completion += discarded
     elif discarded:
         kept = sum(choice.generated() for choice in first.choices.values())
@@ -102,7 +102,7 @@ async def _add_paused(summary: Summary, paused: list[CallReader], engine: Engine
 
 async def _first_call(call: CallReader, engine: Engine) -> Summary:
     summary, choices, reasons = (
-        msgspec.structs.replace(call.told, thoughts=[]),
+        msgspec.structs.replace(call.reported, thoughts=[]),
         call.choices,
         call.stop_reasons,
     )
@@ -154,13 +154,13 @@ def _with_count(usage: Usage, thought: Thought | None, choices: list[Separator])
 
 
 def _usage_of(call: CallReader) -> Usage:
-    return call.told.usage or Usage(completion=sum(choice.generated() for choice in call.choices.values()))
+    return call.reported.usage or Usage(completion=sum(one.generated() for one in call.choices.values()))
 
 
 async def _prompt_tokens(first: CallReader, answers: list[Usage], thinking: int, engine: Engine) -> int:
     """For a call that was cancelled before its usage came."""
     if first.accepted and (
-        tokens := first.told.prompt_tokens or await engine.prompt_size(template_input(first.plan.request))
+        tokens := first.reported.prompt_tokens or await engine.prompt_size(template_input(first.plan.request))
     ):
         return tokens
     if answers and answers[-1].prompt:
@@ -168,22 +168,20 @@ async def _prompt_tokens(first: CallReader, answers: list[Usage], thinking: int,
     return rough_prompt(first.plan.request)
 
 
-def completed(summary: Summary | None, replies: Sequence[ReplyProcessor]) -> Summary:
+def completed(summary: Summary | None, replies: Sequence[Reply]) -> Summary:
     """For a reply that did not end, or whose upstream told no usage or no prompt. It asks nobody anything."""
     usage, billed = Usage(reasoning=0), Usage()
     for reply in replies:
         for call in (call for call in reply.calls if call.accepted):
-            told = call.told
-            prompt = (
-                (told.usage and told.usage.prompt) or told.prompt_tokens or rough_prompt(call.plan.request)
-            )
+            reported = (call.reported.usage and call.reported.usage.prompt) or call.reported.prompt_tokens
+            prompt = reported or rough_prompt(call.plan.request)
             usage.prompt, billed.prompt = (
                 usage.prompt or prompt,
                 billed.prompt + prompt * (not call.plan.begun),
             )
             for choice in call.choices.values():
                 usage.completion = billed.completion = billed.completion + choice.generated()
-                if choice.thought and (call is reply.first or call in reply.paused):
+                if choice.thought and (call is reply.thinking or call in reply.paused):
                     usage.reasoning = (usage.reasoning or 0) + by_size(choice, choice.generated())
     if probing := _all_probing([reply.early_stop.probing for reply in replies if reply.early_stop]):
         billed.prompt, billed.completion = (
@@ -195,7 +193,7 @@ def completed(summary: Summary | None, replies: Sequence[ReplyProcessor]) -> Sum
         tokens = usage.reasoning or 0
         endings = [
             _ending(call, index, tokens)
-            for call in (reply.first for reply in replies)
+            for call in (reply.thinking for reply in replies)
             for index, choice in call.choices.items()
             if choice.thought and (choice.closed or choice.answered or index in call.stop_reasons)
         ]

@@ -24,6 +24,8 @@ class EarlyStop:
         self.probing = Probing(holdout=holdout)
         self.tokens = self._at = 0
         self.nested = False
+        # At a break before a line's last token: the full stop that this token has too.
+        self.full_stop = ""
         self._probes: list[Probe] = []
         # None while a probe is out, and when no more are wanted.
         self._due: int | None = _RULE.next_probe(())

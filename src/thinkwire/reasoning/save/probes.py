@@ -8,14 +8,16 @@ from msgspec.structs import replace
 
 from thinkwire.core.events import Delta, Json
 from thinkwire.core.jsontext import dig
+from thinkwire.reasoning.call import CallReader
 from thinkwire.reasoning.cap.limits import ThinkingLimits
 from thinkwire.reasoning.plan import CallPlan, Prefill, answer_call
-from thinkwire.reasoning.repair.request.output_limit import with_output_limit
 from thinkwire.reasoning.save.rule import Probe
 
 # Models put a short answer in the box whatever the language, and leave it open for prose or code.
 LEAD = "Final answer: \\boxed{"
 PROBE_TOKENS = 12
+# A dozen tokens of a slow model that waits behind others.
+PROBE_SECONDS = 30
 # What would keep a probe from the model's likeliest answer.
 _SAMPLING = re.compile(r"penalty|logit_bias|stop|max_.*tokens|n_predict|min_tokens|ignore_eos|^dry_|^xtc_")
 _MARKUP = re.compile(r"\\(?:text|math)[a-z]*|\\[dt](?=frac)|\\[,;! ]|[\s{}$]")
@@ -33,16 +35,17 @@ def probe_calls(first: CallPlan, thinking: str, *, nested: bool) -> list[CallPla
     ]
 
 
-def resuming_calls(first: CallPlan, thinking: str, tokens: int) -> list[CallPlan]:
-    """The ways to go on thinking, after a pause at which `tokens` had been generated."""
+def resuming_calls(first: CallPlan, paused: list[CallReader]) -> list[CallPlan]:
+    """The calls that go on with the thinking of the `paused` ones, one for each continuation method."""
+    thinking, tokens = paused[-1].thinking_text(0), sum(call.choices[0].generated() for call in paused)
     limits, most = first.limits, first.asked.max_tokens
     budget, past_reserve = (one and one - tokens for one in (limits.tokens, limits.budget_past_reserve))
     call = replace(
         first, opened=True, limits=replace(limits, tokens=budget, budget_past_reserve=past_reserve)
     )
     if most:
-        call.asked = with_output_limit(call.asked, most - tokens)
-        call.request = with_output_limit(call.request, most - tokens)
+        call.asked = call.asked.with_max_tokens(most - tokens)
+        call.request = call.request.with_max_tokens(most - tokens)
     return [replace(call, prefill=Prefill(way, thinking, closed=False)) for way in first.ways]
 
 

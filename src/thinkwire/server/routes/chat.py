@@ -16,7 +16,7 @@ def routes(services: Services) -> list[Route]:
         request.verbatim = Verbatim.if_cheaper(request.messages, await http.read())
 
         def is_taken(reply_id: str) -> bool:
-            return (http.context.owner, reply_id) in services.running.loops
+            return (http.context.owner, reply_id) in services.running.replies
 
         def encoder(serving: ModelProfile) -> StreamEncoder:
             if request.stream:

@@ -12,15 +12,17 @@ from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Json, Summary
 from thinkwire.core.request import Request
 from thinkwire.pipeline.carry import Carrier
-from thinkwire.pipeline.loop import CallLoop
+from thinkwire.pipeline.driver import Driver
 from thinkwire.pipeline.retry import Attempts
-from thinkwire.pipeline.run import planned, run_plan
 from thinkwire.profiles.dialect import Continuation
 from thinkwire.reasoning.cap.limits import ThinkingLimits
 from thinkwire.reasoning.count.usage import summarize
 from thinkwire.reasoning.plan import CallPlan, answer_call
+from thinkwire.reasoning.reply import Reply as Generated
+from thinkwire.reasoning.turn import generate
 from thinkwire.upstreams.continuation import with_prefill
 from thinkwire.upstreams.model import Model
+from thinkwire.upstreams.planning import planned
 
 # Limits on a reply: one that is to reach its answer, one that is to show how it thinks, and a mere start.
 WHOLE, SHORT, START = 512, 48, 16
@@ -148,22 +150,21 @@ class Asker:
     async def go_on(self, request: Request, model: Model, way: Continuation | None) -> Reply | None:
         """The reply, unfiltered, after made-up thinking. None if the template spoils that way."""
         call = answer_call(request, model.profile, THINKING, way, ThinkingLimits())
-        if call.prefill and (await with_prefill(call, model)).prefill is None:
+        if call.prefill and await with_prefill(call, model) is None:
             return None
         return await self._run(call, model, partial_will_do=True)
 
     async def _run(self, call: CallPlan, model: Model, *, partial_will_do: bool) -> Reply:
-        deltas, loops, attempts = list[Delta](), list[CallLoop](), Attempts()
+        deltas, reply, attempts = list[Delta](), Generated(call), Attempts()
         attempts.turn_to(model.client)
         try:
             async with asyncio.timeout(self._seconds):
-                summary = await run_plan(call, model, attempts, deltas.extend, loops)
+                await Driver(model, attempts, deltas.extend).run(generate(reply))
         except TimeoutError:
             if not (partial_will_do and any(delta.thinking or delta.answer for delta in deltas)):
                 raise self._too_slow(model) from None
             deltas.append(Delta(finish="length"))
-            summary = await summarize(loops[0].processor, model)
-        choices = loops[0].processor.first.choices.values()
+        summary, choices = await summarize(reply, model), reply.thinking.choices.values()
         return Reply(
             "".join(delta.thinking for delta in deltas),
             "".join(delta.answer for delta in deltas).strip(),

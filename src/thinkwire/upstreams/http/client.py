@@ -12,7 +12,7 @@ from thinkwire.config.validate import Server
 from thinkwire.core.errors import ApiError, upstream_fault
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import decode_json
-from thinkwire.upstreams.http.errors import is_passing, refusal
+from thinkwire.upstreams.http.errors import refusal
 from thinkwire.upstreams.http.health import Health
 from thinkwire.upstreams.http.key_command import KeyCommand
 from thinkwire.upstreams.http.redaction import Redaction
@@ -114,7 +114,7 @@ class Client:
                     try:
                         return decode_json(await self._ask(replica, path, body))
                     except ApiError as error:
-                        if not is_passing(error):
+                        if not error.is_transient:
                             raise
                         self.replicas.failed(replica, error)
                 return decode_json(await self._ask(last, path, body))

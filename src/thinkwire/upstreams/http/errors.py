@@ -4,7 +4,6 @@ import html
 import math
 import re
 import time
-from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -13,7 +12,6 @@ from thinkwire.core.errors import ApiError, upstream_fault
 from thinkwire.core.jsontext import decode_json, dig
 
 _PASSED_HEADERS = ("Retry-After", "Retry-After-Ms")
-_MOST_READ = 4000
 _NUMBER = r"\d{1,12}(?:\.\d{1,9})?"
 # The status that an error inside a stream would have had, by OpenAI's code or by Anthropic's type.
 _STATUSES = {
@@ -81,30 +79,6 @@ def reported(body: Any, status: int | None = None) -> ApiError:
         param=None if param is None else str(param),
         extra=fields,
     )
-
-
-def named_fields(error: ApiError, fields: Iterable[str]) -> frozenset[str]:
-    """Those that a refusal mentions."""
-    said = f"{error.message} {error.param} {error.code}" if error.status in (400, 422) else ""
-    return frozenset(field for field in fields if field in said)
-
-
-def unknown_fields(error: ApiError, words: Mapping[str, str], fields: Iterable[str]) -> frozenset[str]:
-    """Those that it refuses in a dialect's `refusal_words`."""
-    said, usual = error.message[:_MOST_READ], words.get("*")
-    return frozenset(
-        field
-        for field in fields
-        if (phrase := words.get(field, usual))
-        and field.isidentifier()
-        and field.isascii()
-        and phrase.replace("*", field) in said
-    )
-
-
-def is_passing(error: ApiError) -> bool:
-    """Whether the fault is the upstream's, so that another try or another upstream could help."""
-    return error.status in (408, 429) or error.status >= 500
 
 
 def retry_after(error: ApiError) -> float | None:

@@ -1,49 +1,70 @@
-"""Choose more repairs for one request from the words with which its upstream refused it."""
+"""Adapt a request to what its upstream has refused of it. Nothing is learned of the model from that."""
 
-import re
-
+from msgspec import Struct
 from msgspec.structs import replace
 
-from thinkwire.core.errors import ApiError
-from thinkwire.core.request import Notes, Repair, Request
+from thinkwire.core.errors import Failure
+from thinkwire.core.jsontext import without
+from thinkwire.core.request import Notes, Request
 from thinkwire.reasoning.model import ModelProfile
+from thinkwire.reasoning.plan import CallPlan, without_fields
 from thinkwire.reasoning.repair.request.apply import may_repair, repaired
 
-# llama.cpp gives a 500 for what a template refuses.
-_STATUSES = (400, 422, 500)
-_MOST_READ = 4000
-# A prompt that is too long, and a schema that is wrong, are for the caller to hear of.
-_NOT_CURED = re.compile(r"context.(?:length|size|window)|prompt is too long|invalid (?:json )?schema", re.I)
-_FORMAT = r"(?=.*(?:response.format|output_config\.format|json_schema|json_object|json mode))"
-_UNOFFERED = r"support|available|one of|unknown variant|be ['\"`]|allowed|permitted|format\.type"
-# The first row that matches and changes the request is taken.
-_WORDS: tuple[tuple[str, tuple[Repair, ...]], ...] = (
-    (rf"tools\S*\.strict\b.*(?:{_UNOFFERED})", ("strict_tools",)),
-    (rf"\A{_FORMAT}.*(?:{_UNOFFERED}|must contain the word)", ("json_schema",)),
-    (rf"\A{_FORMAT}.*(?:{_UNOFFERED})", ("json_schema", "json_object")),
-    (
-        r"\b(?:roles?|system|developer|assistant|messages?|template|content|chat setting)\b"
-        r"|tool|function|argument|json|expecting|unterminated",
-        ("developer_role", "late_system", "broken_arguments", "empty_fields", "empty_turn", "unpaired_calls"),
-    ),
-    (r"(?:call|tool)[^\n]{0,40}?[\W_]ids?\b|call_id", ("call_ids",)),
-    (r"alternat|successive|consecutive|after (?:the )?role", ("alternation",)),
-)
+
+class Refusals(Struct):
+    """What the upstream has refused during one reply, and that reply's later calls therefore leave out."""
+
+    client_fields: frozenset[str] = frozenset()
+    own_fields: frozenset[str] = frozenset()
+    signed_thinking: bool = False
+    tool_parser: bool = False
+    # The highest limit on output that it takes, or 0 for none.
+    max_tokens: int | None = None
+
+    def add_fields(self, failure: Failure) -> None:
+        self.client_fields |= failure.client_fields
+        self.own_fields |= failure.own_fields
+
+    def left_out_of(self, call: CallPlan) -> CallPlan:
+        request, adapted = call.request, call.request.notes.adapted
+        if self.signed_thinking:
+            adapted.add("reasoning_details")
+            messages = [without(message, "reasoning_details") for message in request.messages]
+            request = replace(request, messages=messages, without_signatures=True)
+        if self.client_fields:
+            adapted |= self.client_fields
+            known = {key: value for key, value in request.fields.items() if key not in self.client_fields}
+            request = replace(request, fields=known)
+        if self.tool_parser:
+            # The tools are still in the prompt, and the calls come as text.
+            adapted.add("tool_choice=none")
+            fields = call.model.dialect.keep_special_tokens | request.fields | {"tool_choice": "none"}
+            request = replace(request, fields=fields)
+        if self.max_tokens is not None:
+            request = request.with_max_tokens(self.max_tokens)
+        call = call if request is call.request else replace(call, request=request)
+        return without_fields(call, self.own_fields) if self.own_fields else call
 
 
-def after_refusal(request: Request, model: ModelProfile, error: ApiError) -> Request | None:
-    """The request to make next, or None if no repair would change it. Nothing is learned of the model."""
-    said = f"{error.param or ''} {error.message[:_MOST_READ]}"
-    if (
-        not may_repair(request, model)
-        or error.status not in _STATUSES
-        or _NOT_CURED.search(f"{error.code} {said}")
-    ):
+def repaired_after(failure: Failure, request: Request, model: ModelProfile) -> Request | None:
+    """The request to plan next, or None if no repair would change it."""
+    if not may_repair(request, model):
         return None
-    for words, repairs in _WORDS:
-        if not request.refused.issuperset(repairs) and re.search(words, said, re.I | re.S):
+    if failure.kind == "limit_too_high":
+        return _with_lower_limit(request, failure.max_tokens)
+    for repairs in failure.repairs:
+        if not request.refused.issuperset(repairs):
             again = replace(request, refused=request.refused.union(repairs))
             before, after = (repaired(replace(one, notes=Notes()), model) for one in (request, again))
             if (before.messages, before.fields) != (after.messages, after.fields):
                 return again
     return None
+
+
+def _with_lower_limit(request: Request, most: int) -> Request:
+    """A client's `max_tokens` is often a constant of its own, which the prompt leaves no room for."""
+    notes = replace(request.notes, adapted=request.notes.adapted | {f"max_tokens={most or 'unlimited'}"})
+    control = request.control
+    if most and control.answer_reserve:
+        control = replace(control, answer_reserve=min(control.answer_reserve, most // 2))
+    return replace(request.with_max_tokens(most), notes=notes, control=control)

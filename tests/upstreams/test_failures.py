@@ -1,7 +1,10 @@
 import pytest
 
+from tests.reasoning.models import model, request
+from thinkwire.apis.messages.errors import error_body
 from thinkwire.core.errors import ApiError
-from thinkwire.reasoning.repair.request.output_limit import fitting_limit
+from thinkwire.reasoning.plan import plan
+from thinkwire.upstreams.failures import classify, fitting_limit
 
 CONTEXT = "This model's maximum context length is 9000 tokens"
 ASKED = f"{CONTEXT}. However, you requested"
@@ -34,4 +37,32 @@ ASKED = f"{CONTEXT}. However, you requested"
     ],
 )  # fmt: skip
 def test_a_refusal_says_what_would_fit(message, limit):
-    assert fitting_limit(ApiError(400, message), 32000) == limit
+    assert fitting_limit(message, 32000) == limit
+
+
+TOO_LONG = (
+    "This model's maximum context length is 4096 tokens. However, your messages resulted in 5000 tokens."
+)
+
+
+@pytest.mark.parametrize(
+    ("message", "fields", "too_long"),
+    [
+        (TOO_LONG, {}, True),
+        ("Refused", {"code": "context_length_exceeded"}, True),
+        ("Refused", {"kind": "exceed_context_size_error"}, True),
+        ("prompt is too long: 210000 tokens > 200000 maximum", {}, True),
+        ("The input (9000 tokens) is longer than the model's context length (8192 tokens).", {}, True),
+        ("The decoder prompt (length 9000) is longer than the maximum model length of 8192.", {}, True),
+        ("The input token count (1200000) exceeds the maximum number of tokens allowed (1048576).", {}, True),
+        ("Input is too long for requested model.", {}, True),
+        ("Invalid 'user': string too long. Expected a string with maximum length 64", {}, False),
+        ("max_tokens is too large: 90000. This model supports at most 16384 completion tokens", {}, False),
+        ("Request too large on tokens per minute (TPM): Limit 6000, Requested 9000", {}, False),
+    ],
+)
+def test_a_prompt_that_is_too_long_is_told_from_other_refusals(message, fields, too_long):
+    error = ApiError(400, message, **fields)
+    error.failure = classify(error, plan(request(), model()), ())
+    assert (error.failure.kind == "context_overflow") is too_long
+    assert error_body(error)["error"]["message"].count("prompt is too long") == too_long

@@ -1,0 +1,69 @@
+"""The words by which upstreams refuse a call. Few of them have a code for any of these."""
+
+import re
+
+from thinkwire.core.request import Repair
+
+
+def _words(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE | re.DOTALL)
+
+
+CONTEXT_OVERFLOW = _words(
+    r"context.length.exceeded|exceed.context",
+    r"(?:maximum (?:context|prompt|model|input)|model's context) length",
+    r"(?:exceed\w*|longer than|greater than|larger than) .{0,40}context.(?:length|size|window|limit)",
+    r"(?:prompt|input) (?:is )?too long|too many input tokens|prompt exceeds max",
+    r"input token.{0,30} exceed|range of input length|exceeded model token limit",
+    r"`inputs` (?:tokens \+ `max_new_tokens` must be|must have less than)",
+    r"reduce the length of the messages",
+)
+
+# `max_tokens` does not fit beside the prompt. Each pattern gives the `context`, and the `prompt` or the
+# `total` and the `output`. One with no figures leaves the limit to the upstream.
+NO_ROOM_FOR_OUTPUT = tuple(
+    re.compile(pattern.replace("N", r"\d{1,10}"), re.DOTALL)
+    for pattern in (
+        # vLLM. Some releases stop tokenizing early, and know only a lower bound for the prompt.
+        r"context length is (?P<context>N) tokens and your request has (?P<prompt>N) input tokens",
+        r"you requested N output tokens and your prompt contains (?:at least N input|N characters)",
+        r"length is (?P<context>N) tokens.{1,80}output tokens and your prompt contains (?P<prompt>N) input",
+        r"max_(?:completion_)?tokens=N ?cannot be greater than max_model_len",
+        # OpenAI, DeepSeek, older vLLM, and OpenRouter.
+        r"context length is (?P<context>N) tokens.{1,60}requested (?:about )?(?P<total>N) tokens"
+        r".{1,120}?[ (](?P<output>N) (?:in|for) the (?:completion|output)",
+        # SGLang.
+        r"context length of (?P<context>N) tokens.{1,80}? (?P<prompt>N) tokens from the input",
+        # Anthropic.
+        r"exceed context limit: (?P<prompt>N) \+ N > (?P<context>N)",
+        # Text Generation Inference, and Together.
+        r"`max_new_tokens` must be <= (?P<context>N)\. Given: (?P<prompt>N) `inputs`",
+    )
+)
+
+# A model's own ceiling on output is put in too many ways to list. Each names the limit and a bound, and
+# says nothing of the prompt or of a quota.
+OUTPUT_LIMIT = _words(r"max[_ ]?(?:completion|output|new)?[_ ]?tokens|output tokens")
+BOUND = _words(r"maximum|at most|less than|range|limit|too (?:large|high)|exceed|[<>]")
+OTHER_LIMIT = _words(r"input|prompt|messages|budget|thinking|per minute|credits")
+
+# No repair of the history cures these, so the caller has to hear of them.
+CALLERS_FAULT = _words(r"context.(?:length|size|window)|invalid (?:json )?schema")
+
+_FORMAT = r"(?=.*(?:response.format|output_config\.format|json_schema|json_object|json mode))"
+_UNOFFERED = r"support|available|one of|unknown variant|be ['\"`]|allowed|permitted|format\.type"
+# The repairs that may cure a refusal with these words. The first row that changes the request is taken.
+HISTORY_REFUSED: tuple[tuple[re.Pattern[str], tuple[Repair, ...]], ...] = (
+    (_words(rf"tools\S*\.strict\b.*(?:{_UNOFFERED})"), ("strict_tools",)),
+    (_words(rf"\A{_FORMAT}.*(?:{_UNOFFERED}|must contain the word)"), ("json_schema",)),
+    (_words(rf"\A{_FORMAT}.*(?:{_UNOFFERED})"), ("json_schema", "json_object")),
+    (
+        _words(
+            r"\b(?:roles?|system|developer|assistant|messages?|template|content|chat setting)\b",
+            r"tool|function|argument|json|expecting|unterminated",
+        ),
+        ("developer_role", "late_system", "broken_arguments", "empty_fields", "empty_turn", "unpaired_calls"),
+    ),
+    (_words(r"(?:call|tool)[^\n]{0,40}?[\W_]ids?\b|call_id"), ("call_ids",)),
+    (_words(r"alternat|successive|consecutive|after (?:the )?role"), ("alternation",)),
+)

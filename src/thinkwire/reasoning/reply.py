@@ -1,0 +1,105 @@
+"""What has happened so far in one reply: its calls, its thinking and its repairs."""
+
+from thinkwire.core.events import Ending, ReplyRepair
+from thinkwire.reasoning.call import CallReader
+from thinkwire.reasoning.cap.answer_reader import AnswerReader
+from thinkwire.reasoning.plan import CallPlan
+from thinkwire.reasoning.repair.request.refusals import Refusals
+from thinkwire.reasoning.save.early_stop import EarlyStop
+from thinkwire.reasoning.save.reader import ProbeReader
+
+
+class Reply:
+    """The turn fills it. A deadline or the client can end its thinking, and its usage is summed from it."""
+
+    # The latest call in which the model could think.
+    thinking: CallReader
+
+    def __init__(self, plan: CallPlan) -> None:
+        self.plan = plan
+        self.calls: list[CallReader] = []
+        self.repaired: set[ReplyRepair] = set()
+        self.refusals = Refusals()
+        self.early_stop = EarlyStop(holdout=plan.asked.control.holdout) if plan.limits.early_stop else None
+        # The calls whose thinking went on in a later one, and the probe that is running.
+        self.paused: list[CallReader] = []
+        self.probe: ProbeReader | None = None
+        self.expect_thinking(plan)
+
+    @property
+    def has_output(self) -> bool:
+        return any(call.has_output for call in self.calls)
+
+    @property
+    def can_repeat(self) -> bool:
+        """Whether the client has had nothing of the last call."""
+        return not self.calls or self.calls[-1].can_repeat
+
+    @property
+    def is_paused(self) -> bool:
+        return self.thinking.stop_reasons.get(0) == "pause"
+
+    def expect_thinking(self, call: CallPlan) -> None:
+        """Until the call starts, an empty reader stands for it, so that it can be cut even then."""
+        self.thinking = CallReader(call, self.repaired)
+        if call.skips_thinking:
+            self.thinking.stop_reasons = dict.fromkeys(range(call.asked.choices), "budget")
+
+    def add_thinking(self, reader: CallReader) -> CallReader:
+        reader.inherit_cuts(self.thinking)
+        self.calls.append(reader)
+        self.thinking = reader
+        return reader
+
+    def probe_reader(self, call: CallPlan) -> ProbeReader:
+        self.probe = ProbeReader(call)
+        return self.probe
+
+    def answer_reader(self, choice: int, last_candidate: CallPlan, call: CallPlan) -> CallReader:
+        is_last = call.prefill == last_candidate.prefill
+        self.calls.append(reader := AnswerReader(call, self.repaired, choice, may_give_up=not is_last))
+        return reader
+
+    def end_thinking(self, why: Ending) -> bool:
+        """Cut every choice that has not begun its answer. False if there is none."""
+        if self.is_paused:
+            self.thinking.stop_reasons[0] = why
+        elif not self.thinking.end_thinking(why):
+            return False
+        self.cancel_probe()
+        return True
+
+    def cancel_probe(self) -> None:
+        if self.probe:
+            self.probe.close()
+
+    def resume(self) -> bool:
+        """After the probe of a pause: whether the thinking goes on. If not, it has ended there."""
+        assert self.early_stop
+        self.early_stop.probing.completion += 1  # The token after the break is generated again.
+        if self.is_paused and self.early_stop.cuts:
+            self.thinking.stop_reasons[0] = "settled"
+        if not self.is_paused:
+            return False
+        self.paused.append(self.thinking)
+        self.expect_thinking(self.plan)
+        return True
+
+    def end_at_pause(self) -> None:
+        """The engine cannot go on in the middle of the thinking after all."""
+        self.thinking = self.paused.pop()
+        self.thinking.stop_reasons[0] = "model"
+        self.repaired.add("unfinished_thinking")
+
+    def unanswered(self) -> list[int]:
+        return [choice for choice, reason in self.thinking.stop_reasons.items() if reason != "stop_string"]
+
+    def tokens_left(self, choice: int) -> int | None:
+        """What the thinking has left of `max_tokens`."""
+        call, separator = self.thinking, self.thinking.choices.get(choice)
+        if not (most := call.plan.asked.max_tokens):
+            return None
+        usage, discarded = call.reported.usage, separator and separator.discarded
+        if usage and usage.completion and call.plan.asked.choices == 1 and not discarded:
+            return most - usage.completion
+        return most - (separator.generated() if separator else 0)

@@ -1,0 +1,60 @@
+"""Read thinking that is probed for an early stop, and the probes."""
+
+from collections.abc import Callable
+
+from thinkwire.core.events import Delta, ReplyRepair
+from thinkwire.reasoning.call import CallReader
+from thinkwire.reasoning.plan import CallPlan
+from thinkwire.reasoning.save.early_stop import EarlyStop
+from thinkwire.reasoning.steps import Flow, Reader
+
+
+class ProbeReader(Reader):
+    """Keeps a probe's deltas, none of which the client gets."""
+
+    def __init__(self, plan: CallPlan) -> None:
+        super().__init__(plan)
+        self.deltas: list[Delta] = []
+
+    def feed(self, deltas: list[Delta]) -> list[Delta]:
+        self.deltas += deltas
+        return []
+
+
+class ProbedReader(CallReader):
+    """At a break in the thinking it starts a probe, or ends the thinking if the answer has settled."""
+
+    def __init__(
+        self,
+        plan: CallPlan,
+        repaired: set[ReplyRepair],
+        early_stop: EarlyStop,
+        probe: Callable[[str], Flow[None]],
+    ) -> None:
+        super().__init__(plan, repaired)
+        self._early_stop, self._probe = early_stop, probe
+
+    def feed(self, deltas: list[Delta]) -> list[Delta]:
+        early_stop, out = self._early_stop, list[Delta]()
+        for delta in deltas:
+            reader = self.readers.get(0)
+            thinks = not self.stop_reasons and (reader is None or reader.in_thinking)
+            if thinks and reader and early_stop.breaks_before(delta) and reader.can_break(delta):
+                self._at_break(delta)
+            if thinks and not self.stop_reasons:
+                early_stop.take(delta)
+            out += super().feed([delta])
+        return out
+
+    def _at_break(self, unread: Delta) -> None:
+        early_stop = self._early_stop
+        line, newline, _ = (unread.thinking or unread.answer).partition("\n")
+        early_stop.full_stop = line if newline else ""
+        if early_stop.cuts:
+            self.stop_reasons[0] = "settled"
+            return
+        early_stop.begin_probe()
+        if self.plan.model.dialect.cache_per_slot:
+            self.stop_reasons[0] = "pause"
+        else:
+            self.side_flow = self._probe(self.thinking_text(0) + early_stop.full_stop)

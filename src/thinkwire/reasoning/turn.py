@@ -1,0 +1,190 @@
+"""One turn of a model, from top to bottom: think, end the thinking where a limit says, and answer.
+
+These generators do no I/O. Each yields a step, such as a call to the upstream, and is sent what came of it.
+They alone decide which call comes next. The driver (`pipeline/driver.py`) performs the steps, and has
+already retried a transient failure by the time that one is seen here.
+"""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+
+from thinkwire.core.errors import ApiError, upstream_fault
+from thinkwire.core.events import Delta
+from thinkwire.core.request import Request
+from thinkwire.reasoning.call import CallReader
+from thinkwire.reasoning.cap.closing import close_thinking
+from thinkwire.reasoning.plan import CallPlan, answer_calls, for_each_choice, opening_calls, thinking_call
+from thinkwire.reasoning.repair.request.refusals import repaired_after
+from thinkwire.reasoning.reply import Reply
+from thinkwire.reasoning.save.probes import PROBE_SECONDS, probe_calls, resuming_calls
+from thinkwire.reasoning.save.reader import ProbedReader
+from thinkwire.reasoning.steps import Call, CheckRefusal, Concurrently, Flow, Plan, Render, Send, Timer, Wait
+
+# How engines refuse a continuation method. llama.cpp gives a template's failure as 500.
+_METHOD_REFUSED = (400, 404, 422, 500)
+
+
+def turn(request: Request, replies: list[Reply]) -> Flow[None]:
+    """Serve a request. `replies` is filled with one reply, or with one for each choice that may be cut.
+
+    If the upstream refuses the request's history or its `max_tokens` before any output, the request is
+    repaired and planned again. Any other error goes to the caller.
+    """
+    while True:
+        call = yield Plan(request)
+        replies[:] = map(Reply, for_each_choice(call))
+        try:
+            yield Concurrently([generate(reply) for reply in replies])
+            return
+        except ApiError as error:
+            has_output = any(reply.has_output for reply in replies)
+            if has_output or not (repaired := repaired_after(error.failure, request, call.model)):
+                raise
+            request = repaired
+
+
+def generate(reply: Reply) -> Flow[None]:
+    """Most replies take one call, in which the model thinks and answers. A cut one takes another."""
+    if seconds := reply.plan.limits.seconds:
+        yield Timer(seconds, partial(reply.end_thinking, "time"))
+    yield from think(reply, reply.plan)
+    for choice in reply.unanswered():
+        yield from answer(reply, choice)
+    if reply.early_stop and reply.early_stop.probing.cut_at:
+        # A holdout is never cut. One last probe shows whether a cut would have changed its answer.
+        yield from probe(reply, reply.thinking.thinking_text(0))
+
+
+def think(reply: Reply, call: CallPlan) -> Flow[None]:
+    """Let the model think, and stream that to the client.
+
+    The call's reader closes the call when the thinking reaches its budget, its deadline or the reserve, when
+    it loops or has settled, or when the client asks for the answer now. That choice is then left unanswered,
+    as is one whose model stops in mid-thought.
+    """
+    reply.expect_thinking(call)
+    if call.skips_thinking:
+        return
+    new_reader = partial(thinking_reader, reply)
+    yield from first_accepted(reply, opening_calls(call), new_reader)
+    if "grammar" in reply.thinking.stop_reasons.values():
+        # The engine's grammar left no room to think. So think without it, and keep it for the answer.
+        yield from think(reply, thinking_call(call.asked, call.model, call.limits, "later"))
+        return
+    while True:
+        if seconds := reply.thinking.slot_delay:
+            yield Wait(seconds)
+        if not reply.is_paused:
+            return
+        # This engine has one cache for each slot, so the thinking was paused for an early stop's probe.
+        assert reply.early_stop
+        yield from probe(reply, reply.thinking.thinking_text(0) + reply.early_stop.full_stop)
+        if not reply.resume():
+            return
+        if not (yield from first_accepted(reply, resuming_calls(reply.plan, reply.paused), new_reader)):
+            reply.end_at_pause()
+            return
+
+
+def thinking_reader(reply: Reply, call: CallPlan) -> CallReader:
+    if reply.early_stop:
+        return reply.add_thinking(ProbedReader(call, reply.repaired, reply.early_stop, partial(probe, reply)))
+    return reply.add_thinking(CallReader(call, reply.repaired))
+
+
+def probe(reply: Reply, thinking: str) -> Flow[None]:
+    """Ask what the model would answer after this thinking, for an early stop. It never fails a reply."""
+    assert reply.early_stop
+    for candidate in probe_calls(reply.thinking.plan, thinking, nested=reply.early_stop.nested):
+        with suppress(ApiError):
+            if call := (yield Render(reply.refusals.left_out_of(candidate))):
+                reader = yield Call(call, reply.probe_reader, purpose=None, seconds=PROBE_SECONDS)
+                if reader.error is None:
+                    finished = reader.close_after is None
+                    reply.early_stop.end_probe(reader.deltas if finished else [], reader.reported.usage)
+                    return
+    reply.early_stop.end_probe([], None)
+
+
+def answer(reply: Reply, choice: int) -> Flow[None]:
+    """Get the answer of a choice whose thinking was ended, with what is left of `max_tokens`.
+
+    The thinking gets its closing phrase. Then the model is handed that thinking as a closed block, by each
+    of the upstream's continuation methods in turn. Last, it is asked again with thinking off and with its
+    thinking as notes. The first call that begins an answer is the one that the client gets.
+    """
+    tokens_left = reply.tokens_left(choice)
+    if tokens_left is not None and tokens_left < 1:
+        yield Send([Delta(choice, finish="length")])
+        return
+    thinking, last_deltas = close_thinking(reply, choice)
+    yield Send(last_deltas)
+    calls = answer_calls(reply.thinking.plan, choice, thinking, tokens_left)
+    if not (yield from first_accepted(reply, calls, partial(reply.answer_reader, choice, calls[-1]))):
+        problem = "gave no answer after its thinking was ended"
+        raise upstream_fault(reply.plan.model.upstream, problem, "no_answer")
+
+
+def first_accepted(
+    reply: Reply, candidates: Iterable[CallPlan], new_reader: Callable[[CallPlan], CallReader]
+) -> Flow[bool]:
+    """Try continuation methods in their order, until one gives what it is made for. False if none does.
+
+    The next is tried if the template would spoil this one, if the upstream refuses it, or if it gives no
+    answer. The refusal of the last one is raised.
+    """
+    error = None
+    for candidate in candidates:
+        reader = yield from call_without_refused(reply, candidate, new_reader)
+        if reader is None or reader.error is None:
+            if reader and reader.succeeded:
+                return True
+            error = None
+            continue
+        error = reader.error
+        if error.status not in _METHOD_REFUSED or error.failure.kind == "limit_too_high" or reader.has_output:
+            break
+    if error:
+        raise error
+    return False
+
+
+def call_without_refused(
+    reply: Reply, candidate: CallPlan, new_reader: Callable[[CallPlan], CallReader]
+) -> Flow[CallReader | None]:
+    """Make a call, and make it again for as long as the upstream refuses something that it can do without.
+
+    What was refused is left out of this reply's later calls too, and of no other reply. The result is the
+    last call's reader, with its error if it failed, or None if the template would spoil the call's prefill.
+    """
+    while True:
+        call = reply.refusals.left_out_of(candidate)
+        if call.prefill and not (call := (yield Render(call))):
+            return None
+        reader: CallReader = yield Call(call, new_reader, "answer" if call.after_thinking else "reply")
+        if reader.error is None:
+            return reader
+        failure = reader.error.failure
+        if failure.kind == "parser_failed":
+            # The engine's tool parser is missing or broke. Ask for the calls as text, and read them here.
+            reply.refusals.tool_parser = True
+            if not reader.can_repeat:
+                if reply.end_thinking("model"):
+                    reader.error = None  # The thinking that the client has had stands. Its answer follows.
+                return reader
+        elif not reader.can_repeat:
+            return reader
+        elif failure.kind == "field_refused":
+            # A field of the client's is reported as adapted. One that thinkwire added is dropped silently,
+            # and for all requests to this model if a request of thinkwire's own is refused for it too.
+            reply.refusals.add_fields(failure)
+            if failure.own_fields:
+                yield CheckRefusal(failure.own_fields - call.optional)
+        elif failure.kind == "thinking_refused":
+            # Earlier turns' signed thinking was made for another account, or the history was edited since.
+            reply.refusals.signed_thinking = True
+        elif failure.kind == "limit_too_high" and call.after_thinking:
+            reply.refusals.max_tokens = failure.max_tokens
+        else:
+            return reader

@@ -1,0 +1,16 @@
+"""Plan a request's first call, with the questions to its engine that the plan depends on."""
+
+from thinkwire.core.request import Request
+from thinkwire.reasoning.plan import CallPlan, plan, with_prompt, without_early_stop
+from thinkwire.upstreams.continuation import can_resume
+from thinkwire.upstreams.history_samples import learn_template
+from thinkwire.upstreams.model import Model
+
+
+async def planned(request: Request, model: Model) -> CallPlan:
+    model.check_ceiling(request)
+    await learn_template(model, request)
+    call = plan(request, model.profile)
+    if call.limits.early_stop and call.model.dialect.cache_per_slot and not await can_resume(call, model):
+        call = without_early_stop(call)
+    return with_prompt(call, await model.prompt(call)) if call.needs_prompt else call
