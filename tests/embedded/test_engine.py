@@ -76,6 +76,15 @@ def test_it_listens_on_loopback_and_keeps_its_key_out_of_sight(embedded):
     assert embedded.api_key not in f"{process.cmdline()} {process.environ()} {embedded.log.read_text()}"
 
 
+def test_its_log_has_no_text_of_a_request_that_it_refuses(embedded):
+    untyped = {"id": "a", "function": {"name": "f", "arguments": '{"password": "swordfish"}'}}
+    history = [*HELLO["messages"], {"role": "assistant", "tool_calls": [untyped]}]
+    for fields in ({"messages": history}, {"grammar": 'root ::= "swordfish" ('}):
+        with pytest.raises(HTTPError):
+            call(embedded, "/v1/chat/completions", HELLO | fields)
+    assert "swordfish" not in embedded.log.read_text()
+
+
 def test_no_web_page_may_call_it(embedded):
     preflight = Request(f"{embedded.url}/models", method="OPTIONS", headers={"Origin": "http://localhost:1"})
     with urlopen(preflight) as response:

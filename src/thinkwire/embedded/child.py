@@ -5,6 +5,7 @@ It reads one `Launch` from stdin, which keeps the key out of the process list, a
 
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -33,9 +34,20 @@ def main() -> None:
     with os.fdopen(os.dup(1), "w") as reply:
         os.dup2(2, 1)
         server = _serve(launch)
+        _close_log()
         print(server.listening_address, file=reply)
     wait_for_end(parent)
     os._exit(0)  # The server's own shutdown would wait for replies that nobody is left to read.
+
+
+def _close_log() -> None:
+    """Discard all later output. llama.cpp quotes the requests and replies that it cannot parse.
+
+    It prints some of them whatever its verbosity is, so lowering that would not be enough.
+    """
+    with Path(os.devnull).open("wb") as nowhere:
+        for descriptor in (1, 2):
+            os.dup2(nowhere.fileno(), descriptor)
 
 
 def _serve(launch: Launch) -> Any:
