@@ -54,6 +54,13 @@ async def test_the_file_is_private_and_made_at_the_first_write():
     await database.close()
 
 
+async def test_each_commit_to_the_file_is_synced():
+    database, full = open_database_for(None), 2
+    await database.execute(INSERT, ("a", "1", 0.0))
+    assert await database.fetch("PRAGMA synchronous") == [(full,)]
+    await database.close()
+
+
 def test_the_migrations_are_numbered_in_a_row():
     """Git sees no conflict between two branches that take the same number."""
     files = sorted(schema.MIGRATIONS.iterdir())

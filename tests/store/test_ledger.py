@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 from datetime import date
 
 import pytest
@@ -113,6 +114,17 @@ async def test_a_backlog_is_private_and_is_written_once_by_the_next_workers(sqli
     await asyncio.gather(*(Ledger(sqlite, tmp_path / "backlog").close() for _ in range(3)))
     assert await requests(sqlite) == 2500
     assert [path.name for path in tmp_path.glob("backlog/*")] == ["cut.damaged"]
+
+
+async def test_a_backlog_is_synced_whole_and_then_its_name(sqlite, tmp_path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor)))
+    ledger = Ledger(Unreliable(sqlite, "refused"), tmp_path / "backlog")
+    ledger.add(record())
+    await ledger.close()
+    (path,) = tmp_path.glob("backlog/*")
+    assert [one.st_ino for one in synced] == [path.stat().st_ino, path.parent.stat().st_ino]
+    assert synced[0].st_size == path.stat().st_size
 
 
 async def test_memory_is_bounded_when_the_disk_fails_too(sqlite, tmp_path, monkeypatch, caplog):

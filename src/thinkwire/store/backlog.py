@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import random
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -62,7 +63,21 @@ class Backlog:
         draft = path.with_suffix(".draft")
         try:
             draft.touch(mode=0o600)
-            draft.write_bytes(data)
+            with draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
             draft.replace(path)
+            _sync_names(self._folder)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _sync_names(folder: Path) -> None:
+    """Make a rename outlast a power cut. Windows and some network file systems cannot sync a folder."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -47,6 +47,8 @@ class SqliteDatabase(Database):
                         empty.execute("PRAGMA query_only = ON")
                         return work(empty)
                 self._connection = _migrated(connect(self._path))
+                # A power cut must not undo a revocation, or lose a batch whose backlog file is already gone.
+                self._connection.execute("PRAGMA synchronous = FULL")
             with self._connection:
                 return work(self._connection)
 
