@@ -134,6 +134,22 @@ def test_neither_takes_over_signals_or_logging(config):
     asyncio.run(mounted())
 
 
+def test_the_workers_of_another_server_share_a_keys_limits(config):
+    key = new_key("ann", "--rpm=2")
+
+    async def statuses():
+        workers = [thinkwire.create_app(config) for _ in range(2)]
+        return [(await ask(app, "/v1/chat/completions", headers=key)).status_code for app in workers * 2]
+
+    assert asyncio.run(statuses()) == [200, 200, 429, 429]
+
+
+def test_a_mounted_app_serves_although_it_cannot_share_its_counts(config, caplog):
+    (home() / "limits.sqlite3").mkdir(parents=True)
+    assert asyncio.run(ask(host_of(thinkwire.create_app(config)))).status_code == 200
+    assert "counts limits alone" in caplog.text
+
+
 def test_the_manuals_examples_run(upstream, config, capsys):
     upstream.lists("Qwen3-8B")
     page = (Path(__file__).parents[2] / "docs/reference/library.md").read_text("utf-8")

@@ -42,7 +42,8 @@ def hosted_app(settings: Settings) -> App:
             if engine:
                 engine.start(log.info)
                 await asyncio.to_thread(engine.wait)
-            async with open_services(settings, engine.handle if engine else None, vocabularies) as services:
+            handle = engine.handle if engine else None
+            async with open_services(settings, handle, vocabularies, hosted=True) as services:
                 yield services
 
     return App(opened)

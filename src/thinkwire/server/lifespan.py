@@ -33,8 +33,13 @@ async def open_services(
     engine: EngineHandle | None,
     vocabularies: Mapping[str, Vocabulary],
     lines: Log | None = None,
+    *,
+    hosted: bool = False,
 ) -> AsyncIterator[Services]:
-    """`lines` is given only by a process that does nothing but serve."""
+    """`lines` is given only by a process that does nothing but serve.
+
+    With `hosted`, another program's server runs the app, in any number of workers.
+    """
     async with AsyncExitStack() as stack:
         database = open_database_for(settings.database_url)
         stack.push_async_callback(database.close)
@@ -52,7 +57,7 @@ async def open_services(
         router = Router(settings, engine, vocabularies)
         services = Services(settings, router, stores, ledger, telemetry, [ledger.add, *telemetry.observers])
         stack.push_async_callback(lambda: services.router.close())
-        await guard(stack, services)
+        await guard(stack, services, hosted=hosted)
         stack.callback(asyncio.create_task(services.warn_of_config()).cancel)
         yield services
 

@@ -5,7 +5,7 @@ import logging
 import time
 from contextlib import AsyncExitStack
 
-from thinkwire.core.errors import ApiError
+from thinkwire.core.errors import ApiError, ThinkwireError
 from thinkwire.core.home import home
 from thinkwire.core.key_rules import as_iso
 from thinkwire.server.auth.estimate import Demand
@@ -23,13 +23,13 @@ from thinkwire.store.limits.valkey import ValkeyLink
 _START_SECONDS = 30
 
 
-async def guard(stack: AsyncExitStack, services: Services) -> None:
+async def guard(stack: AsyncExitStack, services: Services, *, hosted: bool) -> None:
     settings, valkey = services.settings, None
     if settings.valkey_url:
         valkey = ValkeyLink(settings.valkey_url)
         stack.push_async_callback(valkey.close)
         await services.running.share(valkey)
-    file = await asyncio.to_thread(CountsFile, home() / "limits.sqlite3") if settings.workers > 1 else None
+    file = await asyncio.to_thread(_counts_file, hosted=hosted) if hosted or settings.workers > 1 else None
     if file:
         stack.callback(file.close)
     keyring = Keyring(services.stores.database)
@@ -41,6 +41,17 @@ async def guard(stack: AsyncExitStack, services: Services) -> None:
     services.admit, services.reserve, services.reread_keys = access.admit, access.reserve, keyring.refresh
     _say_who_is_served(services, keyring)
     services.observers.append(limiter.settle)
+
+
+def _counts_file(*, hosted: bool) -> CountsFile | None:
+    try:
+        return CountsFile(home() / "limits.sqlite3")
+    except ThinkwireError as error:
+        # Another program's server may have one worker and a read-only disk, and must still start.
+        if not hosted:
+            raise
+        log.warning("This worker counts limits alone. %s", error)
+        return None
 
 
 def _say_who_is_served(services: Services, keyring: Keyring) -> None:
