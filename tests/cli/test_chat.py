@@ -168,6 +168,16 @@ def test_a_models_escape_sequences_never_reach_the_terminal(program, terminal, g
     assert screen == "a␛]0;title␇␛[2J�31m␈[bold]b\n\n" * 2 + "Tokens"
 
 
+def test_a_file_gets_the_answer_unchanged_and_a_pipe_gets_no_escape_sequences(program, gateway, tmp_path):
+    text = "a,b\r\n1,\x1b[1m2\x0c\r\n"
+    gateway.replies = [reply(thinking="\x1b[2J", answer=text) for _ in range(2)]
+    with (tmp_path / "answer.csv").open("wb") as file:
+        _, aside = program("chat", "hi", "--url", gateway.url, stdout=file).communicate(timeout=30)
+    assert (tmp_path / "answer.csv").read_bytes() == text.encode()
+    piped, _ = program("chat", "hi", "--url", gateway.url).communicate(timeout=30)
+    assert b"\x1b" not in aside + piped and piped.startswith(b"a,b")
+
+
 def test_a_conversation_sends_the_thinking_back_and_forgets_failed_turns(program, terminal, gateway):
     gateway.replies = [reply(), [event({"error": {"message": "Busy."}})], [delta(reasoning="Hmm"), WAIT]]
     process = program("chat", "--url", gateway.url, **terminal.streams)

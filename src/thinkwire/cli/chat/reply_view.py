@@ -1,6 +1,7 @@
 """Show a reply as it streams: the thinking dimmed, then the answer, then the counts."""
 
 import os
+import stat
 import sys
 from typing import Literal, TextIO
 
@@ -20,13 +21,16 @@ class ReplyView:
         self._aside = self._main if self._main.isatty() else sys.stderr
         plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
         self._dims = self._aside.isatty() and not plain
+        # A pipe may end in a terminal, but a file must hold the answer as the model wrote it.
+        self._saves = not aside and _is_file(self._main)
         self._open: Part | None = None
         self._held = ""
         self._started = False
 
     def show(self, part: Part, text: str) -> None:
         """Add to a part. Blank lines around a part only set off the model's markers, and are left out."""
-        text = printable(text)
+        if not (part == "answer" and self._saves):
+            text = printable(text)
         if part != self._open:
             if not (text := text.lstrip("\n")):
                 return
@@ -51,3 +55,10 @@ class ReplyView:
             text = f"\x1b[2m{text}\x1b[0m"
         stream.write(text)
         stream.flush()
+
+
+def _is_file(stream: TextIO) -> bool:
+    try:
+        return stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+    except OSError:  # The stream is in memory.
+        return False
