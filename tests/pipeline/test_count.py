@@ -167,6 +167,27 @@ def test_ollamas_logprobs_are_exact_only_if_they_are_all_there(
     assert reply.choices()[0]["logprobs"] is None
 
 
+@pytest.mark.parametrize(("completion", "source"), [(6, "stream"), (7, "estimate")])
+def test_whitespace_that_ollama_swallowed_in_an_opened_block_makes_an_estimate(
+    upstream, through, completion, source
+):
+    # Ollama always swallows the closer, the blank line after it and the end of the turn.
+    steps = [logprobs("reasoning", "a"), logprobs("reasoning", " b"), logprobs("content", "c")]
+    upstream.chat([*steps, chunk(finish="stop"), usage_chunk(usage(5, completion)), DONE])
+    assert through("ollama", opened=True).chat("ollama/deepseek-r1:8b").count == (2, source)
+
+
+@pytest.mark.parametrize(("model", "source"), [("Qwen3-8B", "stream"), ("GLM-4.5", "estimate")])
+def test_whitespace_that_may_stand_before_the_opener_makes_an_estimate(upstream, through, model, source):
+    upstream.routes["/props"] = {"default_generation_settings": {}, "chat_template": "", "build_info": "b1"}
+    upstream.routes["/tokenize"] = lambda body: {"tokens": [len(body["content"])]}
+    # Two tokens come before the first text: the opener, and a newline on one side of it.
+    texts = {3: {"reasoning_content": "a"}, 4: {"reasoning_content": " b"}, 6: {"content": "c"}}
+    steps = [chunk(delta, top={"timings": {"predicted_n": total}}) for total, delta in texts.items()]
+    upstream.chat([*steps, chunk(finish="stop"), usage_chunk(usage(5, 7)), DONE])
+    assert through("llamacpp").chat(f"llamacpp/{model}").count == (3, source)
+
+
 def test_no_usage_chunk_goes_to_a_client_that_did_not_ask(upstream, through):
     upstream.chat(says([{"reasoning": "a"}, {"content": "b"}], counts=usage(5, 4)))
     reply = through().chat(QWEN, stream=True, stream_options=None)

@@ -62,13 +62,17 @@ def _by_steps_of_field(
     start = 0
     if accounting.kind == "logprobs" and not before:
         # Tokens that the engine swallowed are missing from the steps, and only the total has them.
-        # Beyond the two markers and the end of the turn, one of them may be whitespace in the block.
-        exact &= choice.opened or total - choice.tokens <= (3 if choice.answered else 2)
+        # Beyond the markers and the end of the turn, one of them may be whitespace in the block. Where the
+        # prompt wrote the opener, the whitespace that the format has after its closer is expected instead.
+        usual = 1 + choice.answered + (bool(format.after_closer) if choice.opened else 1)
+        exact &= total - choice.tokens <= usual
         total = total if choice.opened else total - 1
     elif before + first_size > 1 and not choice.opened:
         opener = marker_ids.get(format.openers[0])
         start = len(opener) if opener else 1
-        exact &= bool(opener) or before + first_size == 2 or (batched and before == 1)
+        # What a model writes before its opener cannot be told from whitespace after it.
+        known = bool(opener) and not format.before_opener
+        exact &= known or before + first_size == 2 or (batched and before == 1)
 
     if (choice.finish or choice.answered) and any(
         closer.startswith(choice.last_thinking) for closer in format.closers
