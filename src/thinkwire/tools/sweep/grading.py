@@ -41,6 +41,20 @@ _ONLY_LETTER = re.compile(r"\(?([A-Ja-j])\)?\.?")
 _UNSPACED = r"\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|(?<!\w)-?\d+(?:[.,/]\d+)*|[^\s{_UNSPACED}!-\"%-*,-/:-?\[-`{{-~]+")
 _VERDICTS = {"yes": True, "true": True, "no": False, "false": False}
+# A word that denies the one after it, in the text that `_words` gives. That splits "isn't" into two.
+_DENIAL = r"(?:not|never|neither|nor|\w+n t)(?: an?| the| in)?"
+_SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
+_SMALL += " sixteen seventeen eighteen nineteen"
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_NUMBER_WORDS = {word: value for value, word in enumerate(_SMALL.split())} | {
+    word: 10 * value for value, word in enumerate(_TENS.split(), 2)
+}
+_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9}
+_NUMBER_WORD = rf"(?:{'|'.join([*_NUMBER_WORDS, 'hundred', *_SCALES])})\b"
+_SPELLED = re.compile(
+    rf"(?<![\w-])(?P<minus>minus |negative )?"
+    rf"{_NUMBER_WORD}(?:(?:[ -]|(?:(?<=hundred)|(?<=thousand)) and ){_NUMBER_WORD}){{0,30}}(?!-)"
+)
 
 
 def check_for(answers: list[str], grade: str, prompt: str = "") -> Check:
@@ -82,7 +96,12 @@ def _auto(expected: str, prompt: str) -> Check:
 def _text(expected: str, prompt: str) -> Check:
     if not (words := _words(_plain(expected))):
         raise ThinkwireError(f"{expected!r} has no words to look for. Use --grade exact.")
-    return lambda answer: f" {words} " in f" {_words(_final(answer))} "
+    return lambda answer: f" {words} " in _without_denied(f" {_words(_final(answer))} ", words)
+
+
+def _without_denied(text: str, words: str) -> str:
+    """Take out each mention of the words that is denied, as in "not Paris"."""
+    return re.sub(rf" {_DENIAL} {re.escape(words)}(?= )", " not", text)
 
 
 def _exact(expected: str, prompt: str) -> Check:
@@ -173,6 +192,20 @@ def _final_number(answer: str, prompt: str) -> Fraction | None:
             part = span.endswith(("sqrt{", "^{", "√"), 0, last.start())
             part |= span[last.end() :].lstrip().startswith(("\\pi", "π", "^"))
             return None if part else _value(last)
+    return _spelled_number(answer)
+
+
+def _spelled_number(answer: str) -> Fraction | None:
+    """The last whole number in English words."""
+    for span in _spans(answer):
+        if found := list(_SPELLED.finditer(span.casefold())):
+            total = group = 0
+            for word in re.findall(_NUMBER_WORD, found[-1][0]):
+                if word in _SCALES:
+                    total, group = total + (group or 1) * _SCALES[word], 0
+                else:
+                    group = (group or 1) * 100 if word == "hundred" else group + _NUMBER_WORDS[word]
+            return Fraction(-(total + group) if found[-1]["minus"] else total + group)
     return None
 
 
@@ -195,7 +228,9 @@ def _chosen_letter(answer: str) -> str | None:
 
 
 def _verdict(answer: str) -> bool | None:
-    return next((_VERDICTS[word] for word in _words(_final(answer)).split() if word in _VERDICTS), None)
+    found = re.search(rf"(?: ({_DENIAL}))? ({'|'.join(_VERDICTS)}) ", f" {_words(_final(answer))} ")
+    # "Not true" is a verdict of false. In "It is not, no", the denial belongs to another clause.
+    return _VERDICTS[found[2]] != bool(found[1] and found[2] in ("true", "false")) if found else None
 
 
 def _words(text: str) -> str:
