@@ -96,3 +96,14 @@ def test_a_hangup_during_the_start_does_not_end_the_gateway(config, workers):
     with serving(f"--workers={workers}", f"--config={config}") as (process, client):
         process.send_signal(signal.SIGHUP)
         assert client.chat("vllm/m").answer == "old"
+
+
+def test_a_reload_names_the_changes_that_need_a_restart(config, workers):
+    with serving(f"--workers={workers}", f"--config={config}") as (process, client):
+        assert client.chat("vllm/m").answer == "old"  # A hangup during the start is ignored.
+        config.write_text(f"{config.read_text()}\nresponses.store = false\nlimits.body_bytes = 4096")
+        process.send_signal(signal.SIGHUP)
+        log = next(line for line in process.stderr if "until a restart" in line or "The config was" in line)
+        process.terminate()
+        log += process.stderr.read()
+    assert "until a restart: responses, limits.body_bytes." in log

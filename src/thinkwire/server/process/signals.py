@@ -94,6 +94,14 @@ class Signals:
         if self._first.upstreams and not new.upstreams:
             raise ConfigError("It names no upstream. To do without any, restart the gateway.")
         resolve_upstreams(new, DialectTable(new.dialects))
+        changed = [key for key in _FIXED if getattr(new, key) != getattr(self._first, key)]
+        changed += (
+            f"limits.{key}"
+            for key in _FIXED_LIMITS
+            if getattr(new.limits, key) != getattr(self._first.limits, key)
+        )
+        if changed:
+            log.warning("These settings keep their old values until a restart: %s.", ", ".join(changed))
         limits = replace(new.limits, **{key: getattr(self._first.limits, key) for key in _FIXED_LIMITS})
         return replace(new, limits=limits, **{key: getattr(self._first, key) for key in _FIXED})
 
