@@ -10,7 +10,6 @@ from thinkwire.core.events import Json
 from thinkwire.core.key_rules import Rules
 from thinkwire.core.options import ModelOptions
 from thinkwire.pipeline.router import Destination
-from thinkwire.upstreams.http.errors import is_passing
 
 # What vLLM and llama.cpp say of the weights, in their lists of models.
 _WEIGHTS = ("root", "meta")
@@ -26,7 +25,7 @@ async def fingerprint(settings: Settings, destination: Destination, rules: Rules
     try:
         listed: Json = next((entry for entry in await upstream.models() if entry["id"] == name), {})
     except ApiError as error:
-        if is_passing(error):
+        if error.is_transient:
             raise
         listed = {}
     causes = {
