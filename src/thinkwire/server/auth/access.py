@@ -61,7 +61,7 @@ def _say_who_is_served(services: Services, keyring: Keyring) -> None:
     elif keyring.has_keys is False:
         # One that a program has started for itself, on a free port, must not write to its terminal.
         level = logging.WARNING if services.telemetry.lines or settings.port else logging.DEBUG
-        who = "anyone who can reach it" if settings.without_keys else "this machine, and any proxy on it"
+        who = "anyone who can reach it" if settings.without_keys else "this machine"
         log.log(level, "This gateway has no keys, so it is open to %s. See `require_keys`.", who)
 
 
