@@ -1,16 +1,19 @@
 """The engine's process: llama.cpp's server, alive until the gateway is gone.
 
-It reads one `Launch` from stdin, which keeps the key out of the process list, and prints its address.
+It reads one `Launch` from stdin, which keeps the key out of the process list, prints its address, and
+then writes a heartbeat.
 """
 
 import os
 import sys
+import threading
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from thinkwire.embedded.children import wait_for_end
+from thinkwire.embedded.heartbeat import beat
 
 _SLOTS = 4
 _PROMPT_CACHE_MIB = 512
@@ -30,12 +33,13 @@ class Launch(msgspec.Struct, frozen=True):
 def main() -> None:
     parent = os.getppid()
     launch = msgspec.json.decode(sys.stdin.buffer.readline(), type=Launch)
-    # Nobody reads stdout after the address, so whatever else is printed goes to the log.
-    with os.fdopen(os.dup(1), "w") as reply:
-        os.dup2(2, 1)
-        server = _serve(launch)
-        _close_log()
-        print(server.listening_address, file=reply)
+    # The pipe is for the address and the heartbeat, so whatever else is printed goes to the log.
+    pipe = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    server = _serve(launch)
+    _close_log()
+    print(server.listening_address, file=pipe, flush=True)
+    threading.Thread(target=beat, args=(pipe, server.listening_address, launch.api_key), daemon=True).start()
     wait_for_end(parent)
     os._exit(0)  # The server's own shutdown would wait for replies that nobody is left to read.
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ from thinkwire.core.errors import ThinkwireError
 from thinkwire.core.home import home
 from thinkwire.embedded.child import Launch
 from thinkwire.embedded.children import Children, Stopped
+from thinkwire.embedded.heartbeat import hangs
 from thinkwire.embedded.process import ending, loaded
 from thinkwire.embedded.progress import Display, Progress, to_stderr
 from thinkwire.embedded.state import EngineHandle, State
@@ -52,6 +54,12 @@ class Supervisor:
     """
 
     def __init__(self, model: str | None, *, context: int, threads: int | None) -> None:
+        if find_spec("xllamacpp") is None:
+            raise ThinkwireError(
+                "The embedded engine needs the package xllamacpp, which is not installed, as it has no wheel "
+                "for some platforms. Give an upstream, as in `--upstream ollama`, or compile the package "
+                "by installing thinkwire with its extra `embedded`."
+            )
         self._sources = find_sources(model)
         self._context = context
         self._threads = threads or _default_threads()
@@ -143,10 +151,10 @@ class Supervisor:
             self._show(name, Progress("ready"), name=name, two_phase=two_phase, url=url)
             if not self._first.done():
                 self._first.set_result(Engine(url, launch.api_key, name, two_phase, process.pid, self._log))
-            status = process.wait()
+            status = None if hangs(process) else process.wait()
         self._children.check()
         self._publish(progress=Progress("restarting"), ended=time.time())
-        return ending(status)
+        return "it hung, and was ended" if status is None else ending(status)
 
     def _show(self, model: str, progress: Progress, **changes: Any) -> None:
         self._publish(progress=progress, **changes)
