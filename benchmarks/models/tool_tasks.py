@@ -8,7 +8,7 @@ import argparse
 import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,7 @@ import openai
 from tests.support import real_models
 from tests.support.cuts import MARKUP
 from tests.support.engines import RealEngine, in_front_of
+from tests.support.gateway import serving
 
 MODELS = {"smollm3": real_models.SMOLLM3, "granite": real_models.GRANITE}
 MAX_TOKENS, TURNS, SECONDS = 768, 3, 7200
@@ -67,13 +68,14 @@ TASKS = (
 )
 
 
-def with_openai(url, key, model, task, messages):
+def with_openai(url, key, model, effort, task, messages):
     function = {"name": task.tool, "description": task.description, "parameters": task.schema}
+    asked = {"reasoning_effort": effort} if effort else {}
     with openai.OpenAI(base_url=f"{url}/v1", api_key=key, timeout=SECONDS, max_retries=0) as sdk:
         for _ in range(TURNS):
             tools = [{"type": "function", "function": function}]
             (choice,) = sdk.chat.completions.create(
-                model=model, messages=messages, tools=tools, temperature=0, max_tokens=MAX_TOKENS
+                model=model, messages=messages, tools=tools, temperature=0, max_tokens=MAX_TOKENS, **asked
             ).choices
             messages.append(choice.message.to_dict())
             if not choice.message.tool_calls:
@@ -84,8 +86,10 @@ def with_openai(url, key, model, task, messages):
     return ""
 
 
-def with_anthropic(url, key, model, task, messages):
+def with_anthropic(url, key, model, effort, task, messages):
     tools = [{"name": task.tool, "description": task.description, "input_schema": task.schema}]
+    asked = {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}} if effort else {}
+    asked = {"thinking": {"type": "disabled"}} if effort == "none" else asked
     with anthropic.Anthropic(base_url=url, api_key=key, timeout=SECONDS, max_retries=0) as sdk:
         for _ in range(TURNS):
             blocks = sdk.messages.create(
@@ -93,7 +97,7 @@ def with_anthropic(url, key, model, task, messages):
                 messages=messages,
                 tools=tools,
                 max_tokens=MAX_TOKENS,
-                extra_body={"temperature": 0},
+                extra_body={"temperature": 0} | asked,
             ).content
             messages.append({"role": "assistant", "content": [block.to_dict() for block in blocks]})
             if not (calls := [block for block in blocks if block.type == "tool_use"]):
@@ -119,6 +123,26 @@ def attempt(sdk, target, task):
     return {"finished": finished, "messages": messages}
 
 
+@contextmanager
+def targets_of(args):
+    """The address, key, model name and effort of each way to reach the model."""
+    if args.serve:
+        with serving("--model", MODELS[args.model], THINKWIRE_HOME=str(real_models.HOME)) as (_, client):
+            yield {"embedded": (client.url, "unused", "default", None)}
+        return
+    given = args.url and nullcontext(RealEngine(args.url, args.model, "llamacpp", 0, Path()))
+    with (
+        given or real_models.embedded(MODELS[args.model]) as engine,
+        in_front_of(engine, limits={"silence_seconds": SECONDS}) as client,
+    ):
+        through = (client.url, "unused", f"e/{engine.model}")
+        straight = (engine.url.removesuffix("/v1"), engine.api_key or "unused", engine.model)
+        if args.effort:
+            yield {f"effort {args.effort}": (*through, args.effort)}
+        else:
+            yield {"through": (*through, None), "straight": (*straight, None)}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
@@ -126,18 +150,14 @@ def main():
     parser.add_argument("--url", help="a llama.cpp that serves the model (default: the embedded engine)")
     parser.add_argument("--slots", type=int, default=4, help="tasks at once (default: %(default)s)")
     parser.add_argument("--half", action="store_true", help="the SDKs take turns at the tasks")
+    parser.add_argument("--effort", help="ask only through thinkwire, with this effort; `none` is off")
+    parser.add_argument("--serve", action="store_true", help="ask only `thinkwire serve --model`")
     args = parser.parse_args()
-    given = args.url and nullcontext(RealEngine(args.url, args.model, "llamacpp", 0, Path()))
     with (
-        given or real_models.embedded(MODELS[args.model]) as engine,
-        in_front_of(engine, limits={"silence_seconds": SECONDS}) as client,
+        targets_of(args) as targets,
         args.results.open("a+", encoding="utf-8") as results,
         ThreadPoolExecutor(args.slots) as pool,
     ):
-        targets = {
-            "through": (client.url, "unused", f"e/{engine.model}"),
-            "straight": (engine.url.removesuffix("/v1"), engine.api_key or "unused", engine.model),
-        }
         results.seek(0)
         rows = [json.loads(line) for line in results]
         done = {tuple(row["run"]) for row in rows}

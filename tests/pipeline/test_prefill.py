@@ -102,6 +102,25 @@ def test_no_block_is_forced_on_a_model_that_does_not_think_with_tools(llamacpp, 
     assert (reply.thinking, reply.answer, reply.headers["thinkwire-ignored"]) == ("", "Tokyo", ignored)
 
 
+@pytest.mark.parametrize("name", ["SmolLM3-3B", "granite-3.3-2b-instruct"])
+@pytest.mark.parametrize("obeys_with_tools", [True, False])
+def test_the_rendered_prompt_outranks_the_name_on_thinking_with_tools(
+    upstream, llamacpp, name, obeys_with_tools
+):
+    gateway, _ = llamacpp()
+    render = upstream.routes["/apply-template"]
+
+    def with_a_switch(body):
+        on = any(body.get("chat_template_kwargs", {}).values())
+        told = "Think. " if on and (obeys_with_tools or "tools" not in body) else ""
+        return {"prompt": told + render(body)["prompt"].removesuffix("<think>\n\n</think>\n")}
+
+    upstream.routes["/apply-template"] = with_a_switch
+    reply = gateway.chat(f"llamacpp/{name}", SYSTEM, tools=TOOLS, reasoning=CUT)
+    expected = (True, None) if obeys_with_tools else (False, "reasoning.max_tokens")
+    assert (bool(reply.thinking), reply.headers["thinkwire-ignored"]) == expected
+
+
 def test_the_block_is_still_opened_when_no_tool_may_be_called(llamacpp):
     gateway, prompts = llamacpp()
     gateway.chat("llamacpp/granite-3.3-2b-instruct", SYSTEM, tools=TOOLS, tool_choice="none", reasoning=CUT)

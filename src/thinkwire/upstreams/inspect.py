@@ -16,6 +16,7 @@ from thinkwire.profiles.format import Format
 from thinkwire.profiles.template import read_template
 from thinkwire.profiles.tool_syntaxes import detect_tool_syntax
 from thinkwire.reasoning.model import UNKNOWN_FORMAT, Facts
+from thinkwire.reasoning.prompt import SAMPLE_TOOLS
 from thinkwire.reasoning.switch import template_switch
 from thinkwire.upstreams.continuation import spoiled_ways
 from thinkwire.upstreams.model import Model
@@ -83,10 +84,15 @@ async def _rendered(model: Model) -> Facts:
 
     if dialect.template_switch:
         format = facts.format if facts.format_name else None
-        on, off = await prompts(template_switch(format, True), template_switch(format, False))
+        switches = template_switch(format, True), template_switch(format, False)
+        on, off = await prompts(*switches)
         if on is not None and off is not None:
             closed = on != off and off.rstrip().endswith(facts.format.closers)
             facts = replace(facts, reads_switch=on != off, off_closes=closed)
+        if facts.reads_switch and model.profile.abilities.needs_opener:
+            on, off = await prompts(*(switch | {"tools": SAMPLE_TOOLS} for switch in switches))
+            if on is not None and off is not None:
+                facts = replace(facts, thinks_with_tools=on != off or facts.format.opened_by(on))
         if dialect.effort_field and dialect.efforts and dialect.effort_by_template:
             facts = await _with_efforts(model, facts)
     # With a switch there is always a way to an answer, so none has to be known beforehand.
