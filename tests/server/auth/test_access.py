@@ -393,6 +393,21 @@ def test_a_prompt_is_charged_although_no_usage_came(upstream, through, path):
     assert [client.send(path, body, key).status for _ in range(2)] == [200, 429]
 
 
+@pytest.mark.parametrize(
+    ("path", "result", "written"),
+    [
+        ("/v1/completions", {"choices": [{"text": "four" * 30}, {"text": "four" * 20}]}, 50),
+        ("/v1/embeddings", {"data": [{"embedding": [0.5] * 100}]}, 0),
+    ],
+)
+def test_a_whole_forwarded_reply_is_charged_although_no_usage_came(upstream, through, path, result, written):
+    upstream.routes[path] = result
+    key, client = new_key("ann", "--tpm=1000"), through("other")
+    body = {"model": "other/m", "prompt" if written else "input": "word " * 5000}
+    assert [client.send(path, body, key).status for _ in range(2)] == [200, 429]
+    eventually(lambda: ledger("completion_tokens, count")[:1] == [(written, "estimate")])
+
+
 def test_strangers_are_counted_and_leave_no_rows(through):
     ann, gone = new_key("ann", "--admin", "--rpm=1"), new_key("gone", "--expires=0s")
     client = through()

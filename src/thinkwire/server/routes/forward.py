@@ -121,8 +121,14 @@ def _rough_prompt(body: Json) -> int:
     return max(len(msgspec.json.encode(body.get("prompt", body))) // BYTES_PER_TOKEN, 1)
 
 
+def _rough_output(reply: bytes) -> int:
+    choices = msgspec.json.decode(_top_level(reply).get("choices", _NULL))
+    texts = (dig(choice, "text") for choice in choices) if isinstance(choices, list) else ()
+    return sum(len(text.encode()) for text in texts if isinstance(text, str)) // BYTES_PER_TOKEN
+
+
 def _estimate(context: RequestContext, body: Json, completion: int, price: Price | None) -> None:
-    """No usage came, and a request that is left early must not be free."""
+    """A request must not be free because no usage came, or because it was left early."""
     context.spent(Summary(usage=Usage(prompt=_rough_prompt(body), completion=completion)), price)
     context.record.count = "estimate"
 
@@ -141,6 +147,8 @@ async def _relay(
     if response.transfer.content_type != "text/event-stream":
         try:
             whole = renamed(data := await response.read())
+            if not context.record.prompt_tokens and context.record.outcome != "error":
+                _estimate(context, body, _rough_output(data), price)
             # A ping may have begun the stream before the upstream turned out not to stream.
             return (
                 stream.end(_framed(whole) + _framed(b"[DONE]")) if stream.has_begun else json_response(whole)
