@@ -82,6 +82,12 @@ def test_a_chat_upstream_gets_only_chats_fields(caller, upstream):
     assert ask.headers["thinkwire-adapted"] == "defer_loading, metadata, unknown_fields"
 
 
+def test_a_tools_examples_reach_a_chat_model_in_its_description(caller, upstream):
+    caller()(HELLO, tools=[TOOL | {"input_examples": [{"at": "é"}, {}]}])
+    description = upstream.sent[0]["tools"][0]["function"]["description"]
+    assert description == 'Looks.\n\nExamples of its input:\n{"at":"é"}\n{}'
+
+
 def test_results_follow_their_calls_and_images_follow_the_results(caller, upstream):
     results = user(text("Well?"), result("a", [text("Seen."), IMAGE]), result("b", "No", is_error=True))
     caller()([*HELLO, calls("a", "b"), results])

@@ -1,5 +1,7 @@
 """A Messages body's tools and tool choice as chat's."""
 
+import msgspec
+
 from thinkwire.apis.fields import objects, optional, required
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
@@ -29,6 +31,9 @@ def _tool(tool: Json, at: str, native: bool) -> Json:
         "description": optional(tool, "description", str, at) or "",
         "parameters": required(tool, "input_schema", dict, at),
     } | ({"strict": True} if optional(tool, "strict", bool, at) else {})
+    if not native and (examples := optional(tool, "input_examples", list, at)):
+        lines = "\n".join(msgspec.json.encode(example).decode() for example in examples)
+        function["description"] = f"{function['description']}\n\nExamples of its input:\n{lines}".lstrip()
     return {"type": "function", "function": function} | {
         key: tool[key] for key in _NATIVE if native and tool.get(key)
     }
