@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.fake_vllm import Tokens
-from tests.support.scripted import DONE, RESET, chunk, usage, usage_chunk
+from tests.support.scripted import DONE, RESET, chunk, says, usage, usage_chunk
 from tests.support.thinker import PROMPT, is_second_call, thinker
 
 QWEN = "vllm/Qwen3-8B"
@@ -59,3 +59,12 @@ def test_cut_thinking_keeps_the_cached_tokens_of_its_answer(upstream, through, s
     assert reply.usage["prompt_tokens_details"]["cached_tokens"] == reply.usage["prompt_tokens"] == PROMPT
     row = gateway.record_of(reply)
     assert (row["cached_tokens"], row["cost"]) == (48, PROMPT + 50 - 48)
+
+
+def test_a_client_whose_api_needs_usage_gets_an_estimate_where_the_upstream_gives_none(upstream, through):
+    upstream.chat(says([{"content": "Yes, it is."}]))
+    gateway, messages = through("generic"), [{"role": "user", "content": "word " * 400}]
+    counts = gateway.send("/v1/messages", {"model": "generic/m", "max_tokens": 9, "messages": messages}).body
+    assert 400 < counts["usage"]["input_tokens"] < 600
+    assert counts["usage"]["output_tokens"] == 3
+    assert gateway.chat("generic/m").usage is None

@@ -137,3 +137,14 @@ def test_the_ways_to_an_answer_come_best_first(profile, fields, thinking, ways):
 def test_a_refused_budget_is_left_to_the_monitor():
     native = plan(request(**budget(9, closing_phrase="")), model(format="glm47"))
     assert not without_fields(native, frozenset({"thinking_token_budget"})).limits.native
+
+
+@pytest.mark.parametrize(
+    ("effort", "ceiling", "sent"), [("high", 300, "minimal"), ("high", 5000, "medium"), ("low", 5000, "low")]
+)
+def test_a_ceiling_lowers_the_effort_where_that_is_all_that_limits_the_thinking(effort, ceiling, sent):
+    call = plan(
+        request(reasoning_effort=effort), model("openai", name="gpt-5", options={"max_budget": ceiling})
+    )
+    assert call.request.fields["reasoning_effort"] == sent
+    assert call.request.notes.adapted == ({f"reasoning_effort={sent}"} if sent != effort else set())

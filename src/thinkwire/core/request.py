@@ -98,6 +98,8 @@ class Request(Struct, kw_only=True):
     json_in_prompt: bool = False
     # The client's API lets it send a tool call back without its id.
     drops_call_ids: bool = False
+    # The client's API says which stop string ended a reply.
+    needs_stop: bool = False
     traceparent: str | None = None
     notes: Notes = field(default_factory=Notes)
 

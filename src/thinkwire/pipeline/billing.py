@@ -25,7 +25,9 @@ def bill_last(
     """
     if not (summary and summary.usage and summary.usage.prompt):
         reported = bool(summary and summary.usage)
-        summary = completed(summary, replies)
+        ended, summary = summary, completed(summary, replies)
+        if ended and context.record.api != "chat":
+            ended.usage = summary.usage  # Only chat lets a reply have no usage, and agents compact by it.
         if not reported and summary.usage and summary.usage.completion:
             context.record.count = "estimate"
         for call in (call for reply in replies for call in reply.calls):

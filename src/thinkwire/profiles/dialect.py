@@ -144,6 +144,8 @@ class Dialect(Row, frozen=True, kw_only=True):
     account_fields: bool = False
     # `n` is ignored or refused, so each choice takes a request of its own.
     one_choice: bool = False
+    # Its reply says which stop string matched.
+    names_stop: bool = False
 
     # The repairs that a request needs here. Without one, it is made only after a refusal.
     repairs: tuple[Repair, ...] = ()

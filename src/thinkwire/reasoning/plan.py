@@ -216,7 +216,7 @@ def answer_call(
     )
     request = replace(request, control=control, notes=Notes())
     # After a closed block, stop strings can go upstream again: there is no thinking left for them to end.
-    own_stops = "stop" in model.dialect.refused(thinking=True) or not (way or model.stand_in)
+    own_stops = capping.must_match_stops(request, model.dialect, thinking=True) or not (way or model.stand_in)
     limits = ThinkingLimits(stops=first.stops, shows_stop=first.shows_stop) if own_stops else ThinkingLimits()
     call = _call(request, request, model, limits, thinking)
     call.stream = call.after_thinking = True

@@ -193,3 +193,14 @@ def test_the_sdk_lists_models(caller, upstream):
     models = caller(aliases={"sonnet": "vllm/qwen3"}).sdk().models
     assert [one.display_name for one in models.list()] == ["vllm/qwen3", "sonnet"]
     assert models.retrieve("vllm/qwen3").type == "model"
+
+
+def test_a_stop_sequence_is_named_although_the_upstream_would_not_name_it(upstream, through):
+    upstream.chat(says([{"content": "One. Two"}, {"content": ". Three."}]))
+    asked = {"model": "generic/m", "max_tokens": 9, "messages": HELLO, "stop_sequences": ["Two"]}
+    body = through("generic").send("/v1/messages", asked).body
+    assert (body["content"][0]["text"], body["stop_reason"], body["stop_sequence"]) == (
+        "One. ",
+        "stop_sequence",
+        "Two",
+    )

@@ -61,6 +61,7 @@ def decode_request(
         control=control,
         fields=_sampling(body, max_tokens) | tool_fields(body, notes.adapted, native=native) | _format(body),
         notes=notes,
+        needs_stop=True,
     )
     if not native:
         request.messages = plain_messages(messages, request.notes.adapted)

@@ -1,5 +1,6 @@
 """Work out the limits on one request's thinking, from the caller's control and the model's options."""
 
+import math
 from typing import Any
 
 from msgspec import Struct
@@ -20,6 +21,7 @@ EFFORT_BUDGETS: dict[Effort, int] = {
     "high": 16384,
     "xhigh": 32768,
 }
+_LEAST_EFFORT = EFFORT_BUDGETS["minimal"]
 # docs/reference/models.md has the measurement that chose it.
 CLOSING_PHRASE = "I have thought enough. I will now give the final answer, briefly and directly."
 # The default reserve is this many tokens, or this share of a larger `max_tokens`.
@@ -67,6 +69,11 @@ def _can_watch(dialect: Dialect, can: Abilities) -> bool:
     return dialect.shows_thinking and can_cut(dialect, can)
 
 
+def must_match_stops(request: Request, dialect: Dialect, *, thinking: bool) -> bool:
+    """Whether the upstream takes no stop strings, or would not tell a client that needs it which matched."""
+    return "stop" in dialect.refused(thinking=thinking) or (request.needs_stop and not dialect.names_stop)
+
+
 def check_reserve(request: Request) -> None:
     reserve, most = request.control.answer_reserve, request.max_tokens
     if reserve is not None and most is not None and reserve >= most:
@@ -98,7 +105,8 @@ def settle(
     # Even a model whose template shows no thinking may write some.
     may_think = not can.default_is_sure and _can_watch(dialect, can)
     if request.fields.get("stop") is not None and (
-        "stop" in dialect.refused(thinking=thinks) or (thinks and can.thinks and dialect.shows_thinking)
+        must_match_stops(request, dialect, thinking=thinks)
+        or (thinks and can.thinks and dialect.shows_thinking)
     ):
         limits.stops = _stops(request.fields["stop"])
         limits.shows_stop = request.fields.get("include_stop_str_in_output") is True
@@ -178,10 +186,8 @@ def _limit(
     unmet = [] if cuts else ["max_seconds"]
     if not watches:
         unmet += ["break_loops"] if limits.native_holds else ["break_loops", "budget", "answer_reserve"]
-        if limits.tokens and not limits.native and not control.effort and can.has_effort:
-            # The nearest thing to a budget that such a provider has.
-            fitting = [effort for effort, tokens in EFFORT_BUDGETS.items() if tokens <= limits.tokens]
-            control.effort = fitting[-1] if fitting else "minimal"
+        if limits.tokens and not limits.native and can.has_effort:
+            _limit_by_effort(request, limits.tokens, ceiling)
         limits.tokens, limits.loops = limits.tokens if limits.native_holds else None, False
     if control.names:
         given = {"budget": budget, "answer_reserve": reserve, "max_seconds": limits.seconds}
@@ -194,6 +200,21 @@ def _limit(
     limits.seconds = limits.seconds if cuts else None
     watched = limits.tokens or limits.seconds or limits.loops or limits.early_stop
     limits.insists = cuts and bool(watched or (reserve and watches))
+
+
+def _limit_by_effort(request: Request, tokens: int, ceiling: int | None) -> None:
+    """An effort is the nearest thing to a budget that some providers have. A ceiling lowers the caller's."""
+    control = request.control
+    if not control.effort:
+        control.effort = _effort_within(tokens)
+    elif ceiling is not None and EFFORT_BUDGETS.get(control.effort, math.inf) > max(ceiling, _LEAST_EFFORT):
+        control.effort = _effort_within(ceiling)
+        request.notes.adapted.add(f"{control.name('effort')}={control.effort}")
+
+
+def _effort_within(tokens: int) -> Effort:
+    fitting = [effort for effort, budget in EFFORT_BUDGETS.items() if budget <= tokens]
+    return fitting[-1] if fitting else "minimal"
 
 
 def _budget(
