@@ -4,6 +4,7 @@ import json
 from random import Random
 
 import pytest
+from thinkwire.reasoning.processor import ReplyProcessor
 
 from tests.reasoning import models
 from tests.support.every_api import APIS, Said, ask
@@ -14,7 +15,6 @@ from thinkwire.core.events import Delta
 from thinkwire.pipeline import loop
 from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES
 from thinkwire.reasoning.plan import plan
-from thinkwire.reasoning.processor import ReplyProcessor
 from thinkwire.reasoning.repair.tool_calls.events import ToolCall
 from thinkwire.reasoning.repair.tool_calls.parser import CallParser
 from thinkwire.reasoning.repair.tool_calls.render import render_calls

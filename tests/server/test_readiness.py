@@ -47,10 +47,12 @@ def test_a_dead_replica_is_logged_once_and_shown_with_no_request_made(upstream, 
 
 
 def test_a_failed_call_that_a_fallback_made_good_is_counted(upstream, alive, dead):
-    first = {"url": f"http://{dead}/v1", "dialect": "generic", "fallbacks": ["spare/m"]}
-    with gateway({"main": first, "spare": upstream.url}) as client:
+    answers = says([{"content": "Hi"}])
+    upstream.chat(lambda body: error(502, "Broken.") if body["model"] == "broken" else answers(body))
+    first = {"url": f"http://{dead}/v1", "dialect": "generic", "fallbacks": ["next/broken", "spare/m"]}
+    with gateway({"main": first, "next": upstream.url, "spare": upstream.url}) as client:
         assert client.chat("main/m").answer == "Hi"
-        assert total(client, "attempts_total", upstream="main", replica=dead, status="502") == 1
+        assert total(client, "attempts_total", upstream="next", replica=alive, status="502") == 1
         assert total(client, "attempts_total", upstream="spare", outcome="ok") == 1
         assert shown(client) == {alive: 1, dead: 0}
 

@@ -16,7 +16,7 @@ from thinkwire.tools.litellm.source import Note
 
 _ALWAYS = (
     "Clients can also name any other model of these upstreams, unless their key is limited with --model.",
-    "LiteLLM's own list of prices is not used: a model without a `price` is recorded with no cost.",
+    "LiteLLM's own list of prices is not used: give each hosted model a `price`, which spending limits need.",
 )
 
 

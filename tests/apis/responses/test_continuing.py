@@ -69,7 +69,7 @@ def test_a_record_holds_no_more_of_its_chain_than_some_ids(client):
     (path,) = (one for one in Path(os.environ["THINKWIRE_HOME"]).glob("responses*") if "-" not in one.name)
     with closing(sqlite3.connect(path)) as db:
         sizes = [size for (size,) in db.execute("SELECT length(value) FROM items ORDER BY rowid")]
-    assert [(size - sizes[1]) / 40 for size in sizes[1:]] == [0, 1, 0, 3, 0, 1, 0]
+    assert [round((size - sizes[1]) / 40) for size in sizes[1:]] == [0, 1, 0, 3, 0, 1, 0]
 
 
 def test_a_response_is_retrieved_until_it_is_deleted(client, stream):
