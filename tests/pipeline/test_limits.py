@@ -215,7 +215,7 @@ def test_no_marker_role_header_or_new_block_reaches_the_answer(upstream, gateway
     assert (reply.thinking, reply.answer.strip(), len(upstream.sent)) == (" 0 1 2", "It is 4", 2)
 
 
-@pytest.mark.parametrize("start", ["<think>", "\nuser\n"])
+@pytest.mark.parametrize("start", ["<think>\n", "\nassistant\n<think>\n"])
 def test_a_continuation_that_leaves_its_answer_gives_way_to_the_next(upstream, gateway, start):
     lost, script = thinker(answer=[start, *[" on and on"] * 99]), thinker()
     upstream.chat(lambda body: (lost if "continue_final_message" in body else script)(body))

@@ -52,9 +52,3 @@ def test_a_limit_that_does_not_fit_is_lowered_and_the_books_have_both_sides(upst
         assert total(client, "repairs_total", side="reply", repair="unfinished_thinking") == 1
         assert client.chat(QWEN, max_tokens=32000, headers={"thinkwire-repair": "off"}).status == 400
     assert ledger("adapted, repaired") == [("max_tokens=2936", "unfinished_thinking"), ("", "")]
-
-
-def test_a_stream_gets_text_in_doubt_after_a_second(upstream, through):
-    upstream.chat([chunk({"content": "Hm"}), 1.3, chunk({"content": ".</think>Four"}, "stop")])
-    reply = through().chat("vllm/Qwen3.5-27B", stream=True)
-    assert [one["reasoning"] for one in reply.messages() if "reasoning" in one] == ["Hm", "."]

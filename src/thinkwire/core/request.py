@@ -39,6 +39,8 @@ class Control(Struct, kw_only=True):
     effort_asks: bool = True
     budget: int | None = None
     exclude: bool = False
+    # The client is not shown the thinking, but gets it sealed in order to send it back.
+    omitted: bool = False
     max_seconds: float | None = None
     answer_reserve: int | None = None
     break_loops: bool | None = None
@@ -58,6 +60,10 @@ class Control(Struct, kw_only=True):
     respelled: bool = False
     # The keys of those objects that mean nothing to thinkwire.
     leftovers: Json = {}
+
+    @property
+    def hides_thinking(self) -> bool:
+        return self.exclude or self.omitted
 
     def name(self, meaning: str) -> str:
         return self.names.get(meaning) or next(iter(self.names.values()), "reasoning")

@@ -83,7 +83,12 @@ _MUSE = Format(
     special_tokens=True,
     after_closer="<|start|>assistant to=user<|message|>",
 )
-_MUSE_GLIMMER = replace(_MUSE, enders=("<|start|>assistant",))
+# These models may start their next message without ending the thinking's.
+_MUSE_GLIMMER = replace(
+    _MUSE,
+    tool_markers=("<|start|>assistant",),
+    enders=("<|start|>assistant<|message|>", "<|start|>assistant to=user<|message|>"),
+)
 _INKLING = Format(
     openers=("<|content_thinking|>",),
     closers=("<|end_message|>", "<|content_model_end_sampling|>"),

@@ -7,11 +7,13 @@ from typing import Literal
 
 from thinkwire.core.events import Delta, Ending, ReplyRepair, Usage
 from thinkwire.profiles.formats import FORMATS
+from thinkwire.profiles.tool_syntaxes import is_closed_model
 from thinkwire.reasoning.cap.monitor import Monitor, tokens_in
 from thinkwire.reasoning.cap.quotes import Quotes
 from thinkwire.reasoning.cap.reserve import ReserveHold
 from thinkwire.reasoning.cap.sentences import LOOK_BACK_TOKENS
 from thinkwire.reasoning.cap.stops import AnswerStops
+from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.repair.lone_closer import closes_a_block
 from thinkwire.reasoning.repair.stage import Stage
@@ -33,14 +35,15 @@ class ChoiceReader:
         self._plan = plan
         self._grammar = plan.grammar
         self._repaired = repaired
-        self._inside = _starts_inside(plan, first.answer if whole else "")
+        self._inside = _starts_inside(plan, first.answer if whole and not first.thinking else "")
         self.separator = separator = Separator(
             first.choice,
             plan.format,
             opened=self._inside and not request.constrained,
-            split=model.split,
+            split=model.split and not _has_no_markers(model),
             closer_ids=model.closer_ids,
             twice=model.dialect.thinking_twice,
+            expected=_expects_thinking(plan),
         )
         if plan.prefill and plan.prefill.closed:
             separator.start_after_block()
@@ -51,7 +54,7 @@ class ChoiceReader:
             self.monitor = Monitor(separator, limits, self._opener_tokens(), plan.begun, quotes)
             if limits.default_reserve and request.max_tokens:
                 self._reserve = ReserveHold(separator, self.monitor, request.max_tokens)
-        self._stages = stages_for(plan, separator, repaired, whole=whole, split=bool(first.thinking))
+        self._stages = stages_for(plan, separator, repaired, whole=whole)
         self._stops = AnswerStops(limits.stops, shown=limits.shows_stop) if limits.stops else None
         # The first deltas, while they may be the start of an opener that has lost its special tokens.
         stripped = separator.machine and request.repair and FORMATS.get(model.format.when_stripped)
@@ -230,8 +233,8 @@ class ChoiceReader:
         opener, text = self._stripped.openers[0], "".join(one.answer for one in self._start).lstrip()
         if opener.startswith(text) and not (delta.thinking or delta.calls or delta.finish):
             return None if text or delta.answer else self._pass_start(out, decided=False)
-        # As a word of an answer, it would have a space or a stop after it.
-        if re.match(rf"{re.escape(opener)}[^\sa-z.,:]", text):
+        # As a word of an answer, it would have a space or a punctuation mark after it.
+        if re.match(rf"{re.escape(opener)}[^\sa-z.,:;_=/(-]", text):
             self.separator.restart(self._stripped, opened=False)
             self._repaired.add("stripped_markers")
         return self._pass_start(out, decided=True)
@@ -264,6 +267,19 @@ def _through(stage: Stage, deltas: list[Delta]) -> list[Delta]:
         else:
             stage.feed(delta, out)
     return out
+
+
+def _has_no_markers(model: ModelProfile) -> bool:
+    """A closed model's provider sets its thinking apart, so tags in its text are part of the answer."""
+    is_open = model.facts.format_name or model.facts.renders
+    return model.dialect.splits and not is_open and is_closed_model(model.name)
+
+
+def _expects_thinking(plan: CallPlan) -> bool:
+    """Whether the model is known to think or was asked to, and was not told not to."""
+    control = plan.request.control
+    asked = control.enabled or control.hides_thinking
+    return not plan.answers_only and bool(plan.model.facts.format_name or asked)
 
 
 def _starts_inside(plan: CallPlan, whole_text: str) -> bool:

@@ -106,14 +106,6 @@ def test_thinking_that_the_context_cut_short_is_no_answer():
     assert (reply.thinking, reply.answer, reply.finish) == ("It may be 4.", "", "length")
 
 
-def test_an_answer_that_was_shown_as_thinking_still_comes():
-    reader = CallReader(plan(request(stream=True), OPENED), repaired := set())
-    assert not any(one.thinking for one in reader.feed([Delta(answer="It is")]))
-    assert (reader.holding, reader.stop_holding()) == (True, [thought("It is")])
-    out = reader.feed([Delta(answer=" 4."), Delta(finish="stop")])
-    assert ("".join(one.answer for one in out), repaired) == ("It is 4.", {"trapped_answer"})
-
-
 @pytest.mark.parametrize(("most", "thinks"), [(20, 10), (3000, 1976), (16000, 14000)])
 def test_a_reserve_is_kept_by_default(most, thinks):
     assert plan(request(max_tokens=most), QWEN).limits.tokens == thinks

@@ -15,15 +15,13 @@ _NO_ROOM_TO_THINK = 1024
 _EFFORT = "output_config.effort"
 
 
-def shows_thinking(body: Json) -> bool:
-    return optional(body, "thinking.display", str) != "omitted"
-
-
 def take_thinking(body: Json, max_tokens: int | None, dialect: Dialect) -> Control:
+    omitted = optional(body, "thinking.display", str) == "omitted"
     if dig(body, "thinking.type") == "between_tools":
         # The least that some models can be asked for, and so their way to say off.
         body["thinking"] = {"type": "disabled"}
     control = take_control(body)
+    control.omitted = omitted
     if effort := _effort(body):
         if control.effort not in (None, effort):
             raise bad_field(_EFFORT, f"contradicts `{control.names['effort']}`")

@@ -18,8 +18,10 @@ class AnswerGate:
         model, format = plan.model, plan.model.format
         self._index = index
         # A grammar leaves no room for a marker, and where messages have headers a tool call needs its own.
-        filtered = model.split and not (plan.request.constrained or format.headers or format.inline)
-        self._filter = AnswerFilter(format, continued=plan.prefill is not None) if filtered else None
+        unfit = plan.request.constrained or format.headers or format.inline
+        # Without a known format or a block of thinkwire's own, the markers are not this model's.
+        filtered = model.split and not unfit and (model.facts.format_name or plan.prefill or model.stand_in)
+        self._filter = AnswerFilter(format) if filtered else None
         self._waiting: list[Delta] = []
         self.open = False
 

@@ -19,8 +19,9 @@ _ANSWER_LEAD = "In short,"
 CLOSING = f"\n</think>\n\n{_ANSWER_LEAD}"
 # Left alone, it rambles or repeats itself.
 OPTIONS = {"budget": 96, "max_budget": 512, "closing_phrase": ""}
-# It makes up closing tags.
-_STOPS = ["</", "<think"]
+# It makes up closing tags for its thinking. After its answer it may copy the block that it was shown.
+_THINKING_STOPS = ["</", "<think"]
+_ANSWER_STOPS = ["\n<think>"]
 _FOR_THE_ANSWER = ("stop", "response_format", "tools", "tool_choice", "grammar", "json_schema")
 
 
@@ -39,7 +40,7 @@ def lead(request: Request, thought: str | None) -> tuple[Request, Lead]:
         if request.control.enabled is False or dig(request.messages[-1:], "0.role") == "assistant":
             return replace(request, fields=fields), Lead("", False)
         fields = {key: value for key, value in fields.items() if key not in _FOR_THE_ANSWER} | {
-            "stop": _STOPS
+            "stop": _THINKING_STOPS
         }
         text, led = f"<think>\n{_THINKING_LEAD}", Lead(_THINKING_LEAD, True)
     elif not thought or request.constrained or fields.get("tools") or "grammar" in fields:
@@ -47,7 +48,7 @@ def lead(request: Request, thought: str | None) -> tuple[Request, Lead]:
             "", False
         )
     else:
-        fields = {"stop": _STOPS} | fields
+        fields = {"stop": _ANSWER_STOPS} | fields
         text, led = f"<think>\n{thought.rstrip()}{CLOSING}", Lead(_ANSWER_LEAD, False)
     messages = [*request.messages, {"role": "assistant", "content": text}]
     return replace(request, messages=messages, fields=fields), led

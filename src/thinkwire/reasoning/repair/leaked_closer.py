@@ -1,6 +1,7 @@
 """Clean the start of an answer of what an engine left of the block: its closer, or all of it again."""
 
 from thinkwire.profiles.format import Format
+from thinkwire.reasoning.separate.prose import LOOKAHEAD, continues_sentence
 from thinkwire.reasoning.separate.splitter import Answer, Machine
 
 
@@ -28,9 +29,11 @@ class LeakedCloser:
         self._held, start = "", text.lstrip()
         if not start:
             return text
-        if not last and any(closer.startswith(start) and closer != start for closer in self._closers):
+        leaked = next((closer for closer in self._closers if start.startswith(closer)), "")
+        after = start[len(leaked) :]
+        undecided = len(after) < LOOKAHEAD if leaked else any(one.startswith(start) for one in self._closers)
+        if undecided and not last:
             self._held = text
             return ""
         self._begun = True
-        leaked = next((closer for closer in self._closers if start.startswith(closer)), None)
-        return start[len(leaked) :] if leaked else text
+        return after if leaked and not continues_sentence(after) else text

@@ -20,54 +20,53 @@ _MID_SENTENCE = re.compile(r"^(?![-*#\d])(?:\S+ +){4,}\S*(?:[^\W\d]|,) *\Z")
 
 
 class TrappedAnswer(Stage):
-    """Holds a choice's thinking while it may turn out to be the answer. `wanted` is the response format."""
+    """Holds a choice's thinking while it may turn out to be the answer. `wanted` is the response format,
+    and `hides` says that the caller excluded the thinking.
+
+    It holds for as long as that takes, since an answer that went out as thinking would have to be sent twice.
+    """
 
     def __init__(
-        self, repaired: set[ReplyRepair], choice: Separator, doubt: Doubt, wanted: Any, *, must_think: bool
+        self,
+        repaired: set[ReplyRepair],
+        choice: Separator,
+        doubt: Doubt,
+        wanted: Any,
+        *,
+        must_think: bool,
+        hides: bool,
     ) -> None:
         super().__init__(repaired)
         self._choice = choice
         self._doubt = doubt
         self._wanted = wanted
         self._must_think = must_think
+        self._hides = hides
         self._held: list[str] = []
-        # The client has had the text as thinking. If that was wrong, it gets it again.
-        self._shown = False
 
     def feed(self, delta: Delta, out: list[Delta]) -> None:
         if delta.thinking and not self._is_in_doubt(delta.thinking):
             self.flush(out, None)
-        elif delta.thinking and not self._shown:
+        elif delta.thinking:
             self._held.append(delta.thinking)
-            delta.thinking, self.holding = "", self._doubt in ("tag", "assumed")
+            delta.thinking = ""
         if delta.finish and not self.done and self._is_answer(delta.finish):
-            delta.answer, self._held = "".join(self._held) or self._choice.thinking_text(), []
-            if not self._shown:
-                self._choice.disown_thinking()
-            self._choice.answered = True
+            delta.answer, self._held = "".join(self._held), []
+            self._choice.disown_thinking()
             # A block that was only assumed was thinkwire's own mistake, and no fault of the reply.
-            if self._doubt != "assumed" or self._shown:
+            if self._doubt != "assumed":
                 self.repaired.add("trapped_answer")
         if delta.finish or delta.calls or delta.answer.strip():
             self.flush(out, None)
         out.append(delta)
 
     def passes_thinking(self, text: str) -> bool:
-        return self._shown
-
-    def stop_holding(self, out: list[Delta]) -> None:
-        if self.holding:
-            self._release(out)
-            self._shown = True
+        return False
 
     def flush(self, out: list[Delta], usage: Usage | None) -> None:
-        self._release(out)
-        self.done = True
-
-    def _release(self, out: list[Delta]) -> None:
         if self._held:
             out.append(Delta(self._choice.choice, thinking="".join(self._held)))
-        self._held, self.holding = [], False
+        self._held, self.done = [], True
 
     def _is_in_doubt(self, thinking: str) -> bool:
         if self._doubt == "assumed":
@@ -76,7 +75,7 @@ class TrappedAnswer(Stage):
 
     def _is_answer(self, finish: str) -> bool:
         choice = self._choice
-        if choice.answered or not (self._held or self._shown):
+        if choice.answered or not self._held:
             return False
         if self._doubt == "assumed":
             # A model that has to think, and stops in the middle of a sentence, has stopped in mid-thought.
@@ -87,6 +86,9 @@ class TrappedAnswer(Stage):
                 and not (self._must_think and _MID_SENTENCE.match(last_line))
             )
         if self._doubt != "json":
+            # Text that the model itself put behind an opener is thinking, whatever the model was told.
+            if choice.machine and choice.machine.saw_marker and self._hides:
+                return False
             return finish == "stop" or self._doubt == "closed"
         with suppress(ValueError):
             value = decode_json("".join(self._held).encode())

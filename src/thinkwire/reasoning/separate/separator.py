@@ -54,11 +54,12 @@ class Separator:
         split: bool,
         closer_ids: Collection[int] = (),
         twice: bool = False,
+        expected: bool = True,
     ) -> None:
         self.choice = choice
         self.format = format
         self.opened = opened
-        self.machine = Machine(format, opened) if split else None
+        self.machine = Machine(format, opened, expected=expected) if split else None
         self.engine_split = False
         self.finish: str | None = None
 

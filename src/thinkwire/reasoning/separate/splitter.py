@@ -6,6 +6,7 @@ from itertools import groupby
 import msgspec
 
 from thinkwire.profiles.format import Format
+from thinkwire.reasoning.separate.prose import LOOKAHEAD, Prose, continues_sentence
 from thinkwire.reasoning.separate.states import Action, Rule, State, compile_states
 
 
@@ -28,18 +29,21 @@ class Machine:
     """The splitter of one output. How the text is cut into chunks never changes the result.
 
     `spans` has the character offsets, into all the text fed, of each block that holds more than
-    whitespace. `done` says that all further text is answer, as it is.
+    whitespace. `done` says that all further text is answer, as it is. Where no thinking is
+    `expected`, an opener that is the first word of a sentence is part of the answer.
     """
 
     __slots__ = (
-        "_event", "_format", "_gap", "_needs_scan", "_offset", "_partial", "_pieces", "_span_start",
-        "_state", "_states", "done", "in_thinking", "saw_marker", "spans",
+        "_event", "_expected", "_format", "_gap", "_needs_scan", "_offset", "_partial", "_pieces", "_prose",
+        "_span_start", "_state", "_states", "done", "in_thinking", "saw_marker", "spans",
     )  # fmt: skip
 
-    def __init__(self, format: Format, opened: bool) -> None:
+    def __init__(self, format: Format, opened: bool, *, expected: bool = True) -> None:
         self.spans: list[tuple[int, int]] = []
         self.saw_marker = False
         self._format = format
+        self._expected = expected
+        self._prose = Prose()  # The text since the last marker that was meant.
         self._states = compile_states(format)
         self._offset = 0  # Of the first character that is not yet scanned.
         self._span_start = 0
@@ -53,6 +57,8 @@ class Machine:
         """The events that `text` settles."""
         if self._needs_scan(text) is None and text:
             self._offset += len(text)
+            if not self.done:
+                self._prose.add(text)
             return [self._event(text)]
         self._scan(self._partial + text, last=False)
         return self._take_events()
@@ -85,13 +91,23 @@ class Machine:
                 if state.otherwise:
                     self._gap.append(text[position:stop])
                 else:
-                    self._pieces.append(self._event(text[position:stop]))
+                    self._add_text(text[position:stop])
             position = stop
             if found is None:
                 break
-            if found.lastindex:
-                position += self._follow(state.rules[found.lastindex - 1], found[0], self._offset + stop)
-            elif state.otherwise and not found[0]:
+            rule = state.rules[found.lastindex - 1] if found.lastindex else None
+            is_text = not found[0]
+            if rule and not self._expected and state is self._states.start and rule.target.thinking:
+                after = text[found.end() : found.end() + LOOKAHEAD]
+                if len(after) < LOOKAHEAD and not last:
+                    break
+                is_text = continues_sentence(after)
+            if rule and rule.unless and not state.otherwise and rule.unless(self._prose):
+                self._add_text(found[0])
+                position = found.end()
+            elif rule and not is_text:
+                position += self._follow(rule, found[0], self._offset + stop)
+            elif state.otherwise and is_text:
                 self._restore_opener()
                 self._enter(state.otherwise)
                 self._release_gap()
@@ -101,9 +117,14 @@ class Machine:
         self._partial = text[position:]
         self._needs_scan = _ALWAYS if self._partial else self._state.needs_scan
 
+    def _add_text(self, text: str) -> None:
+        self._prose.add(text)
+        self._pieces.append(self._event(text))
+
     def _follow(self, rule: Rule, marker: str, offset: int) -> int:
         """Act on a marker. Returns how much of it is used up."""
         action, target, self.saw_marker = rule.action, rule.target, True
+        self._prose = Prose()
         if action is Action.HEADER:
             target = self._states.after_header(marker)
             action = Action.KEEP if target is self._states.tool else Action.DROP

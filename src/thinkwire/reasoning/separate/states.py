@@ -1,12 +1,13 @@
 """Compile a format into the states and transitions that the splitter walks."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
 from thinkwire.profiles.format import MAX_SUFFIX, SUFFIX_CHARACTER, Format, Headers
+from thinkwire.reasoning.separate.prose import Prose
 
 # Text that runs longer than this without ending a header was no header.
 MAX_HEADER = 256
@@ -30,6 +31,8 @@ class Rule(NamedTuple):
     whole: str  # A pattern for the marker.
     partial: str  # A pattern for a text that ends in what may yet become the marker.
     initials: str
+    # The marker is only text where this holds of what came before it.
+    unless: Callable[[Prose], bool] | None = None
 
 
 class State:
@@ -89,11 +92,13 @@ class States:
         self.start.set_rules(opening + stray + special_wrapping)
         self.opened = State(thinking=True, otherwise=self.blank.otherwise)
         self.opened.set_rules(opening + header + self.blank.rules)
-        self.wrapped.set_rules(unwrapping)
+        # Where messages have headers, a quoted closer and header would move the rest of the answer.
+        named = Prose.is_naming if format.headers else None
+        self.wrapped.set_rules([rule._replace(unless=named) for rule in unwrapping])
         self.tail.set_rules(header + unwrapping + self._on(format.tool_markers, Action.KEEP, self.wrapped))
         self.tool.set_rules(self._on(format.answer_closers, Action.KEEP, self.tail))
         if format.reopens:
-            answer.set_rules(opening)
+            answer.set_rules([rule._replace(unless=Prose.is_mentioning) for rule in opening])
         if self._after is not answer:
             self._after.set_rules(special_wrapping if format.special_tokens else wrapping)
 
@@ -109,23 +114,30 @@ class States:
         format = self._format
         thinking = State(thinking=True)
         blank = State(thinking=True, otherwise=thinking)
-        rules = self._on(closers, Action.DROP, self._after)
-        rules += self._on(format.tool_markers + format.enders, Action.REREAD, self._after)
+        # A code fence does not hide a closer, because models leave fences open in their thinking.
+        rules = self._on(closers, Action.DROP, self._after, Prose.is_quoting)
+        rules += self._on(format.tool_markers + format.enders, Action.REREAD, self._after, Prose.is_naming)
         if format.pause:
             paused = State()
             paused.set_rules(self._on(format.pause[1:], Action.KEEP, blank))
-            rules += self._on(format.pause[:1], Action.KEEP, paused)
+            rules += self._on(format.pause[:1], Action.KEEP, paused, Prose.is_naming)
         thinking.set_rules(rules)
         blank.set_rules(rules)
         return blank
 
-    def _on(self, markers: Iterable[str], action: Action, target: State) -> list[Rule]:
+    def _on(
+        self,
+        markers: Iterable[str],
+        action: Action,
+        target: State,
+        unless: Callable[[Prose], bool] | None = None,
+    ) -> list[Rule]:
         rules = []
         for marker in sorted(markers, key=len, reverse=True):
             partial = _partial(marker)
             if self._format.takes_suffix(marker):
                 partial += rf"|{re.escape(marker[:-1])}:{SUFFIX_CHARACTER}{{0,{MAX_SUFFIX}}}\Z"
-            rules.append(Rule(action, target, self._format.pattern((marker,)), partial, marker[0]))
+            rules.append(Rule(action, target, self._format.pattern((marker,)), partial, marker[0], unless))
         return rules
 
     def _on_header(self, headers: Headers) -> list[Rule]:

@@ -7,7 +7,6 @@ from thinkwire.apis.messages.decode import decode_request
 from thinkwire.apis.messages.encode import UNOPENED, MessageEncoder
 from thinkwire.apis.messages.errors import error_body
 from thinkwire.apis.messages.signatures import Signatures
-from thinkwire.apis.messages.thinking import shows_thinking
 from thinkwire.core.events import Json
 from thinkwire.core.request import Request
 from thinkwire.pipeline.carry import Carrier
@@ -34,11 +33,11 @@ def routes(services: Services) -> list[Route]:
 
     async def answer(http: Http, stream: Stream, body: Json) -> Response:
         model = await services.router.model(required(body, "model", str))
-        signatures, shown = signatures_for(http, model), shows_thinking(body)
+        signatures = signatures_for(http, model)
         request = decode_request(body, model.profile.dialect, signatures)
 
         def encoder(serving: ModelProfile) -> MessageEncoder:
-            return MessageEncoder(request, signatures, shows_thinking=shown)
+            return MessageEncoder(request, signatures, shows_thinking=not request.control.omitted)
 
         async def decode_for(fallback: Model) -> Request:
             signatures.origin = fallback.client.name

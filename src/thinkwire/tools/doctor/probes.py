@@ -10,7 +10,6 @@ from thinkwire.core.events import Json
 from thinkwire.profiles.detect import detect_format
 from thinkwire.profiles.formats import FORMATS
 from thinkwire.reasoning.prompt import QUESTION
-from thinkwire.reasoning.repair.answer_filter import AnswerFilter
 from thinkwire.tools.doctor.fixes import dialect_lines, engine_fix, option_lines
 from thinkwire.tools.doctor.report import Finding
 from thinkwire.tools.doctor.requests import (
@@ -308,8 +307,9 @@ class Probes:
 
     def _leaves_its_turn(self, answer: str) -> bool:
         """A stray closer does no harm, since the gateway drops it."""
-        answer = answer.replace(self._model.profile.format.closers[0], "")
-        return AnswerFilter(self._model.profile.format, continued=True).feed(answer, last=True) != answer
+        format = self._model.profile.format
+        header = r"<\|\w+\|>|^(?:assistant|model|user|system)$"
+        return bool(re.search(f"{header}|{format.pattern(format.openers)}", answer, re.MULTILINE))
 
     async def cut(self) -> Finding:
         model = self._model
