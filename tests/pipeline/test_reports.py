@@ -1,4 +1,4 @@
-"""The cases from public bug reports."""
+"""The cases from public bug reports, and the correct replies that a repair could damage."""
 
 import subprocess
 import sys
@@ -11,7 +11,10 @@ SHARED = ROOT.parent / "shared"
 
 
 @pytest.mark.shared
-def test_every_reported_fault_is_cured():
-    command = [sys.executable, SHARED / "tools/run_cases.py", SHARED / "cases/reports.jsonl"]
+@pytest.mark.parametrize("name", ["reports.jsonl", "harm.jsonl"])
+def test_every_case_passes(name):
+    cases = SHARED / "cases" / name
+    count = len(cases.read_bytes().splitlines())
+    command = [sys.executable, SHARED / "tools/run_cases.py", cases]
     verdict = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False).stdout
-    assert verdict.strip() == "37/37"
+    assert verdict.strip() == f"{count}/{count}"

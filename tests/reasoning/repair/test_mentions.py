@@ -2,13 +2,14 @@
 
 import pytest
 
+from tests.reasoning.driver import drive
 from tests.reasoning.models import model, request
 from tests.support.mentions import ROLES, TURN_MARKERS, markers_of, mentions, pieces
-from thinkwire.core.events import Delta, Summary
+from thinkwire.core.events import Delta
 from thinkwire.profiles.formats import FORMATS
+from thinkwire.reasoning.call import CallReader
 from thinkwire.reasoning.cap.stand_in import lead
 from thinkwire.reasoning.plan import plan
-from thinkwire.reasoning.processor import ReplyProcessor
 
 # One format for each set of markers.
 NAMES = list({tuple(markers_of(format)): name for name, format in FORMATS.items()}.values())
@@ -19,14 +20,7 @@ FIRST_WORDS = ["@ is the marker.", "@, they say, is the marker.", "@。它是标
 
 def processed(profile, fields, *calls):
     """The thinking and the answer that a client gets. Each call is a list of deltas."""
-    processor, out = ReplyProcessor(plan(request(stream=True, **fields), profile)), []
-    for deltas in calls:
-        processor.begin(processor.next_call())
-        processor.accept(0, whole=False)
-        for delta in [*deltas, Delta(finish="stop")]:
-            out += processor.feed([delta]) if processor.hang_up_after is None else []
-        out += processor.end(Summary(), 1)
-    assert processor.state == "done"
+    out = drive(request(stream=True, **fields), profile, *([*one, Delta(finish="stop")] for one in calls)).out
     return "".join(one.thinking for one in out), "".join(one.answer for one in out)
 
 
@@ -110,19 +104,17 @@ def test_a_fence_that_the_thinking_leaves_open_does_not_hide_its_closer():
 
 @pytest.mark.parametrize("profile", [model(format="deepseek_r1"), model("ollama", "glm53")])
 def test_a_slow_plain_answer_comes_once(profile):
-    processor = ReplyProcessor(plan(request(stream=True), profile))
-    processor.begin(processor.next_call())
-    out = processor.feed([Delta(answer="The answer")]) + processor.stop_holding()
-    out += processor.feed([Delta(answer=" is 100."), Delta(finish="stop")])
+    reader = CallReader(plan(request(stream=True), profile), set())
+    out = reader.feed([Delta(answer="The answer")]) + reader.stop_holding()
+    out += reader.feed([Delta(answer=" is 100."), Delta(finish="stop")])
     assert "".join(one.thinking for one in out) == ""
     assert "".join(one.answer for one in out) == "The answer is 100."
 
 
 def test_excluded_text_in_doubt_is_held_however_long_it_takes():
-    processor = ReplyProcessor(plan(request(stream=True, include_reasoning=False), model("ollama", "glm53")))
-    processor.begin(processor.next_call())
-    out = processor.feed([Delta(answer="My secret")]) + processor.stop_holding()
-    out += processor.feed([Delta(answer=" plan.</think>Four."), Delta(finish="stop")])
+    reader = CallReader(plan(request(stream=True, include_reasoning=False), model("ollama", "glm53")), set())
+    out = reader.feed([Delta(answer="My secret")]) + reader.stop_holding()
+    out += reader.feed([Delta(answer=" plan.</think>Four."), Delta(finish="stop")])
     assert "".join(one.answer for one in out) == "Four."
 
 
@@ -131,9 +123,8 @@ def test_an_answer_streams_where_no_thinking_is_expected():
         (model("ollama", "deepseek_v3"), {"include_reasoning": False}),
         (model("ollama"), {}),
     ):
-        processor = ReplyProcessor(plan(request(stream=True, **fields), profile))
-        processor.begin(processor.next_call())
-        assert [one.answer for one in processor.feed([Delta(answer="It is")])] == ["It is"]
+        reader = CallReader(plan(request(stream=True, **fields), profile), set())
+        assert [one.answer for one in reader.feed([Delta(answer="It is")])] == ["It is"]
 
 
 def test_no_stop_string_of_the_stand_in_cuts_html():

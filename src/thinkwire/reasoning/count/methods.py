@@ -18,6 +18,9 @@ def by_marker_ids(choice: Separator, marker_ids: MarkerIds) -> int | None:
         return None
     if format.reopens or format.headers or format.enders:
         return None
+    # The first closer among the ids was only quoted, if it is part of the thinking.
+    if format.closers[0] in choice.thinking_text():
+        return None
     # The opener is first, or second after a newline. Later it is a quote.
     openers = {single.get(marker) for marker in format.openers}
     head = ids[: 1 if choice.opened else 2]
