@@ -78,3 +78,24 @@ def test_under_a_name_that_it_knows_it_searches_for_tools_and_patches(upstream, 
 
     assert (tmp_path / "count.txt").read_text() == "14\n"
     assert_thinking_came_back(worker, upstream)
+
+
+def test_pings_keep_it_from_giving_up_on_a_slow_patch(upstream, tmp_path, monkeypatch):
+    monkeypatch.setattr("thinkwire.server.stream.PING_SECONDS", 0.1)
+    worker = Worker(
+        ("apply_patch", {"input": "*** Begin Patch\n*** Add File: count.txt\n+14\n*** End Patch\n"})
+    )
+
+    def halting(body):
+        writes = worker(body)
+        if len(upstream.sent) > 1:
+            return writes
+        call = next(at for at, write in enumerate(writes) if b"apply_patch" in write)
+        return [1.5, *writes[: call + 1], 1.5, *writes[call + 1 :]]
+
+    upstream.chat(halting)
+    impatient = ("-c", "model_providers.thinkwire.stream_idle_timeout_ms=1000")
+    run_codex(upstream, tmp_path, "-m", "gpt-5.5", "--sandbox", "workspace-write", *impatient)
+
+    assert (tmp_path / "count.txt").read_text() == "14\n"
+    assert len(upstream.sent) == 2

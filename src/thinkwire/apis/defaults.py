@@ -31,7 +31,7 @@ class Defaults:
         # "Think" alone leaves it to the defaults how much.
         if amount and (not said or (said == {"enabled"} and theirs.enabled and own.enabled is not False)):
             control.enabled = True if said else own.enabled
-            control.effort, control.budget = own.effort, own.budget
+            control.effort, control.budget, control.off_unasked = own.effort, own.budget, False
             # An API may have switched thinking off by a rule of its own, and spelled that.
             control.as_sent = own.as_sent if theirs.enabled is False else merged(own.as_sent, theirs.as_sent)
             names |= amount

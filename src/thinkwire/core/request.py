@@ -37,6 +37,8 @@ class Control(Struct, kw_only=True):
     effort: Effort | None = None
     # False where an effort only governs the reply, and does not ask for thinking.
     effort_asks: bool = True
+    # The API switched the thinking off by a rule of its own, of which the client has to be told.
+    off_unasked: bool = False
     budget: int | None = None
     exclude: bool = False
     # The client is not shown the thinking, but gets it sealed in order to send it back.

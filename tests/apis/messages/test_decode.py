@@ -151,6 +151,27 @@ def test_what_switches_the_thinking(caller, upstream, fields, switch, budget):
     assert (sent.get("thinking_token_budget"), sent.get("thinking")) == (budget, None)
 
 
+@pytest.mark.parametrize(
+    ("options", "fields", "said"),
+    [
+        ({}, {}, True),
+        ({}, {"output_config": {"effort": "high"}}, True),
+        ({"name": "generic", "model": "m"}, {}, True),
+        ({}, {"max_tokens": 1025}, False),
+        ({}, {"thinking": {"type": "disabled"}}, False),
+        ({"model": "DeepSeek-R1"}, {}, False),
+        (
+            {"aliases": {"deep": {"model": "vllm/qwen3", "request": {"enable_thinking": True}}}},
+            {"model": "deep"},
+            False,
+        ),
+    ],
+)
+def test_thinking_that_a_small_limit_switches_off_is_reported(caller, options, fields, said):
+    reply = caller(**options).post(**{"max_tokens": 1024} | fields)
+    assert (reply.status, "thinking=off" in reply.headers.get("thinkwire-adapted", "")) == (200, said)
+
+
 def test_a_system_message_changes_the_effort(caller, upstream):
     change = {"role": "system", "content": [], "output_config": {"effort": "low"}}
     caller(**OWN_BUDGET)([*HELLO, change], output_config={"effort": "high"})

@@ -32,7 +32,7 @@ def take_thinking(body: Json, max_tokens: int | None, dialect: Dialect) -> Contr
 
     # An effort alone does not ask for thinking here: it also governs a reply that has none.
     if control.names.keys() <= {"effort"} and max_tokens and max_tokens <= _NO_ROOM_TO_THINK:
-        control.enabled = False
+        control.enabled, control.off_unasked = False, True
     control = settled(control)
     control.leftovers = without(control.leftovers, "thinking")
     if dialect.controls_as_sent:
