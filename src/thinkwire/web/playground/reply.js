@@ -37,6 +37,7 @@ export class Reply {
   #whole = true;
   #over = false;
   #facts = [];
+  #budget;
 
   constructor(request, retry) {
     this.#request = { body: request, headers: SHAPE };
@@ -59,10 +60,7 @@ export class Reply {
     try {
       const response = await call(CHAT, { ...this.#request, signal });
       id = response.headers.get("x-request-id");
-      this.#showBudget(response.headers);
-      for (const [header, meaning] of Object.entries(NOTICES)) {
-        if (response.headers.has(header)) this.#notice(`${meaning}: ${response.headers.get(header)}`);
-      }
+      this.#showHeaders(response.headers);
       for await (const chunk of chunksOf(response)) this.#take(chunk);
       if (!this.answer.trim()) this.#notice("The model gave no answer.");
     } catch (error) {
@@ -101,10 +99,18 @@ export class Reply {
     this.#part("keep").hidden = !this.answer.trim();
   }
 
+  #showHeaders(headers) {
+    this.#showBudget(headers);
+    for (const [header, meaning] of Object.entries(NOTICES)) {
+      if (headers.get(header)) this.#notice(`${meaning}: ${headers.get(header)}`);
+    }
+  }
+
   /** Only the reply's headers tell what the default was. */
   #showBudget(headers) {
     const asked = this.#request.body.reasoning?.max_tokens;
     const held = Number(headers?.get("thinkwire-budget"));
+    this.#budget = held;
     let text = describeBudget(held || asked);
     if (asked === undefined && headers) text = `${held ? text : "none"}, by default`;
     this.#part("budget").textContent = `Budget: ${text}`;
@@ -128,6 +134,8 @@ export class Reply {
       this.#whole = false;
       this.#notice(FINISHES[finish]);
     }
+    // These were not known yet when a ping began the stream.
+    if (thinkwire?.headers) this.#showHeaders(new Headers({ "thinkwire-budget": this.#budget, ...thinkwire.headers }));
     if (usage) this.#account(usage, thinkwire ?? {});
   }
 
