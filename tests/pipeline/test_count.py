@@ -44,6 +44,14 @@ def test_token_ids_count_exactly_and_are_not_shown(upstream, through, stream, pr
     assert b'token_ids":' not in reply.raw
 
 
+def test_a_closer_that_the_thinking_quotes_is_counted_as_thinking(upstream, through, stream):
+    tokens = Tokens()
+    tokens.serve_routes(upstream, OPENED)
+    upstream.chat(tokens.generates(["Not", " `", "</think>", "`", " yet.", "</think>", *ANSWER]))
+    reply = through().chat(R1, stream=stream)
+    assert (reply.thinking, reply.count) == ("Not `</think>` yet.", (5, "token_ids"))
+
+
 def test_token_ids_stay_for_a_client_that_asked(upstream, through, stream):
     tokens, generated = Tokens(), [*THOUGHT, "</think>", *ANSWER]
     upstream.chat(tokens.generates(generated))

@@ -98,12 +98,19 @@ def test_excluded_thinking_before_a_lone_closer_is_never_shown(rig, api, fields,
     assert (said.thinking, said.answer.strip()) == ("", "Four.")
 
 
-def test_excluded_thinking_that_the_engine_ended_at_a_quoted_closer_is_never_shown(rig, stream):
+@pytest.mark.parametrize("model", ["vllm/Qwen3-8B", "vllm/DeepSeek-R1"])
+def test_excluded_thinking_that_the_engine_ended_at_a_quoted_closer_is_never_shown(rig, model, stream):
     upstream, client = rig
     upstream.chat(
         says([{"reasoning": "It ends at `"}, *content("`, which is my secret.\n</think>\n\nFour.")])
     )
-    assert ask(client, CHAT, "vllm/Qwen3-8B", stream=stream, **EXCLUDE).answer.strip() == "Four."
+    assert ask(client, CHAT, model, stream=stream, **EXCLUDE).answer.strip() == "Four."
+
+
+def test_a_closer_after_an_empty_block_is_no_lone_one(rig, stream):
+    upstream, client = rig
+    upstream.chat(reply(answer := "Two and two.\n</think>\nFour.", "<think>\n\n</think>"))
+    assert ask(client, CHAT, "local/Qwen3-8B", stream=stream, **EXCLUDE).answer == answer
 
 
 def test_excluded_thinking_that_runs_out_before_its_closer_is_never_shown(rig, stream):

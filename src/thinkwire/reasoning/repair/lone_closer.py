@@ -28,7 +28,9 @@ def closes_a_block(whole_text: str, format: Format) -> bool:
 def may_have_lone_closer(plan: CallPlan, choice: Separator) -> bool:
     """Whether the closer is this model's own, and the output may start inside a block after all."""
     model, format, request = plan.model, plan.model.format, plan.request
-    if not model.split or format.headers or choice.format.inline or request.constrained or choice.opened:
+    if not model.split or format.headers or choice.format.inline or request.constrained:
+        return False
+    if choice.opened and not request.control.hides_thinking:
         return False
     known = model.facts.format_name and model.facts.thinks is not False and model.dialect.shows_thinking
     if plan.after_thinking:
@@ -97,7 +99,7 @@ class LoneCloser(Stage):
     def _begin(self) -> bool:
         """Whether the text that now starts may be thinking, given what came before it."""
         choice, self._begun = self._choice, True
-        if self._after_cut or not (choice.thought or choice.engine_split):
+        if self._after_cut or not (choice.had_block or (choice.machine and choice.machine.saw_marker)):
             return True
         # An engine ends the thinking at the first closer, even at one that the model is quoting.
         self._prose.add(choice.thinking_text())

@@ -5,14 +5,18 @@ from io import StringIO
 
 # Only the end of a longer line is read, so that many markers on one line take linear time.
 _MAX_LINE = 8000
-_OPENING = r"(?<![A-Za-z0-9)\]}>.,;!?`'\"\\])"
-_FENCE = re.compile(r"`{3,}|^\s*~{3,}")
-_CODE_SPAN = re.compile(r"(?<!`)(`++).+?(?<!`)\1(?!`)")
-_OPEN_QUOTE = re.compile(rf"{_OPENING}`++(?!\s)|(?:[ (]['\"]|[“‘«「『])\Z")
-_STRING = re.compile(r'(?<!\\)"(?:[^"\\]|\\.)*+"')
-# An open string, a block quote, or a line of code that is indented and is no item of a list.
-_CODE_LINE = re.compile(rf'{_OPENING}"(?!\s)|[(=]\s?r?\'[^\']*+\Z|\A\s*+>|\A(?: {{4}}|\t)\s*+[^-*\d]')
-_AFTER_WORD = re.compile(r"[\w,] \Z")
+# Each pattern starts with a literal where it can, because `re` then finds that quickly in a long line.
+# A quotation mark or a backtick after one of these characters closes something.
+_CLOSING = r"""[A-Za-z0-9)\]}>.,;!?`'"\\]"""
+_FENCE = re.compile(r"```+")
+_CODE_SPAN = re.compile(r"(`(?<!``)`*+).+?(?<!`)\1(?!`)")
+_OPEN_CODE = re.compile(rf"`(?<!{_CLOSING}`)`*+(?!\s)")
+_OPEN_QUOTES = (" '", ' "', "('", '("', *"“‘«「『")
+_STRING = re.compile(r'"(?<!\\")(?:[^"\\]|\\.)*+"')
+_OPEN_STRING = re.compile(rf"\"(?<!{_CLOSING}\")(?!\s)|[(=]\s?r?'[^']*+\Z")
+# A block quote, or a line of code that is indented and is no item of a list.
+_QUOTED_LINE = re.compile(r"\s*+>|(?: {4}|\t)\s*+[^-*\d]")
+_AFTER_WORD = re.compile(r"[\w,] ")
 # A space that follows no sentence, an opening mark, a letter of a script that may need no spaces, or the
 # number of a list's item.
 _UNFINISHED = re.compile(
@@ -44,18 +48,20 @@ class Prose:
 
     def is_quoting(self) -> bool:
         """Whether a marker would be in inline code, or straight after an opening quotation mark."""
-        return bool(_OPEN_QUOTE.search(_CODE_SPAN.sub("x", _FENCE.sub("x", self._read()))))
+        line = _CODE_SPAN.sub("x", _FENCE.sub("x", self._read()))
+        return line.endswith(_OPEN_QUOTES) or bool(_OPEN_CODE.search(line))
 
     def is_naming(self) -> bool:
         """Whether a marker would be quoted, in a code fence, or the next word of a sentence."""
         line = self._read()
-        return self._fenced != _has_fence(line) or self.is_quoting() or bool(_AFTER_WORD.search(line))
+        return bool(_AFTER_WORD.match(line[-2:])) or self._fenced != _has_fence(line) or self.is_quoting()
 
     def is_unfinished(self) -> bool:
         """Whether a marker would be named, or anywhere else where no thought ends."""
         line = self._read()
-        in_line = line.strip() and (_UNFINISHED.search(line) or _CODE_LINE.search(_STRING.sub("x", line)))
-        return bool(in_line) or self.is_naming()
+        if line.strip() and (_UNFINISHED.search(line, max(len(line) - 32, 0)) or _QUOTED_LINE.match(line)):
+            return True
+        return self.is_naming() or bool(_OPEN_STRING.search(_STRING.sub("x", line)))
 
     def is_mentioning(self) -> bool:
         """Whether the text is unfinished, or ends in a colon that may introduce an example."""
@@ -75,4 +81,4 @@ class Prose:
 
 
 def _has_fence(line: str) -> bool:
-    return len(_FENCE.findall(line)) % 2 == 1
+    return len(_FENCE.findall(line)) % 2 == 1 or line.lstrip().startswith("~~~")
