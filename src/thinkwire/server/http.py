@@ -17,7 +17,7 @@ from thinkwire.core.events import Json
 from thinkwire.core.ids import random_hex
 from thinkwire.core.record import Record
 from thinkwire.pipeline.context import RequestContext
-from thinkwire.server.process.deadlines import STATE_KEY, Awaited
+from thinkwire.server.process.deadlines import Awaited, current_deadline
 from thinkwire.store.database.base import DatabaseError
 from thinkwire.store.keys import key_digest
 
@@ -73,7 +73,7 @@ class Http:
         self._body: bytes | None = None
         # Under another program's server, the deadlines are that server's.
         self.wait_for: Callable[[Awaited | None], None] = (
-            scope["state"][STATE_KEY].wait_for if own_server else _no_deadline
+            current_deadline.get().wait_for if own_server else _no_deadline
         )
         self.wait_for(None)
 

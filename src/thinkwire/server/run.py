@@ -17,7 +17,7 @@ from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.server.auth.keyless import check_address
 from thinkwire.server.http import log
 from thinkwire.server.lifespan import open_services
-from thinkwire.server.process.server import BACKLOG, LoneServer, own_process
+from thinkwire.server.process.server import BACKLOG, Server, own_process
 from thinkwire.server.process.signals import Signals
 from thinkwire.server.process.workers import Workers
 from thinkwire.upstreams.tokenizer_files import load_vocabularies
@@ -36,7 +36,7 @@ def serve(settings: Settings, reread: Callable[[], Settings] | None = None) -> N
             engine.start(log.info)
         handle = engine.handle if engine else None
         if settings.workers == 1:
-            server = LoneServer(settings, partial(open_services, settings, handle, vocabularies, lines))
+            server = Server(settings, partial(open_services, settings, handle, vocabularies, lines))
             server.run_on(listener, partial(signals.direct, server, engine))
         else:
             del vocabularies  # Loaded only to be checked. Each worker has its own.
@@ -52,7 +52,7 @@ def background(settings: Settings) -> Iterator[str]:
     with _bound(settings) as listener, embedded_engine(settings) as engine:
         listener.listen(BACKLOG)
         address = _address(listener)
-        server = LoneServer(settings, partial(open_services, settings, engine, vocabularies))
+        server = Server(settings, partial(open_services, settings, engine, vocabularies))
 
         def work() -> None:
             try:

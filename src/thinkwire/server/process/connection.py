@@ -1,4 +1,4 @@
-"""Choose, for each connection, which of uvicorn's two HTTP implementations serves it.
+"""Keep a connection's deadlines, and choose which of uvicorn's two HTTP implementations serves it.
 
 httptools is the fast one. But it frames a stream in chunks for a client of HTTP/1.0, and loses the body of a
 request that offers an upgrade, as Java's client does. h11 gets both right.
@@ -6,73 +6,82 @@ request that offers an upgrade, as Java's client does. h11 gets both right.
 
 import asyncio
 import re
-from typing import Any
+from contextlib import suppress
+from functools import cache
+from typing import Any, Literal, cast
 
-from uvicorn.protocols.http.h11_impl import H11Protocol
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+import httptools
+import uvicorn
 
-from thinkwire.server.process.deadlines import STATE_KEY, Deadline, Deadlines
+from thinkwire.server.process.deadlines import Deadline, Deadlines, current_deadline
 
 # h11 has such a limit, and httptools has none.
 HEAD_BYTES = 2**16
 _FOR_H11 = re.compile(rb" HTTP/1\.0(\r|$)|\nupgrade:", re.IGNORECASE)
 
 
-class Connection(HttpToolsProtocol):
-    """It adds only to the callbacks that asyncio and httptools define."""
+@cache
+def _protocol_class(name: Literal["httptools", "h11"]) -> type[asyncio.Protocol]:
+    """uvicorn does not export its protocols, but a loaded config has the one that was named."""
+    config = uvicorn.Config(object, factory=True, http=name, ws="none", log_config=None)
+    config.load()
+    return config.http_protocol_class
+
+
+class Connection(asyncio.Protocol):
+    """It wraps one of uvicorn's protocols. `serving` is what uvicorn passes to make one."""
 
     def __init__(self, deadlines: Deadlines, **serving: Any) -> None:
-        self._deadline = Deadline(deadlines)
-        serving["app_state"] = serving["app_state"] | {STATE_KEY: self._deadline}
-        super().__init__(**serving)
-        self._serving: dict[str, Any] | None = serving
-        self._head_bytes = 0
+        self._deadline, self._serving = Deadline(deadlines), serving
+        self._http = _protocol_class("httptools")(**serving)
+        self._is_new = True
+        self._head = _HeadSize()
+        self._head_parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self._head)
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._transport = transport
-        self._deadline.begin(transport)
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._http.connection_made(transport)
+        self._deadline.begin(self._transport)
+
+    def data_received(self, data: bytes) -> None:
+        if self._is_new:
+            self._is_new, end = False, data.find(b"\r\n\r\n", 0, HEAD_BYTES)
+            if end < 0 or _FOR_H11.search(data, 0, end):
+                self._use_h11()
+        self._deadline.heard(len(data))
+        current_deadline.set(self._deadline)
+        self._http.data_received(data)
+        if self._head_parser:
+            self._head.size += len(data)
+            with suppress(httptools.HttpParserError, httptools.HttpParserUpgrade):  # uvicorn answers these.
+                self._head_parser.feed_data(data)
+            if self._head.size > HEAD_BYTES:
+                self._transport.abort()
+
+    def pause_writing(self) -> None:
+        self._http.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._http.resume_writing()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._deadline.end()
-        super().connection_lost(exc)
+        self._http.connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
-        if serving := self._serving:
-            self._serving, end = None, data.find(b"\r\n\r\n", 0, HEAD_BYTES)
-            if end < 0 or _FOR_H11.search(data, 0, end):
-                self._hand_over(_H11Connection(**serving), data)
-                return
-        self._head_bytes += len(data)
-        self._deadline.heard(len(data))
-        super().data_received(data)
-        if self._head_bytes > HEAD_BYTES:
-            self._transport.abort()
+    def _use_h11(self) -> None:
+        # Without an error, it would close the transport.
+        self._http.connection_lost(ConnectionAbortedError())
+        self._http, self._head_parser = _protocol_class("h11")(**self._serving), None
+        self._http.connection_made(self._transport)
+
+
+class _HeadSize:
+    """Callbacks for httptools. `size` counts the bytes since the last that belonged to a body."""
+
+    size = 0
 
     def on_body(self, body: bytes) -> None:
-        self._head_bytes = 0
-        super().on_body(body)
+        self.size = 0
 
     def on_message_complete(self) -> None:
-        self._head_bytes = 0
-        super().on_message_complete()
-
-    def _hand_over(self, other: asyncio.Protocol, data: bytes) -> None:
-        super().connection_lost(ConnectionAbortedError())  # Without an error, it would close the transport.
-        self._transport.set_protocol(other)
-        other.connection_made(self._transport)
-        other.data_received(data)
-
-
-class _H11Connection(H11Protocol):
-    def __init__(self, **serving: Any) -> None:
-        super().__init__(**serving)
-        self._deadline: Deadline = serving["app_state"][STATE_KEY]
-
-    def data_received(self, data: bytes) -> None:
-        self._deadline.heard(len(data))
-        super().data_received(data)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._deadline.end()
-        super().connection_lost(exc)
+        self.size = 0

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import sys
+from contextvars import ContextVar
 from time import monotonic
 from typing import Literal
 
@@ -11,8 +12,8 @@ from msgspec.json import encode
 
 from thinkwire.config.settings import Limits
 
-# Where a request finds its connection's `Deadline`, in the state of its ASGI scope.
-STATE_KEY = "thinkwire.deadline"
+# The task of a request inherits this from the connection that read it.
+current_deadline: ContextVar["Deadline"] = ContextVar("deadline")
 # A body that comes more slowly than this uses up its time.
 _BYTES_PER_SECOND = 1024
 _WARN_SECONDS = 60

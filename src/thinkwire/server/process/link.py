@@ -1,8 +1,6 @@
 """The pipe between a worker and its parent, for reloads, metrics and the workers' questions to each other."""
 
 import asyncio
-import os
-import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -54,10 +52,10 @@ class Link:
 
 
 class Siblings:
-    """A worker's end. It stops the worker once the parent has gone."""
+    """A worker's end. It calls `stop` when the parent says so, or has gone."""
 
-    def __init__(self, pipe: Connection, services: Services) -> None:
-        self._pipe, self._services = pipe, services
+    def __init__(self, pipe: Connection, services: Services, stop: Callable[[], None]) -> None:
+        self._pipe, self._services, self._stop = pipe, services, stop
         self._loop, self._tickets = asyncio.get_running_loop(), count()
         self._asked: dict[int, asyncio.Queue[Any]] = {}
 
@@ -67,7 +65,6 @@ class Siblings:
                 self._loop.call_soon_threadsafe(self._handle, message)
 
         self._answer, self._link = answer, Link(self._pipe, receive)
-        self._link.send("ready", os.getpid())
 
     async def ask(self, *question: str) -> Any:
         """The first answer of any worker that knows one, or None."""
@@ -109,5 +106,5 @@ class Siblings:
                 self._link.send("answer", asker, ticket, self._answer(*question))
             case "answer", ticket, answer if ticket in self._asked:
                 self._asked[ticket].put_nowait(answer)
-            case ("closed",):
-                signal.raise_signal(signal.SIGTERM)
+            case ("stop" | "closed",):
+                self._stop()

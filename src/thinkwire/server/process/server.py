@@ -20,8 +20,6 @@ from thinkwire.server.services import Services
 from thinkwire.telemetry.logs import Log, logging_to_stderr
 
 BACKLOG = 4096
-# For a worker to answer its parent. Python's own start counts.
-_FROZEN_SECONDS = 10
 # uvicorn's messages, by their start, as warnings in our words. Those with none are dropped.
 _REWORDED = {
     "Invalid HTTP request": "A client sent a request that is not valid HTTP.",
@@ -31,16 +29,16 @@ _REWORDED = {
 }
 
 
-def server_config(settings: Settings, make_app: Callable[[], App]) -> uvicorn.Config:
+def _config(settings: Settings, app: App) -> uvicorn.Config:
     return uvicorn.Config(
-        make_app,
-        factory=True,
+        app,
         interface="asgi3",
         lifespan="on",
         workers=settings.workers,
         # libcurl cannot use the loop that Windows has by default.
         loop="asyncio:SelectorEventLoop" if sys.platform == "win32" else "uvloop",
         http=cast(type[Connection], partial(Connection, Deadlines(settings.limits))),
+        reset_contextvars=False,  # A request finds its connection's deadline in a context variable.
         h11_max_incomplete_event_size=HEAD_BYTES,
         ws="none",
         log_config=None,
@@ -50,18 +48,17 @@ def server_config(settings: Settings, make_app: Callable[[], App]) -> uvicorn.Co
         backlog=BACKLOG,
         timeout_keep_alive=cast(int, settings.limits.idle_seconds),
         timeout_graceful_shutdown=cast(int, settings.limits.drain_seconds),
-        timeout_worker_healthcheck=_FROZEN_SECONDS,
     )
 
 
-class LoneServer(uvicorn.Server):
-    """The only worker. It leaves the signals alone, and its methods may be called from any thread."""
+class Server(uvicorn.Server):
+    """One worker. It leaves the signals alone, and its methods may be called from any thread."""
 
     def __init__(
         self, settings: Settings, open_services: Callable[[], AbstractAsyncContextManager[Services]]
     ):
         self._app = app = App(open_services, own_server=True)
-        super().__init__(server_config(settings, lambda: app))
+        super().__init__(_config(settings, app))
 
     def run_on(self, listener: socket.socket, ready: Callable[[], object]) -> None:
         async def serve() -> None:

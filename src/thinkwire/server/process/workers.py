@@ -1,78 +1,92 @@
-"""Run several workers under uvicorn, which starts, watches, replaces and stops them."""
+"""Start, watch, replace and stop several workers that share one socket."""
 
 import multiprocessing
-import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import cached_property, partial
+from itertools import count
 from multiprocessing.connection import Connection
-from typing import Any, cast
+from typing import Any
 
 from msgspec import json
-from uvicorn.config import STARTUP_FAILURE
-from uvicorn.supervisors import Multiprocess
 
 from thinkwire.config.settings import Settings
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.core.record import Record
 from thinkwire.embedded.state import EngineHandle
-from thinkwire.server.app import App
 from thinkwire.server.http import log
 from thinkwire.server.lifespan import open_services
 from thinkwire.server.process.link import Link, Siblings
-from thinkwire.server.process.server import own_process, server_config
+from thinkwire.server.process.server import Server, own_process
 from thinkwire.server.process.signals import HANGUP
 from thinkwire.server.services import Services
 from thinkwire.telemetry.series import Series
 from thinkwire.upstreams.tokenizer_files import load_vocabularies
 
+_CHECK_SECONDS = 0.5
+# The time that a worker has to answer its parent's ping. Python's own start counts.
+_FROZEN_SECONDS = 10
+_COULD_NOT_START = 3
 
-class Workers(Multiprocess):
+
+class Workers:
     """The parent. It has a link to each worker, and their metrics. Any thread may `reload` or `stop` it."""
 
     def __init__(self, settings: Settings, engine: EngineHandle | None, listener: socket.socket) -> None:
-        super().__init__(server_config(settings, cast(Any, self)), [listener])
         self._settings, self._engine, self._listener = settings, engine, listener
-        # By the order in which the workers were started.
+        # Workers are numbered in the order in which they were started.
+        self._numbers = count()
+        self._processes: dict[int, _Process] = {}
         self._links: dict[int, Link] = {}
-        self._pids: dict[int, int] = {}
-        self._far_ends: list[Connection] = []
         self._lock = threading.Lock()
-        self._stopping = False
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """uvicorn pickles the app's factory, which this stands for, for each worker that it starts."""
-        with self._lock:
-            if number := len(self._far_ends):
-                self._far_ends[-1].close()  # Else its worker's end could go unnoticed.
-            near, far = multiprocessing.Pipe()
-            self._far_ends.append(far)
-            self._links[number] = Link(near, partial(self._handle, number))
-            is_first = number < self._settings.workers
-            return partial, (_worker_app, self._settings, self._engine, far, is_first)
+        self._stopping = threading.Event()
 
     def run(self) -> None:
-        super().run()
-        if not self._stopping:
-            raise ThinkwireError("A worker could not start, so the gateway stops. The log has the cause.")
+        try:
+            for _ in range(self._settings.workers):
+                self._start()
+            while not self._stopping.wait(_CHECK_SECONDS):
+                for number, process in list(self._processes.items()):
+                    if not process.answers() and not self._stopping.is_set():
+                        self._replace(number)
+        finally:
+            self._listener.close()  # Else it would take connections that nobody answers.
+            self._tell_all("stop")
+            for process in self._processes.values():
+                process.join()
 
     def reload(self, settings: Settings) -> None:
         load_vocabularies(settings)  # A later worker has to be able to start with these settings.
-        with self._lock:
-            self._settings = settings
-            for link in self._links.values():
-                link.send("reload", settings)
+        self._settings = settings
+        self._tell_all("reload", settings)
 
     def stop(self) -> None:
-        self._stopping = True
-        self.should_exit.set()
+        self._stopping.set()
 
-    def join_all(self) -> None:
-        self._listener.close()  # Else it would take connections that nobody answers.
-        super().join_all()
+    def _start(self) -> None:
+        number, (near, far) = next(self._numbers), multiprocessing.Pipe()
+        with self._lock, far:
+            self._processes[number] = _Process(self._settings, self._engine, self._listener, far)
+            self._links[number] = Link(near, partial(self._handle, number))
+
+    def _replace(self, number: int) -> None:
+        process = self._processes.pop(number)
+        process.kill()
+        if (status := process.join()) != _COULD_NOT_START:
+            log.error("Worker %d has ended, with status %s. Another takes its place.", process.pid, status)
+        elif number < self._settings.workers:
+            # A replacement that cannot start is tried again, while the other workers serve on.
+            raise ThinkwireError("A worker could not start, so the gateway stops. The log has the cause.")
+        self._start()
+
+    def _tell_all(self, *message: Any) -> None:
+        with self._lock:
+            for link in self._links.values():
+                link.send(*message)
 
     @cached_property
     def _series(self) -> Series:
@@ -81,9 +95,6 @@ class Workers(Multiprocess):
     def _handle(self, number: int, message: tuple[Any, ...]) -> None:
         with self._lock:
             match message:
-                case "ready", pid:
-                    self._pids[number] = pid
-                    self._far_ends[number].close()
                 case "count", finished, batch:
                     try:
                         self._series.add(
@@ -100,30 +111,64 @@ class Workers(Multiprocess):
                     self._links[asker].send("answer", ticket, answer)
                 case ("closed",):
                     del self._links[number]
-                    if (pid := self._pids.pop(number, None)) and not self.should_exit.is_set():
-                        log.error("Worker %d has ended. Another takes its place.", pid)
+                    if not self._stopping.is_set():
                         self._series.forget(number)
 
 
-def _worker_app(settings: Settings, engine: EngineHandle | None, pipe: Connection, is_first: bool) -> App:
-    # A terminal signals the whole group. The parent decides for all, and stops a worker with SIGTERM.
+class _Process:
+    """A worker's process, with a pipe of its own for the pings that show that it is not frozen."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self._pings, far = multiprocessing.Pipe()
+        self._process = multiprocessing.get_context("spawn").Process(target=_work, args=(*arguments, far))
+        with far:
+            self._process.start()
+        self.pid, self.kill = self._process.pid, self._process.kill
+
+    def answers(self) -> bool:
+        with suppress(EOFError, OSError):
+            self._pings.send(True)
+            return self._pings.poll(_FROZEN_SECONDS) and self._pings.recv()
+        self._process.join(_FROZEN_SECONDS)  # It is ending by itself, and a kill would hide its status.
+        return False
+
+    def join(self) -> int | None:
+        self._process.join()
+        return self._process.exitcode
+
+
+def _work(
+    settings: Settings,
+    engine: EngineHandle | None,
+    listener: socket.socket,
+    pipe: Connection,
+    pings: Connection,
+) -> None:
+    # A terminal signals the whole group, but the parent decides for all.
     for number in (signal.SIGINT, *HANGUP):
         signal.signal(number, signal.SIG_IGN)
+    threading.Thread(target=_echo, args=(pings,), daemon=True).start()
 
     @asynccontextmanager
     async def opened() -> AsyncIterator[Services]:
-        async with AsyncExitStack() as stack:
-            lines = stack.enter_context(own_process(settings))
-            try:
-                opening = open_services(settings, engine, load_vocabularies(settings), lines)
-                services = await stack.enter_async_context(opening)
-            except ThinkwireError as error:
-                log.error("A worker could not start. %s", error)
-                await stack.aclose()
-                # The first status stops the gateway. A replacement is tried again, and the others serve on.
-                os._exit(STARTUP_FAILURE if is_first else 1)
-            services.telemetry.metrics.counts = siblings = Siblings(pipe, services)
+        async with open_services(settings, engine, load_vocabularies(settings), lines) as services:
+            services.telemetry.metrics.counts = siblings = Siblings(pipe, services, server.stop)
             await services.running.share(siblings)
             yield services
 
-    return App(opened, own_server=True)
+    server = Server(settings, opened)
+    with own_process(settings) as lines:
+        signal.signal(signal.SIGTERM, lambda *_: server.stop())
+        try:
+            server.run_on(listener, lambda: None)
+        except Exception as error:
+            if server.started:
+                raise
+            log.error("A worker could not start. %s", error, exc_info=not isinstance(error, ThinkwireError))
+            sys.exit(_COULD_NOT_START)
+
+
+def _echo(pings: Connection) -> None:
+    with suppress(EOFError, OSError):
+        while True:
+            pings.send(pings.recv())
