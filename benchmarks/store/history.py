@@ -9,7 +9,6 @@ import asyncio
 import statistics
 import tempfile
 import time
-from contextlib import closing
 from pathlib import Path
 
 from msgspec import json
@@ -19,11 +18,13 @@ from thinkwire.core.request import Request
 from thinkwire.pipeline.carry import Carrier
 from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.reasoning.carry.history import Carried
-from thinkwire.reasoning.carry.turn_keys import turn_key
+from thinkwire.reasoning.carry.turn_keys import TurnKeys
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.repair.request.apply import repaired as with_repairs
 from thinkwire.store.cache.base import Cache
-from thinkwire.store.cache.file import FileCache
+from thinkwire.store.cache.encrypted import FILE_SCHEMA, EncryptedCache
+from thinkwire.store.database.sqlite import SqliteDatabase
+from thinkwire.store.encryption import Cipher
 
 OWNER = b"owner"
 THINKING = "Check the next file. " * 50
@@ -45,8 +46,9 @@ def conversation(size: int) -> list[dict]:
 
 async def measure(size: int, model: ModelProfile, cache: Cache) -> tuple[float, float, float]:
     messages = conversation(size)
-    for message in messages[::2]:
-        await cache.put(turn_key(OWNER, message, {}), json.encode(Carried(THINKING)))
+    keys = TurnKeys(Request(model="m", messages=messages), OWNER, {})
+    for at in range(0, size, 2):
+        await cache.put(OWNER, [keys.primary(at, messages[at])], json.encode(Carried(THINKING)))
     body, repairs, checks, codings = json.encode(messages), [], [], []
     for _ in range(RUNS):
         start = time.process_time()
@@ -70,11 +72,13 @@ async def main(folder: Path) -> None:
     )
     print("| Messages | Repair, CPU ms | Per message, µs | Ratio to JSON | Check, ratio |")
     print("|---" * 5 + "|")
-    with closing(FileCache(folder / "cache", max_bytes=2**28, max_seconds=3600)) as cache:
-        for size in (200, 2000):
-            repair, check, coding = await measure(size, model, cache)
-            ratios = f"{repair / coding:.1f} | {check / coding:.2f}"
-            print(f"| {size:,} | {repair * 1e3:.1f} | {repair / size * 1e6:.1f} | {ratios} |")
+    database, cipher = SqliteDatabase(folder / "cache", FILE_SCHEMA), Cipher(None, folder / "secret")
+    cache = EncryptedCache(database, "thinking", cipher, max_bytes=2**28, max_seconds=3600)
+    for size in (200, 2000):
+        repair, check, coding = await measure(size, model, cache)
+        ratios = f"{repair / coding:.1f} | {check / coding:.2f}"
+        print(f"| {size:,} | {repair * 1e3:.1f} | {repair / size * 1e6:.1f} | {ratios} |")
+    await database.close()
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ async def limits(burst: int = 200, flood: int = 2000) -> Result:
         result.expect(set(statuses) == {200}, "A burst that was within its limit was not served.")
         await _flood(rig, result, "--rpm 60", await new_key(rig, "rpm", f"--rpm={RPM}"), flood)
         await _abandon(rig, result)
-        alone = [line for line in rig.log() if "Valkey is away" in line or "limits alone" in line]
+        alone = [line for line in rig.log() if "Valkey is unavailable" in line or "limits alone" in line]
         result.problems += alone + rig.logged_failures()
     return result
 

@@ -176,6 +176,39 @@ def test_carried_thinking_is_restored_for_its_owner(old):
         assert sent[1]["reasoning_content"] == "No id."
 
 
+def test_old_thinking_and_responses_do_not_stay_in_the_clear(old):
+    url, home = old.installation.database_url, old.installation.home
+
+    def stored():
+        if url:
+            return subprocess.check_output(["pg_dump", "-t", "shelves", "-t", "cache_entries", url])
+        return b"".join(
+            file.read_bytes() for name in ("thinking", "responses") for file in home.glob(f"{name}.*")
+        )
+
+    texts = [text.hex().encode() if url else text for text in (b"A random id.", b"Question 2.")]
+    eventually(lambda: not any(text in stored() for text in texts))
+    assert len(stored()) > 4096
+
+
+@pytest.mark.engines
+def test_an_old_home_moves_to_postgresql_whole(tmp_path, upstream):
+    with restored(FIXTURES / "format2/keyed", tmp_path, upstream), postgres() as server:
+        moved = Installation("postgres", COMMAND, tmp_path, upstream.url, server.url)
+        for _ in range(2):
+            assert moved.manage("keys", "import").startswith("Copied 9 keys")
+        with moved.serving() as client:
+            upstream.chat(says([{"reasoning_content": "Hm."}, {"content": "Yes"}], counts=usage(10, 7, 4)))
+            old = Upgraded(moved, client, upstream)
+            test_reports_are_as_they_were_with_the_backlog_written(old, "keys")
+            test_reports_are_as_they_were_with_the_backlog_written(old, "page")
+            test_old_requests_are_listed_and_explained_those_of_the_backlog_too(old)
+            test_the_same_callers_get_in_under_the_same_rules(old)
+            test_carried_thinking_is_restored_for_its_owner(old)
+            test_a_chain_of_responses_is_read_and_continued(old)
+            test_sealed_thinking_opens_for_its_owner(old, "encrypted_content")
+
+
 def test_a_chain_of_responses_is_read_and_continued(old):
     chain = old.told["chain"]
     for response in chain["responses"]:

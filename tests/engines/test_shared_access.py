@@ -120,14 +120,14 @@ def killed(service):
 def test_without_valkey_each_counts_alone_and_no_request_fails(upstream, pair, valkey, key, caplog, fault):
     with load(pair, key("--rpm=1000000", "--tpm=1000000000")) as seen:
         with fault(valkey):
-            eventually(lambda: caplog.text.count("Valkey is away") == 2)
+            eventually(lambda: caplog.text.count("Valkey is unavailable") == 2)
             assert statuses(pair * 2, key("--rpm=1")) == [200, 200, 429, 429]
             assert pair[0].send("/v1/thinking/job/stop", {}, key()).status == 404
             before = len(seen)
             eventually(lambda: len(seen) > before + 50)
         eventually(lambda: caplog.text.count("Valkey is back") == 2)
     assert set(seen) == {200}
-    assert caplog.text.count("Valkey is away") == 2 and services.PASSWORD not in caplog.text
+    assert caplog.text.count("Valkey is unavailable") == 2 and services.PASSWORD not in caplog.text
     assert statuses(pair, key("--rpm=1")) == [200, 429]
     assert answer_now_crosses(upstream, pair, key(), key())
 

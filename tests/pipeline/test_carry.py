@@ -144,7 +144,7 @@ def test_a_store_from_a_newer_release_is_left_alone_and_requests_go_on(upstream,
         database.execute("PRAGMA user_version = 99")
     thinks_then_calls(upstream, call())
     assert through("deepseek").chat(MODEL, after({"tool_calls": [call()]}), tools=TOOLS).status == 200
-    assert "a newer thinkwire wrote it" in caplog.text
+    assert "A newer thinkwire wrote" in caplog.text
 
 
 def test_turns_that_look_the_same_keep_their_own_thinking(upstream, through):
@@ -158,3 +158,94 @@ def test_turns_that_look_the_same_keep_their_own_thinking(upstream, through):
         "Step 1",
         "Step 2",
     ]
+
+
+def user(content):
+    return {"role": "user", "content": content}
+
+
+def image(name):
+    return [
+        user([{"type": "text", "text": "Hi"}, {"type": "image_url", "image_url": {"url": f"data:,{name}"}}])
+    ]
+
+
+def in_tool_result(name):
+    return [*after({"tool_calls": [call("call_9")]})[:-1], {"role": "tool", "content": name}, user("Go on")]
+
+
+DIFFERENCES = {
+    "system": lambda name: {"messages": [{"role": "system", "content": name}, *HELLO]},
+    "earlier turn": lambda name: {"messages": [user(name), {"role": "assistant", "content": "Yes"}, *HELLO]},
+    "tool result": lambda name: {"messages": in_tool_result(name)},
+    "image": lambda name: {"messages": image(name)},
+    "end user": lambda name: {"user": name},
+    "tools": lambda name: {
+        "tools": [{"type": "function", "function": {"name": "stock", "description": name}}]
+    },
+}
+TURNS = {
+    "answer": {"content": "Yes"},
+    "counter": {"tool_calls": [call("call_0")]},
+    "repeated random id": {"tool_calls": [call()]},
+}
+
+
+def converse(gateway, upstream, fields, turn, thinking=None):
+    """With `thinking`, have the model take the turn. Without, return the thinking that goes back with it."""
+    fields = {"messages": HELLO, "tools": TOOLS} | fields
+    if thinking is not None:
+        upstream.chat(
+            says([{"reasoning_content": thinking}, turn], "tool_calls" if "tool_calls" in turn else "stop")
+        )
+        return gateway.chat(MODEL, **fields)
+    upstream.chat(says([{"content": "Done"}]))
+    then = (
+        {"role": "tool", "tool_call_id": turn["tool_calls"][0]["id"], "content": "14"}
+        if "tool_calls" in turn
+        else user("And?")
+    )
+    gateway.chat(MODEL, **fields | {"messages": [*fields["messages"], {"role": "assistant"} | turn, then]})
+    return upstream.sent[-1]["messages"][-2]["reasoning_content"]
+
+
+@pytest.mark.parametrize("turn", TURNS.values(), ids=TURNS)
+def test_conversations_that_differ_anywhere_get_their_own_thinking(upstream, through, turn):
+    gateway = through("deepseek")
+    for difference, fields in DIFFERENCES.items():
+        thoughts = {"Ann": f"Ann's {difference}", "Bob": f"Bob's {difference}", "Cy": ""}
+        for name, thinking in thoughts.items():
+            converse(gateway, upstream, fields(name), turn, thinking)
+        assert {
+            name: converse(gateway, upstream, fields(name), turn).strip() for name in thoughts
+        } == thoughts
+
+
+@pytest.mark.parametrize("turn", ["answer", "counter"])
+def test_a_turn_that_was_never_stored_gets_no_thinking_of_a_like_one(upstream, through, turn):
+    gateway, fields = through("deepseek"), DIFFERENCES["system"]
+    converse(gateway, upstream, fields("Ann"), TURNS[turn], "Ann's")
+    assert converse(gateway, upstream, fields("Bob"), TURNS[turn]) == " "
+
+
+@pytest.mark.parametrize(("second", "restored"), [("I pick 3.", " "), ("I pick 7.", "I pick 7.")])
+def test_identical_conversations_get_thinking_only_if_it_was_identical(upstream, through, second, restored):
+    gateway = through("deepseek")
+    for thinking in ("I pick 7.", second):
+        converse(gateway, upstream, {}, TURNS["answer"], thinking)
+    assert converse(gateway, upstream, {}, TURNS["answer"]) == restored
+
+
+def test_a_random_id_finds_its_thinking_after_the_history_was_edited(upstream, through):
+    gateway, fields, turn = through("deepseek"), DIFFERENCES["system"], {"tool_calls": [call()]}
+    converse(gateway, upstream, fields("It is noon."), turn, "Mine.")
+    assert converse(gateway, upstream, fields("It is one."), turn) == "Mine."
+
+
+def test_a_turn_is_found_after_tools_are_added_and_cache_marks_move(upstream, through):
+    gateway, turn = through("deepseek"), TURNS["counter"]
+    marked = [user([{"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}])]
+    converse(gateway, upstream, {"messages": marked}, turn, "Mine.")
+    assert (
+        converse(gateway, upstream, {"messages": [user("Hi")]} | DIFFERENCES["tools"]("new"), turn) == "Mine."
+    )

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.services import postgres
 from thinkwire.store.database.connect import open_database_for
-from thinkwire.store.database.schema import upgrade_script
+from thinkwire.store.database.schema import MAIN
 
 
 @pytest.fixture(scope="session")
@@ -26,7 +26,7 @@ def new_database(server, template="template0"):
 def template(server):
     """A migrated database. To copy it is quicker than to migrate for each test."""
     url = new_database(server)
-    script = upgrade_script("postgresql", None)
+    script = MAIN.upgrade_script("postgresql", 0)
     subprocess.run(["psql", "-qX", "-v", "ON_ERROR_STOP=1", url], input=script, text=True, check=True)
     return url.rpartition("/")[2]
 

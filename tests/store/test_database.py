@@ -63,7 +63,7 @@ async def test_each_commit_to_the_file_is_synced():
 
 def test_the_migrations_are_numbered_in_a_row():
     """Git sees no conflict between two branches that take the same number."""
-    files = sorted(schema.MIGRATIONS.iterdir())
+    files = sorted(schema.MAIN.folder.iterdir())
     assert [(file.name[:5], file.suffix) for file in files] == [
         (f"{number:04}_", ".sql") for number in range(1, len(files) + 1)
     ]
@@ -71,8 +71,8 @@ def test_the_migrations_are_numbered_in_a_row():
 
 @pytest.fixture
 def add_migration(tmp_path, monkeypatch):
-    folder = shutil.copytree(schema.MIGRATIONS, tmp_path / "migrations")
-    monkeypatch.setattr(schema, "MIGRATIONS", folder)
+    folder = shutil.copytree(schema.MAIN.folder, tmp_path / "migrations")
+    monkeypatch.setattr(schema.MAIN, "folder", folder)
 
     def add(script):
         number = f"{len(list(folder.iterdir())) + 1:04}"
@@ -154,7 +154,7 @@ async def test_a_silent_server_is_given_up_on_and_found_again(server, empty_url,
     await database.execute(INSERT, ("a", "1", 0.0))
     with server.frozen(), monkeypatch.context() as patch:
         patch.setattr("thinkwire.store.database.postgres._STATEMENT_SECONDS", 0.2)
-        patch.setattr("thinkwire.store.database.postgres._REST_SECONDS", 0)
+        patch.setattr("thinkwire.store.database.postgres._COOLDOWN_SECONDS", 0)
         for _ in range(6):
             with pytest.raises(DatabaseError, match="did not answer"):
                 await database.transact([(INSERT, [("b", "2", 0.0)])])

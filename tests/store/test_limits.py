@@ -99,7 +99,7 @@ async def test_the_shared_counts_judge_as_those_in_memory_do(pair):
 
 @pytest.mark.parametrize("fault", ["locked", "full"])
 async def test_a_file_that_fails_stops_nothing_and_refills_no_bucket(tmp_path, monkeypatch, caplog, fault):
-    monkeypatch.setattr(file, "_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(file, "_TIMEOUT_SECONDS", 0.05)
     path = tmp_path / "limits.sqlite3"
     with closing(CountsFile(path)) as shared, closing(sqlite3.connect(path, isolation_level=None)) as other:
         one = Counter(shared, None)
@@ -119,7 +119,7 @@ async def test_a_file_that_fails_stops_nothing_and_refills_no_bucket(tmp_path, m
 
 
 @ENGINES
-async def test_a_busy_worker_does_not_take_valkey_to_be_away(monkeypatch, caplog):
+async def test_a_busy_worker_does_not_take_valkey_to_be_unavailable(monkeypatch, caplog):
     async def busy():
         for _ in range(4):
             time.sleep(0.4)  # noqa: ASYNC251
@@ -134,7 +134,7 @@ async def test_a_busy_worker_does_not_take_valkey_to_be_away(monkeypatch, caplog
 
 @ENGINES
 async def test_a_valkey_that_freezes_refills_no_bucket(monkeypatch):
-    monkeypatch.setattr(valkey, "_PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(valkey, "_TIMEOUT_SECONDS", 0.5)
     with services.valkey() as server:
         one = Counter(None, link := ValkeyLink(server.url))
         assert await passed(one, requests(5), 1, 1, 1) == 3

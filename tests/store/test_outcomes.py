@@ -1,6 +1,6 @@
 from tests.support.records import MIDNIGHT, record
 from thinkwire.store.batch import write_batch
-from thinkwire.store.database.schema import upgrade_script
+from thinkwire.store.database.schema import MAIN
 from thinkwire.store.usage import Scope, outcomes
 
 ALL = "SELECT * FROM daily_outcomes ORDER BY 1, 2, 3, 4, 5, 6"
@@ -25,7 +25,7 @@ async def test_the_migration_sums_old_records_as_a_batch_sums_new_ones(database,
     ]
     summed = await database.fetch(ALL)
 
-    script = upgrade_script("postgresql" if url else "sqlite", None)
+    script = MAIN.upgrade_script("postgresql" if url else "sqlite", 0)
     (fill,) = (statement for statement in script.split(";") if "INSERT INTO daily_outcomes" in statement)
     await database.transact([("DELETE FROM daily_outcomes", [()]), (fill, [()])])
     assert await database.fetch(ALL) == summed

@@ -27,7 +27,7 @@ async def test_gateways_start_and_work_behind_pgbouncer(server):
 
 
 async def test_a_url_may_have_other_drivers_parameters_and_no_statement_is_left_prepared(empty_url):
-    database = open_database_for(f"{empty_url}?channel_binding=require&application_name=ours&pgbouncer=true")
+    database = open_database_for(f"{empty_url}?channel_binding=prefer&application_name=ours&pgbouncer=true")
     assert await database.fetch("SHOW application_name") == [("ours",)]
     assert await database.fetch("SELECT name FROM pg_prepared_statements") == []
     await database.close()

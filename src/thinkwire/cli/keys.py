@@ -1,4 +1,4 @@
-"""`thinkwire keys`: create, list, edit, rotate and revoke the keys that callers use."""
+"""`thinkwire keys`: create, list, edit, rotate, revoke and import the keys that callers use."""
 
 import argparse
 import asyncio
@@ -17,6 +17,7 @@ from thinkwire.store.database.base import Database
 from thinkwire.store.database.connect import open_database_for
 from thinkwire.store.key_marker import mark_home
 from thinkwire.store.keys import create_key, describe_keys, edit_key, list_keys, revoke_key, rotate_key
+from thinkwire.store.transfer import copy_home, copy_secret
 
 _NUMBER, _AMOUNT = {"type": int, "metavar": "N"}, {"type": float, "metavar": "AMOUNT"}
 _SWITCH = {"action": argparse.BooleanOptionalAction}
@@ -58,16 +59,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     edit = actions.add_parser("edit", help="change some of a key's rules")
     rotate = actions.add_parser("rotate", help="give a key a new secret, and print it this once")
     revoke = actions.add_parser("revoke", help="stop a key for good")
+    moving = actions.add_parser("import", help="copy this home's keys and stored data to PostgreSQL")
     for one, action in {
         create: _create,
         listing: _list,
         edit: _edit,
         rotate: _rotate,
         revoke: _revoke,
+        moving: _import,
     }.items():
         one.set_defaults(action=action)
         add_config_flag(one)
-        if one is not listing:
+        if one not in (listing, moving):
             one.add_argument("name", metavar="NAME", help="the key's name in the ledger")
     add_format_flags(listing, "print JSON", ("table", "json"))
     for one in (create, rotate):
@@ -129,6 +132,19 @@ def _print_key(args: argparse.Namespace, key: str) -> None:
 
 async def _revoke(database: Database, args: argparse.Namespace) -> None:
     await revoke_key(database, args.name)
+
+
+async def _import(database: Database, args: argparse.Namespace) -> None:
+    if not args.database_url:
+        raise ConfigError("Set `database_url` to the PostgreSQL database that is to get the keys.")
+    secret = settings_from(args).secret
+    print(f"Copied {await copy_home(database, secret)} keys, with their spending and the ledger.")
+    if not (secret or await copy_secret(database)):
+        print(
+            "The database already has another secret. To keep this home's stored responses and thinking, "
+            "set `secret` in the config to the content of the home's file `secret`.",
+            file=sys.stderr,
+        )
 
 
 async def _list(database: Database, args: argparse.Namespace) -> None:

@@ -106,6 +106,10 @@ class Request(Struct, kw_only=True):
     json_in_prompt: bool = False
     # The client's API lets it send a tool call back without its id.
     drops_call_ids: bool = False
+    # False forbids storing this turn's thinking.
+    store: bool = True
+    # The keys under which it was stored. Copies of the request share the list.
+    thinking_keys: list[bytes] = []
     # The client's API says which stop string ended a reply.
     needs_stop: bool = False
     traceparent: str | None = None

@@ -13,13 +13,14 @@ from thinkwire.core.jsontext import dig, pluck
 from thinkwire.core.request import Request
 from thinkwire.reasoning.carry import history
 from thinkwire.reasoning.carry.history import Carried
-from thinkwire.reasoning.carry.turn_keys import questions, turn_key
+from thinkwire.reasoning.carry.turn_keys import TurnKeys
 from thinkwire.reasoning.model import UNKNOWN_FORMAT, ModelProfile
-from thinkwire.store.cache.base import Cache
+from thinkwire.store.cache.base import CONFLICT, Cache
 from thinkwire.upstreams.call import Send
 
 log = logging.getLogger("thinkwire")
 _FINISH = attrgetter("finish")
+_decode = msgspec.json.Decoder(Carried).decode
 
 
 class Carrier:
@@ -39,9 +40,7 @@ class Carrier:
         self._all_need_it = keeps_all or (needed and dialect.restore == "with_tools" and has_tools)
         self._may_keep = self._all_need_it or (needed and has_tools)
         self._cache = cache
-        self._seen: dict[bytes, int] = {}
-        # Without ids, the same call after the same result would be one turn in every conversation.
-        self._questions = questions(request.messages) if request.drops_call_ids and needed else []
+        self._keys = TurnKeys(request, owner, {})
 
     async def repaired_history(self) -> list[Json]:
         model, messages = self._model, self._request.messages
@@ -53,12 +52,13 @@ class Carrier:
         if not places:
             return messages
         turns = {at: history.take_thinking(messages[at], formats) for at in places}
-        keys = {at: self._key(bare, at) for at, (bare, _) in turns.items() if self._needs_it(bare)}
-        wanted = {at: key for at, key in keys.items() if history.lacks_something(*turns[at], dialect)}
-        stored = await self._fetch(list(wanted.values()))
+        self._keys = TurnKeys(self._request, self._owner, {at: bare for at, (bare, _) in turns.items()})
+        needing = {at: bare for at, (bare, _) in turns.items() if self._needs_it(bare)}
+        wanted = {at for at in needing if history.lacks_something(*turns[at], dialect)}
+        stored = await self._fetch(needing, wanted)
         repaired, lost = list(messages), 0
         for at, (bare, kept) in turns.items():
-            if found := stored.get(wanted.get(at, b"")):
+            if found := stored.get(at):
                 own = found.origin == model.upstream
                 signatures = self._signatures(found, bare) if own and found.signatures else {}
                 kept = Carried(found.text or kept.text, found.details if own else [], signatures)
@@ -77,7 +77,7 @@ class Carrier:
 
     def keeping(self, send: Send) -> Send:
         """`send`, storing the thinking before the finish goes out: the client may call again at once."""
-        if not (self._cache and self._may_keep):
+        if not (self._cache and self._may_keep and self._request.store):
             return send
         fold = Fold()
 
@@ -93,13 +93,6 @@ class Carrier:
             return keep_and_send(deltas) if any(map(_FINISH, deltas)) else send(deltas)
 
         return watch
-
-    def _key(self, message: Json, at: int) -> bytes:
-        """Turns that look the same, as in a loop that polls, are told apart by their order."""
-        owner = self._owner + self._questions[at] if self._questions else self._owner
-        key = turn_key(owner, self._known_by(message), self._request.messages[at - 1] if at else {})
-        self._seen[key] = self._seen.get(key, 0) + 1
-        return key if self._seen[key] == 1 else b"%b%d" % (key, self._seen[key])
 
     def _known_by(self, message: Json) -> Json:
         """Where a call's id does not come back, its place in the turn stands for it."""
@@ -132,21 +125,33 @@ class Carrier:
             {call: signature for call, signature in signatures.items() if isinstance(signature, str)},
             self._model.upstream,
         )
-        if self._needs_it(message) and (carried.text or carried.details or carried.signatures):
+        # A turn without thinking is stored too, so that it is not mistaken for a like turn that had some.
+        if self._needs_it(message):
+            keys = [self._keys.primary(len(messages), message), self._keys.exact(len(messages), message)]
+            self._request.thinking_keys += keys
             try:
-                key = self._key(message, len(messages))
-                await self._cache.put(key, msgspec.json.encode(carried))
+                await self._cache.put(self._owner, keys, msgspec.json.encode(carried))
             except ThinkwireError as error:
                 log.warning("Thinking was not stored. %s", error)
 
-    async def _fetch(self, keys: list[bytes]) -> dict[bytes, Carried]:
-        if not (self._cache and keys):
+    async def _fetch(self, turns: dict[int, Json], wanted: set[int]) -> dict[int, Carried]:
+        """Return the stored thinking of the wanted turns, by place. A turn that is ambiguous has none."""
+        if not (self._cache and wanted):
             return {}
         try:
-            return {
-                key: msgspec.json.decode(value, type=Carried)
-                for key, value in (await self._cache.get(keys)).items()
-            }
+            found = await self._read({at: self._keys.primary(at, turns[at]) for at in wanted})
+            if missing := wanted - found.keys():
+                found |= await self._read(
+                    {at: key for at, key in self._keys.legacy(turns).items() if at in missing}
+                )
+            if shared := [at for at, value in found.items() if value == CONFLICT]:
+                found |= await self._read({at: self._keys.exact(at, turns[at]) for at in shared})
+            return {at: _decode(value) for at, value in found.items() if value != CONFLICT}
         except (ThinkwireError, msgspec.DecodeError) as error:
             log.warning("Stored thinking cannot be read. %s", error)
             return {}
+
+    async def _read(self, keys: dict[int, bytes]) -> dict[int, bytes]:
+        assert self._cache
+        values = await self._cache.get(list(keys.values()))
+        return {at: values[key] for at, key in keys.items() if key in values}

@@ -5,6 +5,7 @@ from typing import TypeVar, cast, get_args
 
 from thinkwire.apis.api import Encoder
 from thinkwire.core.errors import bad_field
+from thinkwire.core.events import Summary
 from thinkwire.core.options import ThinkingAs
 from thinkwire.core.request import Request
 from thinkwire.pipeline.permissions import check_price, check_routing
@@ -43,7 +44,7 @@ async def reply(
     new_encoder: Callable[[ModelProfile], E],
     *,
     inline: bool = False,
-    before_end: Callable[[E], Awaitable[None]] | None = None,
+    before_end: Callable[[E, Summary], Awaitable[None]] | None = None,
     decode_for: DecodeFor | None = None,
 ) -> Response:
     """`before_end` is awaited once the reply is complete, before its last bytes go out."""
@@ -74,9 +75,9 @@ async def reply(
         stream.stop_pinging()
         if stream.has_begun:
             summary.late_headers = _changed(stream.sent_headers, writer.headers())
-        last = writer.encoder.finish(summary)
         if before_end:
-            await before_end(cast(E, writer.encoder))
+            await before_end(cast(E, writer.encoder), summary)
+        last = writer.encoder.finish(summary)
     finally:
         running.end()
         context.record.reply_id, context.record.text = writer.encoder.id, writer.texts()

@@ -1,1 +1,1 @@
-"""What thinkwire keeps on disk."""
+"""What thinkwire stores: keys, the ledger, the counts of limits, carried thinking and responses."""

@@ -17,13 +17,13 @@ from thinkwire.store.usage import COSTS, COUNTS, GROUPS, OUTCOME, OUTCOME_COUNTS
 _COLUMNS = Record.__struct_fields__
 _INSERT = f"INSERT INTO ledger ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
 JSON_COLUMNS = ("text", "asked", "applied", "attempts")
-_JSON_PLACES = [_COLUMNS.index(name) for name in JSON_COLUMNS]
+_JSON_INDEXES = [_COLUMNS.index(name) for name in JSON_COLUMNS]
 _NAMES = (
     *("api", "key", "requested", "model", "error", "traceparent", "adapted"),
     *("reply_id", "client_request_id", "end_user"),
 )
 _TOKENS = tuple(name for name in _COLUMNS if name.endswith("_tokens"))
-# Two such names fit in one entry of a PostgreSQL index, and no sum of such numbers overflows.
+# Within these bounds, two names fit in one entry of a PostgreSQL index, and no sum overflows.
 _MAX_NAME = 256
 _MAX_NUMBER = 2**31
 _EPOCH = date(1970, 1, 1)
@@ -53,17 +53,17 @@ def storable(record: Record) -> Record:
 
 
 async def write_batch(database: Database, batch: Sequence[Record]) -> None:
-    """A batch is written whole or not at all, so one known record shows that an earlier try succeeded."""
+    """A batch is written whole or not at all, so a duplicate shows that an earlier attempt succeeded."""
     with suppress(DuplicateError):
         await database.transact([(_INSERT, [_row(record) for record in batch]), *_sums(batch)])
 
 
-def stranger_group(record: Record) -> tuple[Any, ...]:
-    """Where a request that has no record is counted."""
+def unauthenticated_group(record: Record) -> tuple[Any, ...]:
+    """Return the row of `daily_outcomes` that counts a request without a valid key."""
     return _day(record.time), "", record.key, "stranger", record.status, record.error
 
 
-async def write_strangers(database: Database, counts: Counter[tuple[Any, ...]]) -> None:
+async def write_unauthenticated(database: Database, counts: Counter[tuple[Any, ...]]) -> None:
     rows = [(*group, count, 0) for group, count in counts.items()]
     await database.transact([_add("daily_outcomes", (*GROUPS, *OUTCOME), OUTCOME_COUNTS, rows)])
 
@@ -74,7 +74,7 @@ def _day(time: float) -> str:
 
 def _row(record: Record) -> list[Any]:
     row = list(msgspec.structs.astuple(record))
-    for at in _JSON_PLACES:
+    for at in _JSON_INDEXES:
         row[at] = msgspec.json.encode(row[at]).decode() if row[at] else None
     return row
 

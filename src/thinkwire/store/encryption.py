@@ -1,4 +1,4 @@
-"""Encrypt thinking for a client to hold and send back: it can neither read it, change it nor pass it on."""
+"""Encrypt with the gateway's secret: the caches' entries, and thinking that a client holds and sends back."""
 
 import base64
 import hashlib
@@ -16,7 +16,7 @@ from thinkwire.core.errors import ThinkwireError
 from thinkwire.reasoning.carry.history import Carried
 
 if TYPE_CHECKING:
-    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM, AESSIV
 
 # The version of the format: this, then the nonce and the AES-256-GCM ciphertext of JSON, in URL-safe base64.
 PREFIX = "tw1."
@@ -31,6 +31,7 @@ class Cipher:
         self._key_file = key_file
 
     def close(self, carried: Carried, owner: bytes) -> str:
+        """Seal thinking, so that a client can neither read it, change it nor pass it to another."""
         nonce = os.urandom(_NONCE_BYTES)
         sealed = nonce + self._cipher.encrypt(nonce, msgspec.json.encode(carried), owner)
         return PREFIX + base64.urlsafe_b64encode(sealed).decode()
@@ -46,14 +47,37 @@ class Cipher:
                 return msgspec.json.decode(plain, type=Carried)
         return None
 
+    def digest(self, value: bytes) -> bytes:
+        """Return a name for `value` that can be stored, since it reveals nothing without the secret."""
+        return hashlib.blake2b(value, digest_size=32, key=self._key, person=b"cache id").digest()
+
+    def encrypt(self, entry_key: bytes, value: bytes) -> bytes:
+        return self._entry_cipher(entry_key).encrypt(value, None)
+
+    def decrypt(self, entry_key: bytes, ciphertext: bytes) -> bytes:
+        from cryptography.exceptions import InvalidTag
+
+        try:
+            return self._entry_cipher(entry_key).decrypt(ciphertext, None)
+        except InvalidTag:
+            raise ThinkwireError("A stored entry is damaged.") from None
+
+    def _entry_cipher(self, entry_key: bytes) -> "AESSIV":
+        """AES-256-SIV is deterministic, which lets a database compare two values of one entry."""
+        from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+        return AESSIV(hashlib.blake2b(entry_key, key=self._key, person=b"cache key").digest())
+
     @cached_property
     def _cipher(self) -> "AESGCM":
-        # Imported here: a gateway that serves only chat never needs it.
+        # The library is imported at first use, since a gateway that stores nothing never needs it.
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-        return AESGCM(
-            hashlib.sha256(self._secret.encode() if self._secret else self._stored_secret()).digest()
-        )
+        return AESGCM(self._key)
+
+    @cached_property
+    def _key(self) -> bytes:
+        return hashlib.sha256(self._secret.encode() if self._secret else self._stored_secret()).digest()
 
     def _stored_secret(self) -> bytes:
         path = self._key_file

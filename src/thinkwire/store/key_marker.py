@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
 
+from thinkwire.core.errors import ConfigError
 from thinkwire.core.home import home
 
 _MARKER = "had-keys"
@@ -20,9 +21,16 @@ def mark_home() -> None:
 
 
 def sign_of_keys() -> Path | None:
-    """The file that shows it. Release 0.1.0 left no marker, but its workers' counts are of keys too."""
-    if (marker := home() / _MARKER).exists():
-        return marker
+    """Return the file that shows it. Format version 1 had no marker, but only keys have rate limit counts."""
+    marker = home() / _MARKER
+    try:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            marker.stat()
+            return marker
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot read {home()}: {error.strerror}. Set THINKWIRE_HOME to a folder that this user may use."
+        ) from None
     counts = home() / "limits.sqlite3"
     with (
         suppress(sqlite3.Error),

@@ -33,7 +33,7 @@ class Key(msgspec.Struct, frozen=True):
     digest: bytes
     # The digest of its first secret, under which all that it has stored is found.
     owner: bytes
-    # Of the secret before the last rotation, which works until `old_until`.
+    # The digest of the secret before the last rotation, which works until `old_until`.
     old_digest: bytes | None
     rules: Rules
     created: float
@@ -48,7 +48,7 @@ def key_digest(key: str) -> bytes:
 
 
 async def create_key(database: Database, name: str, rules: Rules) -> str:
-    """The key itself, which cannot be had again."""
+    """Return the key's secret, which is not stored."""
     if not re.fullmatch(r"\w[\w.@-]{0,63}", name):
         problem = (
             f"{name!r} cannot name a key. Use up to 64 letters, digits, '.', '@', '-' and '_', "
@@ -66,7 +66,7 @@ async def create_key(database: Database, name: str, rules: Rules) -> str:
 
 
 async def list_keys(database: Database) -> list[Key]:
-    """Revoked ones too, oldest first."""
+    """Return every key, revoked or not, oldest first."""
     unhex, decode = bytes.fromhex, msgspec.json.Decoder(Rules).decode
     try:
         return [
@@ -87,8 +87,8 @@ async def find_key(database: Database, name: str) -> Key:
 
 
 async def edit_key(database: Database, name: str, changes: Json) -> None:
-    """`changes` are checked rules. Of two edits at once, neither undoes what only the other changes."""
-    await _check_live(database, name)
+    """Apply validated rules by compare-and-swap, so that concurrent edits of different rules both hold."""
+    await _check_not_revoked(database, name)
     while True:
         ((stored,),) = await database.fetch("SELECT rules FROM keys WHERE name = ?", (name,))
         rules = msgspec.json.decode(stored, type=Rules)
@@ -99,8 +99,8 @@ async def edit_key(database: Database, name: str, changes: Json) -> None:
 
 
 async def rotate_key(database: Database, name: str, old_until: float | None) -> str:
-    """The new secret. With no `old_until`, the old one stops at once."""
-    await _check_live(database, name)
+    """Return the new secret. With no `old_until`, the old one stops at once."""
+    await _check_not_revoked(database, name)
     secret = _new_secret()
     await database.execute(_ROTATE, (key_digest(secret).hex(), old_until, name))
     return secret
@@ -114,7 +114,7 @@ async def revoke_key(database: Database, name: str) -> None:
 
 
 async def describe_keys(database: Database, keys: list[Key]) -> list[Json]:
-    """As an operator sees them."""
+    """Return the keys with their rules and spending, as the CLI and the HTTP API show them."""
     today = datetime.now(UTC).date()
     spent = {
         "spent": await spent_by_key(database),
@@ -131,9 +131,9 @@ async def describe_keys(database: Database, keys: list[Key]) -> list[Json]:
     ]
 
 
-async def _check_live(database: Database, name: str) -> None:
+async def _check_not_revoked(database: Database, name: str) -> None:
     if (await find_key(database, name)).revoked is not None:
-        raise ApiError(409, f"The key {name!r} was revoked, which is for good.", code="already_revoked")
+        raise ApiError(409, f"The key {name!r} was revoked, which is permanent.", code="already_revoked")
 
 
 def _new_secret() -> str:

@@ -1,4 +1,4 @@
-"""Take records without waiting, and see that each reaches the database or the disk within a second."""
+"""Accept records without blocking, and write each to the database or the disk within a second."""
 
 import asyncio
 import logging
@@ -10,13 +10,13 @@ from typing import Any
 
 from thinkwire.core.record import Record
 from thinkwire.store.backlog import Backlog
-from thinkwire.store.batch import storable, stranger_group, write_batch, write_strangers
+from thinkwire.store.batch import storable, unauthenticated_group, write_batch, write_unauthenticated
 from thinkwire.store.database.base import Database, DatabaseError
 
 log = logging.getLogger("thinkwire")
 
-# At worst a record waits for the write before its own, the gathering and its own write: 0.8 s.
-_GATHER_SECONDS = 0.2
+# At worst a record waits for the previous write, the batching interval and its own write: 0.8 s.
+_BATCH_SECONDS = 0.2
 _WRITE_SECONDS = 0.3
 _RETRY_SECONDS = 1
 _CLOSE_SECONDS = 3
@@ -30,9 +30,9 @@ class Ledger:
         self._database = database
         self._backlog = Backlog(backlog_folder)
         self._pending: list[Record] = []
-        self._strangers = Counter[tuple[Any, ...]]()
-        # While it is set, batches go straight to the backlog.
-        self._away = False
+        self._unauthenticated = Counter[tuple[Any, ...]]()
+        # While the database is unavailable, batches go straight to the backlog.
+        self._unavailable = False
         self._arrived, self._closing, self._flushing = asyncio.Event(), asyncio.Event(), asyncio.Lock()
         self._writing = asyncio.create_task(self._keep_writing())
         self._replaying = asyncio.create_task(self._keep_replaying())
@@ -44,29 +44,31 @@ class Ledger:
     def count(self, record: Record) -> None:
         """A request without a valid key is only counted, so that it cannot fill the ledger."""
         if record.outcome == "error":
-            self._strangers[stranger_group(record)] += 1
+            self._unauthenticated[unauthenticated_group(record)] += 1
             self._arrived.set()
 
     async def flush(self) -> None:
-        """Write what has been added, without gathering more."""
+        """Write what has been added, without waiting for a larger batch."""
         async with self._flushing:
             records, self._pending = self._pending, []
             for start in range(0, len(records), _MAX_BATCH):
                 try:
-                    await self._keep([storable(one) for one in records[start : start + _MAX_BATCH]])
-                except Exception:  # Else one fault would end the ledger, and memory would fill.
+                    await self._write_or_backlog(
+                        [storable(one) for one in records[start : start + _MAX_BATCH]]
+                    )
+                except Exception:  # Otherwise one fault would end the ledger, and memory would fill.
                     log.exception("A batch of the ledger is lost")
-            strangers, self._strangers = self._strangers, Counter()
-            if strangers and not self._away:
+            unauthenticated, self._unauthenticated = self._unauthenticated, Counter()
+            if unauthenticated and not self._unavailable:
                 with suppress(DatabaseError, TimeoutError):
                     async with asyncio.timeout(_WRITE_SECONDS):
-                        await write_strangers(self._database, strangers)
+                        await write_unauthenticated(self._database, unauthenticated)
 
     async def close(self) -> None:
         self._closing.set()
         self._arrived.set()
         await asyncio.wait([self._writing])
-        await self.flush()  # A loop that is ending has cancelled that task.
+        await self.flush()  # An event loop that is shutting down may have cancelled that task.
         self._replaying.cancel()
         await asyncio.wait([self._replaying])
         try:
@@ -77,21 +79,21 @@ class Ledger:
         self._backlog.close()
 
     async def _keep_writing(self) -> None:
-        while self._pending or self._strangers or not self._closing.is_set():
+        while self._pending or self._unauthenticated or not self._closing.is_set():
             await self._arrived.wait()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._closing.wait(), _GATHER_SECONDS)
+                await asyncio.wait_for(self._closing.wait(), _BATCH_SECONDS)
             if not self._closing.is_set():
                 self._arrived.clear()
             await self.flush()
 
-    async def _keep(self, batch: Sequence[Record]) -> None:
-        if not self._away:
+    async def _write_or_backlog(self, batch: Sequence[Record]) -> None:
+        if not self._unavailable:
             with suppress(DatabaseError, TimeoutError):
                 async with asyncio.timeout(_WRITE_SECONDS):
                     return await self._write(batch)
         await self._backlog.add(batch)
-        self._away = True
+        self._unavailable = True
         return None
 
     async def _keep_replaying(self) -> None:
@@ -99,7 +101,7 @@ class Ledger:
         while True:
             try:
                 await self._backlog.replay(self._write)
-                self._away = warned = False
+                self._unavailable = warned = False
             except (DatabaseError, OSError) as error:
                 if not warned:
                     log.warning("The ledger's records are kept until they can be written. %s", error)
@@ -108,4 +110,4 @@ class Ledger:
 
     async def _write(self, batch: Sequence[Record]) -> None:
         await write_batch(self._database, batch)
-        self._away = False
+        self._unavailable = False

@@ -13,60 +13,62 @@ from thinkwire.store.batch import JSON_COLUMNS, storable_name
 from thinkwire.store.database.base import Database
 
 # Conditions in SQL, each with its parameters.
-Tests = dict[str, Iterable[Any]]
+Conditions = dict[str, Iterable[Any]]
 
 NOT_FOUND = "A request is recorded within a second of its end."
 
 _ALL = Record.__struct_fields__
 _LISTED = tuple(name for name in _ALL if name not in JSON_COLUMNS)
-# SQLite has them as numbers.
-_FLAGS = [one.name for one in msgspec.structs.fields(Record) if one.type in (bool, bool | None)]
+# SQLite returns booleans as numbers.
+_BOOLEANS = [one.name for one in msgspec.structs.fields(Record) if one.type in (bool, bool | None)]
 _IDS = ("id", "reply_id", "client_request_id")
-_MOST_NAMED = 21
+_MAX_MATCHES = 21
 
 
 async def recent(database: Database, key: str | None, limit: int, after: str = "") -> list[Json] | None:
-    """The newest first, without what only `explain` has. None if there is no request `after`."""
-    tests: Tests = {} if key is None else {"key = ?": [storable_name(key)]}
+    """List requests, newest first and without their JSON columns. Return None if `after` names no request."""
+    conditions: Conditions = {} if key is None else {"key = ?": [storable_name(key)]}
     if after:
-        if not (last := await _named(database, key, "id", after)):
+        if not (last := await _with_id(database, key, "id", after)):
             return None
-        tests["(time, id) < (?, ?)"] = last[0].values()
-    return await _newest(database, _LISTED, tests, limit)
+        conditions["(time, id) < (?, ?)"] = last[0].values()
+    return await _newest(database, _LISTED, conditions, limit)
 
 
 async def explain(database: Database, key: str | None, name: str) -> Json | None:
-    """The newest request that has this id of any kind. A client may give its own to several."""
+    """Return the newest request with this request, reply or client id. A client may reuse its ids."""
     for column in _IDS:
-        if found := await _named(database, key, column, name):
+        if found := await _with_id(database, key, column, name):
             for row in await _newest(database, _ALL, {"time = ? AND id = ?": found[0].values()}, 1):
                 return row | _explanation(row) | {"others": [one["id"] for one in found[1:]]}
     return None
 
 
-async def _named(database: Database, key: str | None, column: str, name: str) -> list[Json]:
+async def _with_id(database: Database, key: str | None, column: str, name: str) -> list[Json]:
     # The `||` keeps the index of keys from being chosen, which would read all of a key's requests.
-    own: Tests = {} if key is None else {"key || '' = ?": [storable_name(key)]}
+    own: Conditions = {} if key is None else {"key || '' = ?": [storable_name(key)]}
     return await _newest(
-        database, ("time", "id"), {f"{column} = ?": [storable_name(name)]} | own, _MOST_NAMED
+        database, ("time", "id"), {f"{column} = ?": [storable_name(name)]} | own, _MAX_MATCHES
     )
 
 
-async def _newest(database: Database, columns: Sequence[str], tests: Tests, limit: int) -> list[Json]:
-    where = " AND ".join(tests) or "TRUE"
+async def _newest(
+    database: Database, columns: Sequence[str], conditions: Conditions, limit: int
+) -> list[Json]:
+    where = " AND ".join(conditions) or "TRUE"
     sql = f"SELECT {', '.join(columns)} FROM ledger WHERE {where} ORDER BY time DESC, id DESC LIMIT ?"
-    found = await database.fetch(sql, [*chain(*tests.values()), limit])
+    found = await database.fetch(sql, [*chain(*conditions.values()), limit])
     rows = (dict(zip(columns, row, strict=True)) for row in found)
-    return [row | {name: bool(row[name]) for name in _FLAGS if row.get(name) is not None} for row in rows]
+    return [row | {name: bool(row[name]) for name in _BOOLEANS if row.get(name) is not None} for row in rows]
 
 
 def _explanation(row: Json) -> Json:
-    """With the defaults, which are not stored, put back."""
-    decode, whole = msgspec.json.decode, msgspec.structs.asdict
+    """Decode the JSON columns, and fill in the defaults, which are not stored."""
+    decode, as_dict = msgspec.json.decode, msgspec.structs.asdict
     attempts = decode(row["attempts"] or "[]", type=list[Attempt])
     return {
-        "asked": row["asked"] and whole(decode(row["asked"], type=Asked)),
-        "applied": row["applied"] and whole(decode(row["applied"], type=Applied)),
-        "attempts": [whole(one) | {"model": one.model or row["model"]} for one in attempts],
+        "asked": row["asked"] and as_dict(decode(row["asked"], type=Asked)),
+        "applied": row["applied"] and as_dict(decode(row["applied"], type=Applied)),
+        "attempts": [as_dict(one) | {"model": one.model or row["model"]} for one in attempts],
         "text": row["text"] and decode(row["text"]),
     }

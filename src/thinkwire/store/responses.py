@@ -20,8 +20,8 @@ class Record(msgspec.Struct):
     output: list[Json]
     # The rest of the response, which following a chain need not decode.
     rest: msgspec.Raw
-    # Some of the turns before it, the latest first, so that they can be read together.
-    earlier: list[str] = []
+    # Where this turn's thinking is carried, so that it can be deleted with the response.
+    thinking_keys: list[bytes] = []
 
     @property
     def response(self) -> Json:
@@ -29,7 +29,7 @@ class Record(msgspec.Struct):
 
 
 class StoredResponses:
-    """Those of one owner. With no cache there are none."""
+    """The responses of one owner. With no cache there are none."""
 
     def __init__(self, cache: Cache | None, owner: bytes) -> None:
         self._cache = cache
@@ -39,7 +39,7 @@ class StoredResponses:
         return (await self.get_all([response_id])).get(response_id)
 
     async def get_all(self, ids: Iterable[str]) -> dict[str, Record]:
-        """Those that are there, in one query. A record of another format version counts as expired."""
+        """Return those that exist. A record of another format version counts as expired."""
         keys, found = {self._key(one): one for one in ids}, {}
         for key, value in (await self._cache.get(list(keys)) if self._cache and keys else {}).items():
             with suppress(msgspec.DecodeError):
@@ -47,30 +47,23 @@ class StoredResponses:
         return found
 
     async def chain(self, response_id: str | None) -> dict[str, Record | None]:
-        """A response and those before it, the latest first. One that is gone is None, and the last."""
+        """Return a response and those before it, the latest first. A missing one is None, and last."""
         chain: dict[str, Record | None] = {}
-        read: dict[str, Record] = {}
-        ahead: list[str] = []
         while response_id:
-            if response_id not in read:
-                read = await self.get_all([response_id, *ahead])
-            chain[response_id] = record = read.get(response_id)
-            response_id, ahead = (record.previous, record.earlier) if record else (None, [])
+            chain[response_id] = record = await self.get(response_id)
+            response_id = record.previous if record else None
         return chain
 
-    async def put(self, response: Json, items: list[Json], before: Sequence[str] = ()) -> None:
-        """`before` has the ids of its chain, the latest first."""
+    async def put(self, response: Json, items: list[Json], thinking_keys: Sequence[bytes]) -> None:
         if self._cache:
-            # As in a Fenwick tree, turn 96 names 32 turns and turn 97 one. So any turn reaches the first in
-            # as many queries as its number has bits set, and a turn names few on average.
-            earlier = list(before[: len(before) & -len(before)])
             rest = msgspec.Raw(msgspec.json.encode(response | {"output": None}))
-            record = Record(1, response["previous_response_id"], items, response["output"], rest, earlier)
-            await self._cache.put(self._key(response["id"]), msgspec.json.encode(record))
+            previous, output = response["previous_response_id"], response["output"]
+            record = Record(1, previous, items, output, rest, list(thinking_keys))
+            await self._cache.put(self._owner, [self._key(response["id"])], msgspec.json.encode(record))
 
     async def delete(self, response_id: str) -> None:
         if self._cache:
-            await self._cache.delete(self._key(response_id))
+            await self._cache.delete([self._key(response_id)])
 
     def _key(self, response_id: str) -> bytes:
         return hashlib.sha256(self._owner + response_id.encode(errors="replace")).digest()

@@ -9,8 +9,8 @@ from thinkwire.store.database.base import Database, DatabaseError
 _EVERY_SECONDS = 60
 _STEP_SECONDS = 0.05
 # A record with text can have megabytes, so steps begin small, and grow while they are quick.
-_FIRST_ROWS, _MOST_ROWS = 16, 4096
-# A pause is this many times its step. The wait for a lock counts, so many workers slow each other down.
+_FIRST_ROWS, _MAX_ROWS = 16, 4096
+# A pause is this multiple of its step. Waiting for a lock counts, so many workers slow each other down.
 _PAUSE = 3
 _LAST_OF_STEP = "SELECT MAX(time) FROM (SELECT time FROM ledger WHERE time < ? ORDER BY time LIMIT ?) AS step"
 
@@ -34,5 +34,5 @@ async def prune(database: Database, before: float) -> None:
         began = time.monotonic()
         await database.execute("DELETE FROM ledger WHERE time <= ?", (last,))
         took = time.monotonic() - began
-        rows = min(rows * 2, _MOST_ROWS) if took < _STEP_SECONDS else max(rows // 2, 1)
+        rows = min(rows * 2, _MAX_ROWS) if took < _STEP_SECONDS else max(rows // 2, 1)
         await asyncio.sleep(took * _PAUSE)

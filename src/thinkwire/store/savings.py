@@ -12,9 +12,9 @@ SQUARES = "saved_squares"
 
 
 def early_stop_sums(records: Sequence[Record]) -> tuple[float, ...]:
-    """SUMS and SQUARES, of records that were watched for an early stop."""
+    """Return the values of SUMS and SQUARES for records that were watched for an early stop."""
     holdouts = [one for one in records if one.early_stop == "holdout"]
-    # One that did not end has not shown all that a cut would have saved.
+    # A holdout that failed or was cancelled has not shown all that a cut would have saved.
     samples = [
         one
         for one in holdouts

@@ -24,7 +24,7 @@ class Scope:
 
 
 async def spent_by_key(database: Database) -> dict[str, float]:
-    """Over all time. It reads one row per key."""
+    """Return each key's spending over all time. It reads one row per key."""
     return dict(await database.fetch("SELECT key, cost FROM spending"))
 
 

@@ -64,12 +64,36 @@ def test_a_chain_has_every_turn_but_only_the_last_instructions(client, upstream)
     assert texts == ["I2", "Q0", "Yes.", "Q1", "Yes.", "Q2"]
 
 
-def test_a_record_holds_no_more_of_its_chain_than_some_ids(client):
+def test_a_record_holds_only_its_own_turn(client):
     chain(client, 8)
-    (path,) = (one for one in Path(os.environ["THINKWIRE_HOME"]).glob("responses*") if "-" not in one.name)
-    with closing(sqlite3.connect(path)) as db:
-        sizes = [size for (size,) in db.execute("SELECT length(value) FROM items ORDER BY rowid")]
-    assert [round((size - sizes[1]) / 40) for size in sizes[1:]] == [0, 1, 0, 3, 0, 1, 0]
+    with closing(sqlite3.connect(Path(os.environ["THINKWIRE_HOME"], "responses.sqlite3"))) as db:
+        sizes = [size for (size,) in db.execute("SELECT length(value) FROM cache_entries ORDER BY rowid")]
+    assert max(sizes[1:]) - min(sizes[1:]) < 20
+
+
+def test_one_keys_responses_do_not_evict_anothers(through, upstream):
+    upstream.chat(says([{"content": "Yes."}]))
+    client = through(responses={"max_megabytes": 1})
+    small = respond(client, headers=ALICE).body["id"]
+    large = [respond(client, headers=BOB, input="x" * 300_000).body["id"] for _ in range(4)]
+    assert client.send(f"/v1/responses/{small}", headers=ALICE).status == 200
+    assert [client.send(f"/v1/responses/{one}", headers=BOB).status for one in large] == [404, 200, 200, 200]
+
+
+@pytest.mark.parametrize("size", [1_045_000, 1_200_000])
+def test_a_response_that_does_not_fit_says_so_and_evicts_nothing(through, upstream, stream, size, caplog):
+    upstream.chat(says([{"content": "Yes."}]))
+    client = through(responses={"max_megabytes": 1})
+    earlier = [(key, respond(client, headers=key, input="x" * 5000).body["id"]) for key in (ALICE, BOB)]
+    response = respond(client, headers=BOB, input="x" * size, stream=stream).body
+    assert (response["status"], response["store"]) == ("completed", False)
+    assert "max_megabytes" in caplog.text
+    assert [client.send(f"/v1/responses/{one}", headers=key).status for key, one in earlier] == [200, 200]
+
+
+def test_a_response_that_cannot_be_written_says_so(client, stream):
+    Path(os.environ["THINKWIRE_HOME"], "responses.sqlite3").mkdir(parents=True)
+    assert respond(client, stream=stream).body["store"] is False
 
 
 def test_a_response_is_retrieved_until_it_is_deleted(client, stream):

@@ -105,7 +105,8 @@ class ResponseEncoder:
                     self.response["service_tier"] = tier
         return self._events.take()
 
-    def finish(self, summary: Summary) -> bytes:
+    def complete(self, summary: Summary) -> None:
+        """Give `response` its final content, so that it can be stored before `finish` sends it."""
         if self.id is None:
             self._begin()
         reason = _CUT_BY.get(self._finish)
@@ -121,9 +122,13 @@ class ResponseEncoder:
             "incomplete_details": {"reason": reason} if reason else None,
             "usage": _usage(summary.usage) if summary.usage else None,
         } | thinkwire_field(summary)
+
+    def finish(self, summary: Summary) -> bytes:
+        if self.response["status"] == "in_progress":
+            self.complete(summary)
         if not self._asked.request.stream:
             return encode(self.response)
-        self._events.write(f"response.{status}", {"response": self.response})
+        self._events.write(f"response.{self.response['status']}", {"response": self.response})
         return self._events.take() + _DONE
 
     def ping(self) -> bytes:

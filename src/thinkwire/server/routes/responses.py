@@ -6,7 +6,7 @@ from thinkwire.apis.responses.encode import UNOPENED, ResponseEncoder
 from thinkwire.apis.responses.listing import page, with_ids
 from thinkwire.apis.responses.output import response_of
 from thinkwire.core.errors import ApiError, ThinkwireError, bad_field
-from thinkwire.core.events import Json
+from thinkwire.core.events import Json, Summary
 from thinkwire.core.request import Request
 from thinkwire.reasoning.carry.history import Carried
 from thinkwire.reasoning.model import ModelProfile
@@ -34,7 +34,7 @@ def routes(services: Services) -> list[Route]:
         stored = StoredResponses(cache, owner)
         items = await _resolved(stored, input_items(body))
         chain = await stored.chain(optional(body, "previous_response_id", str))
-        earlier, before = _items_of(chain), list(chain)
+        earlier, thinking_keys = _items_of(chain), list[bytes]()
         del chain  # The rest of its records would be held for as long as the reply takes.
 
         def decoded(body: Json, model: Model) -> Asked:
@@ -47,7 +47,9 @@ def routes(services: Services) -> list[Route]:
                     else Carried(carried.text)
                 )
 
-            return decode_request(body, earlier, items, unseal, can_store=bool(cache))
+            asked = decode_request(body, earlier, items, unseal, can_store=bool(cache))
+            asked.request.store, asked.request.thinking_keys = body.get("store") is not False, thinking_keys
+            return asked
 
         def close(carried: Carried) -> str:
             carried.origin = http.context.record.model.partition("/")[0]
@@ -62,13 +64,15 @@ def routes(services: Services) -> list[Route]:
         def new_encoder(serving: ModelProfile) -> ResponseEncoder:
             return ResponseEncoder(asked, close)
 
-        async def keep(encoder: ResponseEncoder) -> None:
+        async def keep(encoder: ResponseEncoder, summary: Summary) -> None:
+            encoder.complete(summary)
             named = with_ids(items)
             await http.context.give_way()
             try:
-                await stored.put(encoder.response, named, before)
+                await stored.put(encoder.response, named, thinking_keys)
             except ThinkwireError as error:
                 log.warning("A response was not stored. %s", error)
+                encoder.response["store"] = False
 
         before_end = keep if asked.echo["store"] else None
         return await reply(
@@ -95,7 +99,9 @@ def routes(services: Services) -> list[Route]:
         return json_response(record.response)
 
     async def delete(http: Http) -> Response:
-        stored, _ = await find(http)
+        stored, record = await find(http)
+        if thinking := services.stores.thinking:
+            await thinking.delete(record.thinking_keys)
         await stored.delete(http.param)
         return json_response({"id": http.param, "object": "response", "deleted": True})
 

@@ -1,27 +1,21 @@
-"""Values kept by key for a time, within a bounded size. What was used longest ago goes first."""
+"""The interface through which requests use a cache."""
 
 from collections.abc import Sequence
 from typing import Protocol
 
-# A read is written down only after this share of the lifetime, so that most reads write nothing.
-STALE = 0.01
+# What a key holds once two different values have been put under it.
+CONFLICT = b""
 
 
 class Cache(Protocol):
     """Bytes by key, on one machine or shared. Any entry may be gone at the next read."""
 
     async def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        """Those that are there and have not expired. To read one is to use it."""
+        """Return the entries that exist and have not expired. Reading an entry renews its lifetime."""
         ...
 
-    async def put(self, key: bytes, value: bytes) -> None:
-        """A value that is larger than the whole cache is not kept."""
+    async def put(self, owner: bytes, keys: Sequence[bytes], value: bytes) -> None:
+        """Store the value under each key, or raise a `ThinkwireError` that says why it was not stored."""
         ...
 
-    async def delete(self, key: bytes) -> None: ...
-
-    async def prune(self) -> None:
-        """Remove what has expired, and what does not fit."""
-        ...
-
-    def close(self) -> None: ...
+    async def delete(self, keys: Sequence[bytes]) -> None: ...

@@ -1,4 +1,4 @@
-"""One small async interface to the database of keys and the ledger, be it SQLite or PostgreSQL."""
+"""One small async interface to SQLite and PostgreSQL."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ Step = tuple[str, Sequence[Sequence[Any]]]
 
 
 class DatabaseError(ThinkwireError):
-    """The database is away, or refused a statement. The message never holds the password."""
+    """The database is unavailable, or refused a statement. The message never holds the password."""
 
 
 class DuplicateError(DatabaseError):
@@ -37,6 +37,10 @@ class Database(ABC):
     @abstractmethod
     async def transact(self, steps: Sequence[Step]) -> None:
         """Run all the steps, or none."""
+
+    @abstractmethod
+    async def checkpoint(self) -> None:
+        """Empty the write-ahead log, which still holds deleted rows, if a client may do that."""
 
     @abstractmethod
     async def close(self) -> None: ...

@@ -1,6 +1,7 @@
 """The database on a PostgreSQL server, shared by several gateways."""
 
 import asyncio
+import os
 import re
 import time
 from collections.abc import AsyncIterator, Sequence
@@ -8,24 +9,27 @@ from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
 from itertools import count
 from typing import Any
+from urllib.parse import parse_qsl
 
 import asyncpg
 
+from thinkwire.core.errors import ConfigError
 from thinkwire.store.database.base import Database, DatabaseError, DuplicateError, Row, Step
-from thinkwire.store.database.schema import VERSION_QUERY, upgrade_script
+from thinkwire.store.database.schema import MAIN, VERSION_QUERY
 
 _CONNECT_SECONDS = 2
 _STATEMENT_SECONDS = 5
 _CANCEL_SECONDS = 1
-# After a timeout, calls fail at once for this long, so that not every request waits for a silent server.
-_REST_SECONDS = 2
+# After a timeout, calls fail at once for this long, so that requests do not pile up on a hung server.
+_COOLDOWN_SECONDS = 2
 _MIGRATION_LOCK = int.from_bytes(b"thinkwir")
 # The server's own timeouts hold when a gateway is frozen. They are LOCAL, since a pooler shares sessions.
 _BEGIN = """
     BEGIN; SET LOCAL application_name = 'thinkwire write'; SET LOCAL lock_timeout = '3s';
     SET LOCAL idle_in_transaction_session_timeout = '2s'; SET LOCAL statement_timeout = '4s'
 """
-# None of them runs between the messages of one statement. So whoever waits for such a write ends it.
+# None of those timeouts runs between the messages of one statement. So a gateway that has waited for a lock
+# terminates any writer that is frozen there.
 _END_FROZEN = """
     ROLLBACK; SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE application_name = 'thinkwire write' AND usename = current_user AND datname = current_database()
@@ -37,21 +41,23 @@ _HAS_VERSION = """
 """
 # Behind a pooler such as PgBouncer, a named statement would be left on another client's connection.
 _OPTIONS = {"timeout": _CONNECT_SECONDS, "statement_cache_size": 0}
-# For libpq or Prisma. asyncpg would send them to the server as settings, which it refuses.
+# asyncpg implements neither safeguard. As in libpq, the variable applies if the URL lacks the parameter.
+_SAFEGUARDS = {"channel_binding": "PGCHANNELBINDING", "gssencmode": "PGGSSENCMODE"}
+# These are for libpq or Prisma. asyncpg would send them to the server as settings, which it refuses.
 _NOT_SETTINGS = re.compile(
     r"(channel_binding|connect_timeout|gssencmode|keepalives\w*|pgbouncer|connection_limit|pool_timeout)="
 )
 
 
 class PostgresDatabase(Database):
-    """A small pool of connections. No statement waits long for a server that is away or silent."""
+    """A small pool of connections. No statement waits long for a server that is down or unresponsive."""
 
     def __init__(self, url: str, connections: int) -> None:
         self._url, self._connections = _for_asyncpg(url), connections
         self._dropping: set[asyncio.Task[None]] = set()
         self._pool: Any = None
         self._opening = asyncio.Lock()
-        self._rest_until = 0.0
+        self._cooldown_until = 0.0
 
     async def fetch(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
         async with self._connection() as connection:
@@ -63,7 +69,7 @@ class PostgresDatabase(Database):
 
     async def transact(self, steps: Sequence[Step]) -> None:
         async with self._connection() as connection:
-            # Not `connection.transaction()`, whose ROLLBACK would wait for a silent server.
+            # Not `connection.transaction()`, whose ROLLBACK would wait for an unresponsive server.
             await connection.execute(_BEGIN)
             try:
                 for sql, rows in steps:
@@ -74,6 +80,9 @@ class PostgresDatabase(Database):
                 raise
             await connection.execute("COMMIT")
 
+    async def checkpoint(self) -> None:
+        """The server manages its own log, and reclaims deleted rows when it vacuums."""
+
     async def close(self) -> None:
         if self._dropping:
             await asyncio.wait(self._dropping)
@@ -83,9 +92,9 @@ class PostgresDatabase(Database):
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[Any]:
         """A connection that saw any failure is dropped, which also rolls its transaction back."""
-        silent = DatabaseError("PostgreSQL (`database_url`) did not answer in time.")
-        if time.monotonic() < self._rest_until:
-            raise silent
+        timed_out = DatabaseError("PostgreSQL (`database_url`) did not answer in time.")
+        if time.monotonic() < self._cooldown_until:
+            raise timed_out
         try:
             pool = self._pool or await self._open()
             async with asyncio.timeout(_STATEMENT_SECONDS):
@@ -98,8 +107,8 @@ class PostgresDatabase(Database):
                     raise
                 await pool.release(connection)
         except TimeoutError:
-            self._rest_until = time.monotonic() + _REST_SECONDS
-            raise silent from None
+            self._cooldown_until = time.monotonic() + _COOLDOWN_SECONDS
+            raise timed_out from None
         except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
             kind = DuplicateError if isinstance(error, asyncpg.UniqueViolationError) else DatabaseError
             raise kind(f"Cannot use PostgreSQL (`database_url`): {_cause(error)}.") from None
@@ -125,14 +134,14 @@ class PostgresDatabase(Database):
 
 
 async def _drop(pool: Any, connection: Any) -> None:
-    """Unlike a hang-up, this cancels its statement. One that waits for a lock would stay on the server."""
-    with suppress(Exception):  # It is then cut off, or was lost already.
+    """A graceful close cancels the statement. One that waits for a lock would outlive a mere disconnect."""
+    with suppress(Exception):  # The driver then aborts the connection, or has lost it already.
         await connection.close(timeout=_CANCEL_SECONDS)
     await pool.release(connection)
 
 
 async def _migrate(connection: Any) -> None:
-    if upgrade_script("postgresql", await _version(connection)):
+    if MAIN.upgrade_script("postgresql", await _version(connection)):
         # Of gateways that start together, the later ones find nothing to do.
         await connection.execute(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s';"
@@ -140,18 +149,25 @@ async def _migrate(connection: Any) -> None:
             # It may take any time. But while it waits for a table, so does everyone else.
             "SET LOCAL lock_timeout = '10s'"
         )
-        await connection.execute(upgrade_script("postgresql", await _version(connection)) + "\n;COMMIT")
+        await connection.execute(MAIN.upgrade_script("postgresql", await _version(connection)) + "\n;COMMIT")
 
 
-async def _version(connection: Any) -> str | None:
+async def _version(connection: Any) -> int:
     """The table is looked for first, since an error would end the transaction."""
     if not await connection.fetchval(_HAS_VERSION, timeout=_STATEMENT_SECONDS):
-        return None
-    return str(await connection.fetchval(VERSION_QUERY, timeout=_STATEMENT_SECONDS))
+        return 0
+    return int(await connection.fetchval(VERSION_QUERY, timeout=_STATEMENT_SECONDS))
 
 
 def _for_asyncpg(url: str) -> str:
     place, mark, query = url.partition("?")
+    given = dict(parse_qsl(query))
+    for name, variable in _SAFEGUARDS.items():
+        if given.get(name, os.environ.get(variable, "prefer")) not in ("prefer", "disable"):
+            raise ConfigError(
+                f"The PostgreSQL driver cannot enforce `{name}`. Remove it from `database_url` or "
+                f"{variable}, and use `sslmode=verify-full` to verify the server."
+            )
     return place + mark + "&".join(pair for pair in query.split("&") if not _NOT_SETTINGS.match(pair))
 
 

@@ -1,16 +1,16 @@
-"""The database as one private SQLite file, shared by the workers and used from a thread."""
+"""A database as one private SQLite file, shared by the workers and used from a thread."""
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
 from thinkwire.store.database.base import Database, DatabaseError, DuplicateError, Row, Step
-from thinkwire.store.database.schema import VERSION_QUERY, upgrade_script
-from thinkwire.store.database.sqlite_file import connect
+from thinkwire.store.database.schema import Schema
+from thinkwire.store.database.sqlite_file import connect, migrated
 
 T = TypeVar("T")
 
@@ -18,10 +18,12 @@ _DUPLICATE = (sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY, sqlite3.SQLITE_CONSTRAINT_UN
 
 
 class SqliteDatabase(Database):
-    """The file is made at the first write."""
+    """The file is made at the first write. If it is `durable`, each commit waits for the disk."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, schema: Schema, *, durable: bool = False) -> None:
         self._path = path
+        self._schema = schema
+        self._durable = durable
         self._thread = ThreadPoolExecutor(1)
         self._connection: sqlite3.Connection | None = None
 
@@ -34,6 +36,9 @@ class SqliteDatabase(Database):
     async def transact(self, steps: Sequence[Step]) -> None:
         await self._run(lambda db: [db.executemany(sql, rows).rowcount for sql, rows in steps])
 
+    async def checkpoint(self) -> None:
+        await self._run(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall())
+
     async def close(self) -> None:
         self._thread.shutdown()
         if self._connection:
@@ -43,12 +48,12 @@ class SqliteDatabase(Database):
         def transaction() -> T:
             if self._connection is None:
                 if not (writes or self._path.exists()):
-                    with closing(_migrated(sqlite3.connect(":memory:"))) as empty:
+                    with closing(migrated(sqlite3.connect(":memory:"), self._schema)) as empty:
                         empty.execute("PRAGMA query_only = ON")
                         return work(empty)
-                self._connection = _migrated(connect(self._path))
-                # A power cut must not undo a revocation, or lose a batch whose backlog file is already gone.
-                self._connection.execute("PRAGMA synchronous = FULL")
+                self._connection = migrated(connect(self._path), self._schema)
+                if self._durable:
+                    self._connection.execute("PRAGMA synchronous = FULL")
             with self._connection:
                 return work(self._connection)
 
@@ -61,33 +66,3 @@ class SqliteDatabase(Database):
         except (OSError, sqlite3.Error, UnicodeEncodeError, OverflowError) as error:
             kind = DuplicateError if getattr(error, "sqlite_errorcode", 0) in _DUPLICATE else DatabaseError
             raise kind(f"Cannot use {self._path}: {error}.") from None
-
-
-def _migrated(db: sqlite3.Connection) -> sqlite3.Connection:
-    try:
-        if upgrade_script("sqlite", _version(db)):
-            with db:
-                # Of workers that start together, the later ones find nothing to do.
-                db.execute("BEGIN IMMEDIATE")
-                for statement in _statements(upgrade_script("sqlite", _version(db))):
-                    db.execute(statement)
-    except BaseException:
-        db.close()
-        raise
-    return db
-
-
-def _statements(script: str) -> Iterator[str]:
-    """`executescript` would commit first, and so give up the lock."""
-    statement = ""
-    for piece in script.split(";"):
-        statement += f"{piece};"
-        if sqlite3.complete_statement(statement):
-            yield statement
-            statement = ""
-
-
-def _version(db: sqlite3.Connection) -> str | None:
-    if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchall():
-        return str(db.execute(VERSION_QUERY).fetchall()[0][0])
-    return None

@@ -1,19 +1,19 @@
-"""Open one of thinkwire's SQLite files: private to the user, shared by the workers, with a schema version."""
+"""Open one of thinkwire's SQLite files: private to the user, shared by the workers, and migrated."""
 
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from thinkwire.core.errors import ThinkwireError
+from thinkwire.store.database.schema import VERSION_QUERY, Schema
 
 _WAIT_SECONDS = 10
 
 
 def connect(path: Path) -> sqlite3.Connection:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # SQLite gives its side files the mode of this one. To close an existing file would drop SQLite's locks.
+    # SQLite gives its side files the mode of this one. Closing an existing file would drop SQLite's locks.
     with suppress(FileExistsError):
         path.touch(mode=0o600, exist_ok=False)
     connection = sqlite3.connect(path, timeout=_WAIT_SECONDS, check_same_thread=False)
@@ -31,27 +31,32 @@ def connect(path: Path) -> sqlite3.Connection:
             time.sleep(0.01)
 
 
-def open_versioned(path: Path, migrations: Sequence[Sequence[str]]) -> sqlite3.Connection:
-    """`migrations[n]` has the statements that lead from version n to the next."""
+def migrated(db: sqlite3.Connection, schema: Schema) -> sqlite3.Connection:
+    """Run the missing migrations and return the connection, or close it if they fail."""
     try:
-        connection = connect(path)
-    except OSError as error:
-        raise ThinkwireError(
-            f"Cannot open {path}: {error}. Set THINKWIRE_HOME to a writable folder."
-        ) from None
-    except sqlite3.Error as error:
-        raise ThinkwireError(f"Cannot use {path}: {error}. Move it away, or set THINKWIRE_HOME.") from None
-    try:
-        with connection:
-            connection.execute("BEGIN IMMEDIATE")
-            (version,) = connection.execute("PRAGMA user_version").fetchone()
-            if version > len(migrations):
-                raise sqlite3.DatabaseError(f"a newer thinkwire wrote it (schema version {version})")
-            for statements in migrations[version:]:
-                for statement in statements:
-                    connection.execute(statement)
-            connection.execute(f"PRAGMA user_version = {len(migrations)}")
-    except sqlite3.Error as error:
-        connection.close()
-        raise ThinkwireError(f"Cannot use {path}: {error}. Move it away, or set THINKWIRE_HOME.") from None
-    return connection
+        if schema.upgrade_script("sqlite", _version(db)):
+            with db:
+                # Of workers that start together, the later ones find nothing to do.
+                db.execute("BEGIN IMMEDIATE")
+                for statement in _statements(schema.upgrade_script("sqlite", _version(db))):
+                    db.execute(statement)
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _statements(script: str) -> Iterator[str]:
+    """`executescript` would commit first, and so give up the lock."""
+    statement = ""
+    for piece in script.split(";"):
+        statement += f"{piece};"
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
+
+
+def _version(db: sqlite3.Connection) -> int:
+    """The main database keeps its version in a table, as PostgreSQL does. Other files use the pragma."""
+    has_table = db.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchall()
+    return int(db.execute(VERSION_QUERY if has_table else "PRAGMA user_version").fetchall()[0][0])

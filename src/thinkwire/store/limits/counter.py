@@ -1,4 +1,4 @@
-"""Count in the widest place that works: Valkey, else the machine's file, else this worker's memory."""
+"""Count in the first backend that works: Valkey, the machine's file, or this worker's memory."""
 
 import secrets
 import time
@@ -8,9 +8,9 @@ from msgspec import json
 
 from thinkwire.store.limits.file import CountsFile
 from thinkwire.store.limits.meters import HOLD_SECONDS, TOTAL_SECONDS, Counts, Report, Verdict
-from thinkwire.store.limits.valkey import ValkeyAway, ValkeyLink
+from thinkwire.store.limits.valkey import ValkeyLink, ValkeyUnavailable
 
-# As `Counts.judge`, by Valkey's clock, so that the gateways' own clocks need not agree.
+# This is `Counts.judge` in Lua. It uses Valkey's clock, so that the gateways' own clocks need not agree.
 _JUDGE = """
 local clock, worker, verdicts = redis.call('TIME'), ARGV[2], {}
 local now, hold_seconds, total_seconds = clock[1] + clock[2] / 1e6, ARGV[3], ARGV[4]
@@ -62,7 +62,7 @@ return verdicts
 
 
 class Counter:
-    """One worker's. What it last saw goes with it to another place, so that no fault refills a bucket."""
+    """One worker's counter. It takes its last readings to the next backend, so no outage refills a bucket."""
 
     def __init__(self, file: CountsFile | None, valkey: ValkeyLink | None) -> None:
         self._file, self._valkey, self._memory = file, valkey, Counts()
@@ -71,32 +71,37 @@ class Counter:
         self._seen: dict[str, tuple[object, float, str, float]] = {}
 
     async def judge(self, reports: list[Report]) -> list[Verdict]:
-        """All at once, and one call at a time."""
-        place: object = None
+        """Judge the reports atomically. Calls must not overlap."""
+        backend: object = None
         verdicts = None
         if self._valkey:
-            place, verdicts = self._valkey, await self._in_valkey(self._valkey, reports)
+            backend, verdicts = self._valkey, await self._in_valkey(self._valkey, reports)
         if self._file and verdicts is None:
-            place, verdicts = self._file, await self._file.judge(self._for(self._file, reports), self._worker)
+            backend, verdicts = (
+                self._file,
+                await self._file.judge(self._with_floors(self._file, reports), self._worker),
+            )
         if verdicts is None:
-            place, now = self._memory, time.time()
-            verdicts = [self._memory.judge(one, self._worker, now) for one in self._for(place, reports)]
+            backend, now = self._memory, time.time()
+            verdicts = [
+                self._memory.judge(one, self._worker, now) for one in self._with_floors(backend, reports)
+            ]
         for report, verdict in zip(reports, verdicts, strict=True):
             for meter, used in zip(report.meters, verdict.used, strict=True):
-                self._seen[meter.name] = place, time.monotonic(), meter.period, used
+                self._seen[meter.name] = backend, time.monotonic(), meter.period, used
         return verdicts
 
     async def _in_valkey(self, valkey: ValkeyLink, reports: list[Report]) -> list[Verdict] | None:
-        with suppress(ValkeyAway):
-            words = json.encode(self._for(valkey, reports)).decode(), self._worker
-            told = await valkey.command("EVAL", _JUDGE, 0, *words, HOLD_SECONDS, TOTAL_SECONDS)
-            return [Verdict([*map(float, used)], [*map(bool, passed)]) for used, passed in told]
+        with suppress(ValkeyUnavailable):
+            arguments = json.encode(self._with_floors(valkey, reports)).decode(), self._worker
+            replies = await valkey.command("EVAL", _JUDGE, 0, *arguments, HOLD_SECONDS, TOTAL_SECONDS)
+            return [Verdict([*map(float, used)], [*map(bool, passed)]) for used, passed in replies]
         return None
 
-    def _for(self, place: object, reports: list[Report]) -> list[Report]:
+    def _with_floors(self, backend: object, reports: list[Report]) -> list[Report]:
         for meter in (meter for report in reports for meter in report.meters if meter.name in self._seen):
             where, when, period, used = self._seen[meter.name]
-            # A bucket is not told its own reading, which would hold it back by each round trip.
-            if period == meter.period and not (meter.per_second and where is place):
+            # A backend is not sent its own reading of a bucket, as each round trip would delay the refill.
+            if period == meter.period and not (meter.per_second and where is backend):
                 meter.floor = max(meter.floor, used - (time.monotonic() - when) * meter.per_second)
         return reports

@@ -9,29 +9,31 @@ from pathlib import Path
 
 from msgspec import json
 
-from thinkwire.store.database.sqlite_file import open_versioned
+from thinkwire.core.errors import ThinkwireError
+from thinkwire.store.database.schema import Schema
+from thinkwire.store.database.sqlite_file import connect, migrated
 from thinkwire.store.limits.meters import Counts, Report, Verdict
 
 log = logging.getLogger("thinkwire")
 
-_MIGRATIONS = (
-    ("CREATE TABLE buckets (name TEXT PRIMARY KEY, full_at REAL NOT NULL) WITHOUT ROWID",),
-    ("CREATE TABLE tallies (name TEXT PRIMARY KEY, entries BLOB NOT NULL) WITHOUT ROWID",),
-)
+_SCHEMA = Schema(Path(__file__).parent / "migrations")
 _READ = """
 SELECT value, full_at, entries FROM json_each(?)
 LEFT JOIN buckets ON buckets.name = value LEFT JOIN tallies ON tallies.name = value
 """
 # The lock is given up on when nobody has written for that long, after a first wait of the same length.
-_PATIENCE_SECONDS = 0.75
+_TIMEOUT_SECONDS = 0.75
 
 
 class CountsFile:
-    """While the file is locked for good or cannot be written, `judge` gives None at once."""
+    """While the file is locked permanently or cannot be written, `judge` gives None at once."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._thread, self._away = path, ThreadPoolExecutor(1), False
-        self._connection = open_versioned(path, _MIGRATIONS)
+        self._path, self._thread, self._unavailable = path, ThreadPoolExecutor(1), False
+        try:
+            self._connection = migrated(connect(path), _SCHEMA)
+        except (OSError, sqlite3.Error) as error:
+            raise ThinkwireError(f"Cannot use {path}: {error}. Move it, or set THINKWIRE_HOME.") from None
         # A minute's counts need not outlive a power cut, and spending is in the ledger.
         self._connection.execute("PRAGMA synchronous = OFF")
 
@@ -39,13 +41,13 @@ class CountsFile:
         try:
             verdicts = await asyncio.wrap_future(self._thread.submit(self._judge, reports, worker))
         except sqlite3.Error as error:
-            if not self._away:
+            if not self._unavailable:
                 log.warning("This worker counts limits alone until %s can be used: %s", self._path, error)
-            self._away = True
+            self._unavailable = True
             return None
-        if self._away:
+        if self._unavailable:
             log.warning("%s is back.", self._path)
-        self._away = False
+        self._unavailable = False
         return verdicts
 
     def close(self) -> None:
@@ -65,8 +67,8 @@ class CountsFile:
         return verdicts
 
     def _lock(self, file: sqlite3.Connection) -> None:
-        """A lock that others keep taking and giving back is a queue, and no fault."""
-        file.execute(f"PRAGMA busy_timeout = {0 if self._away else round(_PATIENCE_SECONDS * 1000)}")
+        """Keep waiting for the lock while other workers commit, since that is only contention."""
+        file.execute(f"PRAGMA busy_timeout = {0 if self._unavailable else round(_TIMEOUT_SECONDS * 1000)}")
         version = None
         while True:
             try:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 HOLD_SECONDS = 15
-# By then the ledger has it.
+# A total may expire after this long, since the ledger has the spending by then.
 TOTAL_SECONDS = 3600
 
 
@@ -23,17 +23,17 @@ class Meter(Struct, kw_only=True):
     # A bucket refills at this rate. A total has none, but a period.
     per_second: float = 0
     period: str = ""
-    # What is asked for is used at once, and not held.
+    # If set, an amount is consumed at admission, as a request is, instead of being reserved.
     takes: bool = False
-    # What is known from elsewhere to be used, and what has been used since the last report.
+    # A lower bound on the use, from the ledger or another backend, and the use since the last report.
     floor: float = 0
     added: float = 0
-    # All that this worker holds.
+    # The sum of this worker's reservations.
     held: float = 0
 
 
 class Report(Struct):
-    """Of one key. Each ask has an amount for each meter: None passes it by, and zero ignores what is held."""
+    """One key's meters, and each waiting request's amounts. None skips a meter; zero ignores reservations."""
 
     meters: list[Meter]
     asks: list[list[float | None]]
@@ -48,7 +48,7 @@ class Verdict(Struct):
 
 @dataclass
 class Counts:
-    """By a meter's name. An entry of a tally is an amount, and the time at which that lapses."""
+    """The state of each meter, by its name. An entry of a tally is an amount and its expiry time."""
 
     buckets: dict[str, float] = field(default_factory=dict)
     tallies: dict[str, dict[str, tuple[float, float]]] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""A worker's link to Valkey: commands that fail fast while it is away, and questions to all workers."""
+"""A worker's connection to Valkey: commands that fail fast in an outage, and broadcasts to workers."""
 
 import asyncio
 import json
@@ -13,7 +13,7 @@ from thinkwire.core.errors import ConfigError, ThinkwireError
 log = logging.getLogger("thinkwire")
 
 _QUESTIONS = "thinkwire:questions"
-_PATIENCE_SECONDS = 1
+_TIMEOUT_SECONDS = 1
 _TICK_SECONDS = 0.05
 # The client's own timeout runs on while this worker is busy, so it is only a last resort.
 _SOCKET_SECONDS = 30
@@ -22,12 +22,12 @@ _ANSWER_SECONDS = 2
 _CONNECTIONS = 32
 
 
-class ValkeyAway(ThinkwireError):
+class ValkeyUnavailable(ThinkwireError):
     """The caller goes on without Valkey. The cause has been logged."""
 
 
 class ValkeyLink:
-    """It needs the `valkey` extra. A command raises `ValkeyAway` while the server cannot be reached."""
+    """It needs the `valkey` extra. A command raises `ValkeyUnavailable` while the server is down."""
 
     def __init__(self, url: str) -> None:
         try:
@@ -46,16 +46,19 @@ class ValkeyLink:
             raise ConfigError("`valkey_url` must be like valkey://:PASSWORD@HOST:6379/0.") from None
         self._client: Any = Valkey.from_pool(pool)
         self._failures = (ValkeyError, OSError)
-        self._away, self._turns = False, asyncio.Semaphore(_CONNECTIONS - 2)  # The listener has two.
+        self._unavailable, self._slots = (
+            False,
+            asyncio.Semaphore(_CONNECTIONS - 2),
+        )  # The subscriber needs two.
         self._inbox = f"thinkwire:answers:{secrets.token_hex(8)}"
-        self._asked: dict[str, asyncio.Queue[Any]] = {}
-        self._tried = asyncio.Event()
+        self._pending: dict[str, asyncio.Queue[Any]] = {}
+        self._first_attempt = asyncio.Event()
         self._listener: asyncio.Task[None] | None = None
 
     async def start(self, answer: Callable[..., Any]) -> None:
         """`answer` is called with the words of each question, and returns None if it does not know."""
         self._listener = asyncio.create_task(self._keep_listening(answer))
-        await self._tried.wait()
+        await self._first_attempt.wait()
 
     async def close(self) -> None:
         if self._listener:
@@ -65,60 +68,62 @@ class ValkeyLink:
             await self._client.aclose()
 
     async def command(self, *words: str | float) -> Any:
-        async with self._turns:
-            if not self._away:
+        async with self._slots:
+            if not self._unavailable:
                 try:
                     return await self._send(*words)
                 except self._failures as error:
-                    self._lost(error)
-        raise ValkeyAway
+                    self._mark_unavailable(error)
+        raise ValkeyUnavailable
 
     async def ask(self, *question: str) -> Any:
         """The first answer of any worker that knows one, or None."""
         ticket = secrets.token_hex(8)
-        answers = self._asked[ticket] = asyncio.Queue()
+        answers = self._pending[ticket] = asyncio.Queue()
         try:
             listeners = await self.command("PUBLISH", _QUESTIONS, json.dumps([self._inbox, ticket, question]))
             async with asyncio.timeout(_ANSWER_SECONDS):
                 for _ in range(listeners):
                     if (answer := await answers.get()) is not None:
                         return answer
-        except (ValkeyAway, TimeoutError):
+        except (ValkeyUnavailable, TimeoutError):
             pass
         finally:
-            del self._asked[ticket]
+            del self._pending[ticket]
         return None
 
     async def _send(self, *words: str | float) -> Any:
-        return await _in_time(self._client.execute_command(*words))
+        return await _with_timeout(self._client.execute_command(*words))
 
-    def _lost(self, error: Exception) -> None:
-        if not self._away:
-            self._away = True
-            cause = str(error) or f"no answer in {_PATIENCE_SECONDS} s"
-            log.warning("Valkey is away, so limits and answer-now are local until it is back: %s", cause)
+    def _mark_unavailable(self, error: Exception) -> None:
+        if not self._unavailable:
+            self._unavailable = True
+            cause = str(error) or f"no answer in {_TIMEOUT_SECONDS} s"
+            log.warning(
+                "Valkey is unavailable, so limits and answer-now are local until it is back: %s", cause
+            )
 
     async def _keep_listening(self, answer: Callable[..., Any]) -> None:
         while True:
             try:
                 async with self._client.pubsub() as channels:
-                    await _in_time(channels.subscribe(_QUESTIONS, self._inbox))
+                    await _with_timeout(channels.subscribe(_QUESTIONS, self._inbox))
                     await self._listen(channels, answer)
             except self._failures as error:
-                self._lost(error)
+                self._mark_unavailable(error)
             finally:
-                self._tried.set()
+                self._first_attempt.set()
             await asyncio.sleep(_PROBE_SECONDS)
 
     async def _listen(self, channels: Any, answer: Callable[..., Any]) -> None:
         while True:
-            if self._away:
+            if self._unavailable:
                 # A write, since a Valkey that is full or read-only still answers PING.
                 await self._send("SET", "thinkwire:probe", 1, "EX", 1)
-                self._away = False
+                self._unavailable = False
                 log.warning("Valkey is back.")
             message = await channels.get_message(timeout=_PROBE_SECONDS)
-            self._tried.set()
+            self._first_attempt.set()
             if message is None:
                 await channels.ping()  # A connection that died silently fails only when written to.
             elif message["type"] == "message":
@@ -131,12 +136,12 @@ class ValkeyLink:
             await self._send("PUBLISH", inbox, json.dumps([ticket, answer(*question)]))
         else:
             ticket, answered = words
-            if ticket in self._asked:
-                self._asked[ticket].put_nowait(answered)
+            if ticket in self._pending:
+                self._pending[ticket].put_nowait(answered)
 
 
-async def _in_time(work: Awaitable[Any]) -> Any:
-    """A timeout in which a tick that comes late counts for less, as this worker was too busy to listen."""
+async def _with_timeout(work: Awaitable[Any]) -> Any:
+    """Time out `work`, but discount time in which this worker's event loop was too busy to read a reply."""
     loop = asyncio.get_running_loop()
     timer: asyncio.TimerHandle
 
@@ -149,7 +154,7 @@ async def _in_time(work: Awaitable[Any]) -> Any:
             timeout.reschedule(now)
 
     async with asyncio.timeout(None) as timeout:
-        timer = loop.call_later(_TICK_SECONDS, tick, loop.time(), _PATIENCE_SECONDS)
+        timer = loop.call_later(_TICK_SECONDS, tick, loop.time(), _TIMEOUT_SECONDS)
         try:
             return await work
         finally:
