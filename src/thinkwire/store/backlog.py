@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import random
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from thinkwire.core.record import Record
+from thinkwire.store.sync import sync_folder, write_synced
 
 log = logging.getLogger("thinkwire")
 
@@ -64,20 +64,8 @@ class Backlog:
         try:
             draft.touch(mode=0o600)
             with draft.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
+                write_synced(file, data)
             draft.replace(path)
-            _sync_names(self._folder)
+            sync_folder(self._folder)
         finally:
             draft.unlink(missing_ok=True)
-
-
-def _sync_names(folder: Path) -> None:
-    """Make a rename outlast a power cut. Windows and some network file systems cannot sync a folder."""
-    with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -14,6 +14,7 @@ import msgspec
 
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.reasoning.carry.history import Carried
+from thinkwire.store.sync import sync_folder, write_synced
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM, AESSIV
@@ -86,9 +87,9 @@ class Cipher:
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 # Linked into place whole, so that of two workers that race, both read the winner's.
                 with tempfile.NamedTemporaryFile(dir=path.parent) as draft, suppress(FileExistsError):
-                    draft.write(secrets.token_hex(32).encode())
-                    draft.flush()
+                    write_synced(draft, secrets.token_hex(32).encode())
                     os.link(draft.name, path)
+                sync_folder(path.parent)
             return path.read_bytes().strip()
         except OSError as error:
             raise ThinkwireError(
