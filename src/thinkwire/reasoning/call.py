@@ -3,9 +3,9 @@
 from thinkwire.core.errors import upstream_fault
 from thinkwire.core.events import Delta, Ending, ReplyRepair
 from thinkwire.reasoning.cap.stand_in import LeadIn
-from thinkwire.reasoning.choice import ChoiceReader, StopReason
+from thinkwire.reasoning.choice import ChoiceReader
 from thinkwire.reasoning.plan import CallPlan
-from thinkwire.reasoning.separate.separator import Separator
+from thinkwire.reasoning.separate.separator import Separator, StopReason
 from thinkwire.reasoning.steps import Reader
 
 # An engine notices a closed call this many tokens late, which on a 3B model and two busy cores takes so long.
@@ -100,11 +100,11 @@ class CallReader(Reader):
         if len(deltas) > _RUN and unwatched:
             reader = readers.get(deltas[0].choice)
             if reader and reader.feed_run(deltas):
-                reasons |= {deltas[0].choice: "loop"} if reader.looping else {}
+                self._note_stop(reader.separator)
                 out += deltas
                 return
         for delta in deltas:
-            reader = readers.get(delta.choice) or self._add_choice(delta, out)
+            reader = readers.get(delta.choice) or self.add_choice(delta, out)
             if reader.plain and unwatched:
                 reader.separator.feed(delta, out)
             elif delta.choice not in reasons:
@@ -113,8 +113,9 @@ class CallReader(Reader):
     def stop_holding(self) -> list[Delta]:
         out: list[Delta] = []
         for index, reader in self.readers.items():
-            if index not in self.stop_reasons and (reason := reader.stop_holding(out)):
-                self.stop_reasons[index] = reason
+            if index not in self.stop_reasons:
+                reader.stop_holding(out)
+                self._note_stop(reader.separator)
         self.holding = False
         self._close_if_all_ended()
         return out
@@ -130,7 +131,8 @@ class CallReader(Reader):
         thinking = [
             index
             for index in range(self.plan.request.choices)
-            if index not in self.stop_reasons and (index not in readers or readers[index].in_thinking)
+            if index not in self.stop_reasons
+            and (index not in readers or readers[index].separator.in_thinking)
         ]
         self.stop_reasons |= dict.fromkeys(thinking, why)
         self._close_if_all_ended()
@@ -140,23 +142,27 @@ class CallReader(Reader):
         """All text that was held back, once no more will be read."""
         out, self._before_fault = self._before_fault, []
         for index, reader in self.readers.items():
-            if index not in self.stop_reasons:
-                reader.lift_reserve(out)
-            if self.stop_reasons.get(index) not in ("stop_string", "grammar"):
+            reader.separator.stop_reason = reason = self.stop_reasons.get(index)
+            if reason not in ("stop_string", "grammar"):
                 reader.flush(out, self.reported.usage if len(self.readers) == 1 else None)
         return [delta for delta in out if not (delta.answer and delta.choice in self.stop_reasons)]
 
     def _watch(self, reader: ChoiceReader, delta: Delta, out: list[Delta]) -> None:
-        index = delta.choice
+        choice = reader.separator
         if delta.finish:
-            self._ended_anyway.add(index)
-        if reason := reader.feed(delta, out):
-            self.stop_reasons[index] = reason
-        elif self._overdue and reader.wrote_thinking and reader.in_thinking:
-            self.stop_reasons[index] = self._overdue
+            self._ended_anyway.add(choice.choice)
+        reader.feed(delta, out)
+        if self._overdue and choice.wrote_thinking and choice.in_thinking:
+            choice.stop_reason = choice.stop_reason or self._overdue
+        if choice.stop_reason:
+            self._note_stop(choice)
         self.holding = reader.holding or (self.holding and any(one.holding for one in self.readers.values()))
 
-    def _add_choice(self, first: Delta, out: list[Delta]) -> ChoiceReader:
+    def _note_stop(self, choice: Separator) -> None:
+        if choice.stop_reason:
+            self.stop_reasons[choice.choice] = choice.stop_reason
+
+    def add_choice(self, first: Delta, out: list[Delta]) -> ChoiceReader:
         if not 0 <= first.choice < self.plan.request.choices:
             self._before_fault = out
             problem = f"sent choice {first.choice}, which was not asked for"

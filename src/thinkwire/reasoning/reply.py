@@ -2,7 +2,7 @@
 
 from thinkwire.core.events import Ending, ReplyRepair
 from thinkwire.reasoning.call import CallReader
-from thinkwire.reasoning.cap.answer_reader import AnswerReader
+from thinkwire.reasoning.cap.answer import AnswerReader
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.repair.request.refusals import Refusals
 from thinkwire.reasoning.save.early_stop import EarlyStop

@@ -1,20 +1,57 @@
 """Pass on the answer that follows a cut, and nothing else of its call."""
 
-from thinkwire.core.events import Delta
+from thinkwire.core.events import Delta, ReplyRepair
+from thinkwire.reasoning.call import CallReader
+from thinkwire.reasoning.choice import ChoiceReader
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.repair.answer_filter import AnswerFilter
 from thinkwire.reasoning.separate.separator import Separator
+from thinkwire.reasoning.stage import Stage, ends_text
 
 # The client is to see those of its own prompt, from the first call.
 _OF_THE_PROMPT = ("prompt_token_ids", "prompt_logprobs", "prompt_text")
-# Characters of new thinking, after which another way is worth trying.
+# Characters of new thinking, after which another continuation method is worth trying.
 _MOST_HIDDEN = 200
 
 
-class AnswerGate:
-    """Lets nothing through until an answer has begun, so that another way to it can still be tried."""
+class AnswerReader(CallReader):
+    """Reads the call that answers for `choice`.
 
-    def __init__(self, plan: CallPlan, index: int) -> None:
+    With `may_give_up`, another continuation method is left, so a model that thinks again is stopped.
+    """
+
+    def __init__(self, plan: CallPlan, repaired: set[ReplyRepair], choice: int, *, may_give_up: bool) -> None:
+        super().__init__(plan, repaired)
+        self._choice, self._may_give_up = choice, may_give_up
+        self._gate: AnswerGate | None = None
+
+    @property
+    def succeeded(self) -> bool:
+        return bool(self._gate and self._gate.open)
+
+    @property
+    def can_repeat(self) -> bool:
+        return not self.succeeded
+
+    def add_choice(self, first: Delta, out: list[Delta]) -> ChoiceReader:
+        reader = super().add_choice(first, out)
+        self._gate = AnswerGate(self._repaired, reader.separator, self.plan, self._choice)
+        reader.stages.append(self._gate)
+        return reader
+
+    def feed(self, deltas: list[Delta]) -> list[Delta]:
+        out = super().feed(deltas)
+        if self._may_give_up and self._gate and self._gate.thinks_again:
+            self.close()
+        return out
+
+
+class AnswerGate(Stage):
+    """Lets nothing through until an answer has begun, so that another method can still be tried."""
+
+    def __init__(self, repaired: set[ReplyRepair], choice: Separator, plan: CallPlan, index: int) -> None:
+        super().__init__(repaired)
+        self._choice = choice
         model, format = plan.model, plan.model.format
         self._index = index
         # A grammar leaves no room for a marker, and where messages have headers a tool call needs its own.
@@ -29,25 +66,27 @@ class AnswerGate:
     def thinks_again(self) -> bool:
         return not self.open and self._filter is not None and self._filter.hidden > _MOST_HIDDEN
 
-    def feed(self, deltas: list[Delta], choice: Separator | None) -> list[Delta]:
-        """`choice` is the separator that these have come from."""
-        for delta in deltas:
-            delta.choice = self._index
-            for key in _OF_THE_PROMPT if delta.reply_fields else ():
-                (delta.reply_fields or {}).pop(key, None)
-            if self._filter:
-                delta.answer = self._filter.feed(delta.answer, last=bool(delta.finish or delta.calls))
-            self.open = self.open or bool(delta.answer.strip() or delta.calls)
-            # More thinking would be over the limit.
-            if not delta.thinking or delta.finish:
-                delta.thinking, delta.details = "", None
-                self._waiting.append(delta)
-        if choice and not self.open:
-            # No other way gets past a refusal, a content filter or the caller's own limit.
-            thought = choice.thought or (self._filter and self._filter.hidden)
-            ended = choice.finish not in (None, "stop") and not thought
-            self.open = ended or (choice.answered and not choice.answer_chars)
-        if not self.open:
-            return []
-        waiting, self._waiting = self._waiting, []
-        return waiting
+    def feed(self, delta: Delta, out: list[Delta]) -> None:
+        delta.choice = self._index
+        for key in _OF_THE_PROMPT if delta.reply_fields else ():
+            (delta.reply_fields or {}).pop(key, None)
+        if self._filter:
+            delta.answer = self._filter.feed(delta.answer, last=ends_text(delta))
+        self.open = self.open or bool(delta.answer.strip() or delta.calls) or self._is_final(delta)
+        # More thinking would be over the limit.
+        if not delta.thinking or delta.finish:
+            delta.thinking, delta.details = "", None
+            self._waiting.append(delta)
+        if self.open:
+            out += self._waiting
+            self._waiting = []
+
+    def passes_thinking(self, text: str) -> bool:
+        return False
+
+    def _is_final(self, delta: Delta) -> bool:
+        """No other method gets past a refusal, a content filter or the caller's own limit."""
+        choice = self._choice
+        thought = choice.thought or (self._filter and self._filter.hidden)
+        ended = delta.finish not in (None, "stop") and not thought
+        return ended or (choice.answered and not choice.answer_chars)

@@ -5,6 +5,7 @@ from thinkwire.reasoning.cap.limits import ThinkingLimits
 from thinkwire.reasoning.cap.loops import LoopDetector, RepeatDetector
 from thinkwire.reasoning.cap.quotes import Quotes
 from thinkwire.reasoning.cap.sentences import LOOK_BACK_TOKENS, SentenceCut, look_back_from
+from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN, Separator
 
 
@@ -78,6 +79,17 @@ class Monitor:
     def release(self) -> list[Delta]:
         """What was held back for a cut that did not come."""
         return self._sentences.release() if self._sentences else []
+
+
+def monitor_for(plan: CallPlan, choice: Separator, *, inside: bool) -> Monitor | None:
+    """None if no limit has to be watched. `inside` says that the output starts inside the block."""
+    model, limits, opener_tokens = plan.model, plan.limits, 0
+    if not (limits.insists or limits.default_reserve or limits.repeats):
+        return None
+    accounting = model.dialect.accounting
+    if not (inside or model.stand_in or (accounting and accounting.kind == "logprobs")):
+        opener_tokens = len(model.facts.marker_ids.get(model.format.openers[0], [0]))
+    return Monitor(choice, limits, opener_tokens, plan.begun, Quotes(plan.asked.messages))
 
 
 def tokens_in(delta: Delta) -> int:

@@ -1,57 +1,70 @@
 """Keep the default reserve for the answer only where the reply turns out to need it."""
 
-from thinkwire.core.events import Delta
+from thinkwire.core.events import Delta, ReplyRepair, Usage
 from thinkwire.reasoning.cap.monitor import Monitor, tokens_in
 from thinkwire.reasoning.separate.separator import Separator
+from thinkwire.reasoning.stage import Stage
 
 
-class ReserveHold:
+class ReserveHold(Stage):
     """Holds the upstream's deltas, unread, from just before the reserve until the reply's end is known.
 
     If the reply ends within `max_tokens`, the reserve is lifted and they are read as if there had been none.
     If it runs out, they are read with the reserve in force, which cuts the thinking where the reserve begins.
     """
 
-    def __init__(self, choice: Separator, monitor: Monitor, max_tokens: int) -> None:
+    def __init__(
+        self, repaired: set[ReplyRepair], choice: Separator, monitor: Monitor, max_tokens: int
+    ) -> None:
+        super().__init__(repaired)
         self._choice, self._monitor, self._max_tokens = choice, monitor, max_tokens
         self._held: list[Delta] = []
         self._tokens = self._least_tokens = 0
         self._tail = ""
-        # What is held includes the start of the answer, so there is no thinking left to end.
-        self.has_answer = False
-        self.done = False
 
-    @property
-    def is_holding(self) -> bool:
-        return bool(self._held)
-
-    def feed(self, delta: Delta) -> list[Delta]:
-        """The deltas to read now."""
+    def feed(self, delta: Delta, out: list[Delta]) -> None:
         choice, monitor = self._choice, self._monitor
         if not self._held:
-            if choice.answered or choice.closed:
-                return [*self.lift(), delta]
-            if not monitor.would_near_limit(tokens_in(delta)):
-                return [delta]
+            if not choice.in_thinking:
+                self._lift(out)
+            if self.done or not monitor.would_near_limit(tokens_in(delta)):
+                return out.append(delta)
             self._tokens, self._least_tokens = monitor.spent, choice.tokens or monitor.chunks
         self._held.append(delta)
         self._tokens += tokens_in(delta)
         self._least_tokens += delta.tokens or bool(delta.thinking or delta.answer)
-        self.has_answer = self.has_answer or self._ends_thinking(delta)
-        over_budget = monitor.budget is not None and self._tokens >= monitor.budget and not self.has_answer
+        # Thinking can wait until the reply ends, but a streaming client should not wait long for an answer.
+        self.holding = choice.answer_is_held = self.holding or self._ends_thinking(delta)
+        over_budget = monitor.budget is not None and self._tokens >= monitor.budget and not self.holding
         if delta.finish == "length" or over_budget:
-            return self._release()
-        # Some providers do not count the thinking against `max_tokens`. No reserve is needed there.
-        return self.lift() if delta.finish or self._least_tokens > self._max_tokens else []
+            self._release(out)
+        elif delta.finish or self._least_tokens > self._max_tokens:
+            # Some providers do not count the thinking against `max_tokens`. No reserve is needed there.
+            self._lift(out)
+        return None
 
-    def lift(self) -> list[Delta]:
-        """Give up the reserve, and return what was held."""
+    def passes_thinking(self, text: str) -> bool:
+        return not self._held
+
+    def stop_holding(self, out: list[Delta]) -> None:
+        if self.holding:
+            self._lift(out)
+
+    def flush(self, out: list[Delta], usage: Usage | None) -> None:
+        if self._choice.stop_reason:
+            self._choice.discarded += sum(map(tokens_in, self._held))
+            self._held = []
+        elif self._held:
+            self._lift(out)
+
+    def _lift(self, out: list[Delta]) -> None:
         self._monitor.lift_reserve()
-        return self._release()
+        self._release(out)
 
-    def _release(self) -> list[Delta]:
-        held, self._held, self.has_answer, self.done = self._held, [], False, True
-        return held
+    def _release(self, out: list[Delta]) -> None:
+        out += self._held
+        self._held, self.done = [], True
+        self.holding = self._choice.answer_is_held = False
 
     def _ends_thinking(self, delta: Delta) -> bool:
         if delta.calls or self._choice.engine_split:

@@ -1,6 +1,8 @@
 """Find a stop string in an answer that comes in pieces."""
 
-from thinkwire.core.events import Delta
+from thinkwire.core.events import Delta, ReplyRepair, Usage
+from thinkwire.reasoning.separate.separator import Separator
+from thinkwire.reasoning.stage import Stage, ends_text
 
 MAX_STOPS = 64
 MAX_STOP_CHARS = 1024
@@ -38,35 +40,38 @@ class StopScanner:
         return held
 
 
-class AnswerStops:
+class AnswerStops(Stage):
     """Ends one choice's answer at the first stop string. With `shown`, the string stays in it."""
 
-    def __init__(self, stops: tuple[str, ...], *, shown: bool) -> None:
-        self._stops = stops
-        self._shown = shown
+    def __init__(
+        self, repaired: set[ReplyRepair], choice: Separator, stops: tuple[str, ...], *, shown: bool
+    ) -> None:
+        super().__init__(repaired)
+        self._choice, self._stops, self._shown = choice, stops, shown
         self._scanner: StopScanner | None = None
 
-    def cut(self, deltas: list[Delta], *, after_thinking: bool) -> bool:
-        """Change the deltas to what the client may see. True if the last of them now ends the answer."""
-        for at, delta in enumerate(deltas):
-            if delta.answer:
-                self._scanner = scanner = self._scanner or StopScanner(
-                    self._stops, after_thinking=after_thinking
-                )
-                delta.answer = scanner.feed(delta.answer)
-                if scanner.found is not None:
-                    delta.finish, delta.calls = "stop", None
-                    delta.answer += scanner.found if self._shown else ""
-                    # Where vLLM names the string that matched.
-                    delta.choice_fields = (delta.choice_fields or {}) | {"stop_reason": scanner.found}
-                    del deltas[at + 1 :]
-                    return True
-            if not delta.thinking and (delta.finish or delta.calls):
-                delta.answer += self.finish()
-        return False
+    def feed(self, delta: Delta, out: list[Delta]) -> None:
+        choice = self._choice
+        if choice.stop_reason == "stop_string":
+            return
+        out.append(delta)
+        # Some formats leave their thinking in the answer's text, and no stop string ends that.
+        if choice.stop_reason or (choice.wrote_thinking and not choice.answered):
+            return
+        if delta.answer:
+            scanner = self._scanner or StopScanner(self._stops, after_thinking=choice.had_block)
+            self._scanner, delta.answer = scanner, scanner.feed(delta.answer)
+            if scanner.found is not None:
+                delta.finish, delta.calls, choice.stop_reason = "stop", None, "stop_string"
+                delta.answer += scanner.found if self._shown else ""
+                # Where vLLM names the string that matched.
+                delta.choice_fields = (delta.choice_fields or {}) | {"stop_reason": scanner.found}
+        if self._scanner and ends_text(delta) and not delta.thinking:
+            delta.answer += self._scanner.finish()
 
-    def finish(self) -> str:
-        return self._scanner.finish() if self._scanner else ""
+    def flush(self, out: list[Delta], usage: Usage | None) -> None:
+        if self._scanner and (held := self._scanner.finish()):
+            out.append(Delta(self._choice.choice, answer=held))
 
 
 def partial_start(text: str, stop: str) -> int:

@@ -4,7 +4,7 @@ import re
 
 from thinkwire.core.events import Delta, ReplyRepair, Usage
 from thinkwire.core.jsontext import decode_json
-from thinkwire.reasoning.repair.stage import Stage, ends_text
+from thinkwire.reasoning.stage import Stage, ends_text
 
 _LANGUAGE = re.compile(r"\A(?:json[5c]?\b)?", re.IGNORECASE)
 

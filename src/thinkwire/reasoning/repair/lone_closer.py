@@ -6,9 +6,9 @@ from thinkwire.core.events import Delta, ReplyRepair, Usage
 from thinkwire.profiles.format import Format
 from thinkwire.reasoning.cap.stops import partial_start
 from thinkwire.reasoning.plan import CallPlan
-from thinkwire.reasoning.repair.stage import Stage, ends_text
 from thinkwire.reasoning.separate.prose import LOOKAHEAD, Prose, continues_sentence
 from thinkwire.reasoning.separate.separator import Separator
+from thinkwire.reasoning.stage import Stage, ends_text
 
 # After a closer, this much whitespace is read in order to see whether an answer follows.
 _MAX_BLANKS = 16

@@ -7,7 +7,7 @@ import msgspec
 from thinkwire.core.events import Delta, Json, ReplyRepair, Usage
 from thinkwire.core.jsontext import decode_json, dig
 from thinkwire.core.request import Request
-from thinkwire.reasoning.repair.stage import Stage
+from thinkwire.reasoning.stage import Stage
 
 # A control token and all after it, or the namespace that the prompt gave the tools.
 _STUCK = re.compile(r"\Afunctions\.|\s*[<\[{(\n].*|\A\s+|\s+\Z", re.DOTALL)

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from thinkwire.core.events import Delta, ReplyRepair, Usage
 from thinkwire.core.jsontext import decode_json, dig
-from thinkwire.reasoning.repair.stage import Stage
 from thinkwire.reasoning.separate.separator import Separator
+from thinkwire.reasoning.stage import Stage
 
 # Why thinking that ends the turn may be the answer:
 # - "closed": the prompt was seen to close the block, and the reply is whole.

@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 from thinkwire.core.events import Delta, ReplyRepair
 from thinkwire.reasoning.call import CallReader
+from thinkwire.reasoning.cap.sentences import LOOK_BACK_TOKENS
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.save.early_stop import EarlyStop
+from thinkwire.reasoning.separate.separator import Separator
 from thinkwire.reasoning.steps import Flow, Reader
 
 
@@ -37,14 +39,23 @@ class ProbedReader(CallReader):
     def feed(self, deltas: list[Delta]) -> list[Delta]:
         early_stop, out = self._early_stop, list[Delta]()
         for delta in deltas:
-            reader = self.readers.get(0)
-            thinks = not self.stop_reasons and (reader is None or reader.in_thinking)
-            if thinks and reader and early_stop.breaks_before(delta) and reader.can_break(delta):
+            choice = self.choices.get(0)
+            thinks = not self.stop_reasons and (choice is None or choice.in_thinking)
+            if thinks and choice and early_stop.breaks_before(delta) and self._can_break(choice, delta):
                 self._at_break(delta)
             if thinks and not self.stop_reasons:
                 early_stop.take(delta)
             out += super().feed([delta])
         return out
+
+    def _can_break(self, choice: Separator, unread: Delta) -> bool:
+        """Whether the text is sure to be thinking, goes on in this delta, and is not near a limit."""
+        plan = self.plan
+        in_doubt = choice.engine_split or (choice.only_assumed and plan.opened is None)
+        spent = choice.tokens or choice.generated()
+        limits = (most for most in (plan.limits.tokens, plan.request.max_tokens) if most is not None)
+        has_room = all(most - spent > 2 * LOOK_BACK_TOKENS for most in limits)
+        return choice.thought and has_room and bool(unread.thinking or not in_doubt)
 
     def _at_break(self, unread: Delta) -> None:
         early_stop = self._early_stop

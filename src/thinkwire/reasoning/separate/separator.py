@@ -5,14 +5,17 @@ from collections.abc import Collection
 from io import StringIO
 from itertools import chain
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from thinkwire.core.events import Delta
+from thinkwire.core.events import Delta, Ending
 from thinkwire.profiles.format import Format
 from thinkwire.reasoning.count.steps import Steps
 from thinkwire.reasoning.repair.leaked_closer import LeakedCloser
 from thinkwire.reasoning.separate.splitter import Answer, Machine, Thinking
 
+# Beside the endings of the thinking: a stop string ended the answer, the grammar left no room to think,
+# or a probe is to be made.
+StopReason = Ending | Literal["stop_string", "grammar", "pause"]
 # What a token holds in English prose, in the common vocabularies.
 BYTES_PER_TOKEN = 4
 _OTHER_ANSWERS = ("refusal", "function_call", "audio", "images")
@@ -61,13 +64,19 @@ class Separator:
         self.opened = opened
         self.machine = Machine(format, opened, expected=expected) if split else None
         self.engine_split = False
+        # Why the upstream ended the choice, and why thinkwire did.
         self.finish: str | None = None
+        self.stop_reason: StopReason | None = None
 
         self._thinking = StringIO()
         self.last_thinking = ""
         self.blank = False
         self.answer_chars = 0
         self.answered = False
+        # The answer has begun in deltas that an earlier stage still holds.
+        self.answer_is_held = False
+        # The last delta that was measured wrote inside the block, even if that text stays in the answer.
+        self.wrote_thinking = False
         # The thinking shared a delta with the answer, or went on after it.
         self.tangled = False
         self.ended_inside = False
@@ -99,6 +108,11 @@ class Separator:
         if self.machine is None:
             return self.answered
         return bool(self.machine.spans) and not (self.ended_inside or self.machine.in_thinking)
+
+    @property
+    def in_thinking(self) -> bool:
+        """Whether there is still thinking to end."""
+        return not (self.answered or self.finish or self.answer_is_held or self.closed)
 
     def thinking_text(self) -> str:
         text = "" if self.blank else self._thinking.getvalue()
@@ -251,10 +265,11 @@ class Separator:
         """`feed`, returning the text that the delta wrote inside the block, blank or inline as it may be."""
         field, content = delta.thinking, delta.answer
         self.feed(delta, out)
-        if self.machine is None or not self.machine.in_thinking:
-            return field
-        # Text that gave nothing may be the start of the closer.
-        return content if content.isspace() or any(one.thinking or one.answer for one in out) else ""
+        if self.machine and self.machine.in_thinking:
+            # Text that gave nothing may be the start of the closer.
+            field = content if content.isspace() or any(one.thinking or one.answer for one in out) else ""
+        self.wrote_thinking = bool(field)
+        return field
 
     def restart(self, format: Format, *, opened: bool) -> None:
         """Before any text: the output is in this format after all, and starts so."""

@@ -1,0 +1,66 @@
+"""Choose the stages of one choice of a call, in the order in which they take each delta."""
+
+from thinkwire.core.events import ReplyRepair
+from thinkwire.profiles.formats import FORMATS
+from thinkwire.reasoning.cap.grammar import GrammarTrial, ThinkingOnly
+from thinkwire.reasoning.cap.monitor import Monitor
+from thinkwire.reasoning.cap.reserve import ReserveHold
+from thinkwire.reasoning.cap.stops import AnswerStops
+from thinkwire.reasoning.plan import CallPlan
+from thinkwire.reasoning.repair.code_fence import CodeFence
+from thinkwire.reasoning.repair.lone_closer import LoneCloser, may_have_lone_closer
+from thinkwire.reasoning.repair.missing_answer import MissingAnswer
+from thinkwire.reasoning.repair.parsed_calls import ParsedCalls
+from thinkwire.reasoning.repair.stripped_markers import StrippedMarkers
+from thinkwire.reasoning.repair.text_calls import text_call_stages
+from thinkwire.reasoning.repair.trapped_answer import Doubt, TrappedAnswer
+from thinkwire.reasoning.separate.separator import Separator
+from thinkwire.reasoning.stage import Stage
+
+
+def stages_before(
+    plan: CallPlan, choice: Separator, monitor: Monitor | None, repaired: set[ReplyRepair]
+) -> list[Stage]:
+    """Those that hold the upstream's deltas back before they are separated."""
+    request, stages = plan.request, list[Stage]()
+    if monitor and plan.limits.default_reserve and request.max_tokens:
+        stages.append(ReserveHold(repaired, choice, monitor, request.max_tokens))
+    if choice.machine and request.repair and (stripped := FORMATS.get(plan.model.format.when_stripped)):
+        stages.append(StrippedMarkers(repaired, choice, stripped))
+    return stages
+
+
+def stages_after(
+    plan: CallPlan, choice: Separator, repaired: set[ReplyRepair], *, whole: bool
+) -> list[Stage]:
+    """The repairs, and then those that may end the choice."""
+    request, model, limits, stages = plan.request, plan.model, plan.limits, list[Stage]()
+    if doubt := _doubt(plan, choice, whole):
+        must_think = model.format.switch is None or bool(request.control.enabled)
+        wanted, hides = request.fields.get("response_format"), request.control.hides_thinking
+        stages.append(TrappedAnswer(repaired, choice, doubt, wanted, must_think=must_think, hides=hides))
+    if may_have_lone_closer(plan, choice):
+        stages.append(LoneCloser(repaired, choice, plan))
+    if request.repair:
+        if request.fields.get("tools"):
+            stages += [ParsedCalls(repaired, request), *text_call_stages(plan, choice, repaired)]
+        if plan.asked.wants_json and plan.grammar != "later":
+            stages.append(CodeFence(repaired, choice.choice))
+    if plan.grammar != "now":
+        stages.append((GrammarTrial if plan.grammar == "try" else ThinkingOnly)(repaired, choice))
+    if limits.stops:
+        stages.append(AnswerStops(repaired, choice, limits.stops, shown=limits.shows_stop))
+    if limits.insists or limits.rescues:
+        stages.append(MissingAnswer(repaired, choice, plan))
+    return stages
+
+
+def _doubt(plan: CallPlan, choice: Separator, whole: bool) -> Doubt | None:
+    if plan.request.repair or plan.after_thinking:
+        if plan.answers_only:
+            return "closed" if whole and plan.opened is False else "off"
+        if plan.request.wants_json:
+            return "json"
+        if plan.may_be_off and plan.opened is None:
+            return "tag"
+    return "assumed" if choice.opened and plan.opened is None else None
