@@ -75,6 +75,8 @@ def test_cheap_requests_do_not_open_the_way_to_a_burst_of_dear_ones(through, eng
     key, client, engine.tokens = new_key("ann", "--max-spend=1"), through(price=PRICE), 1
     assert [client.send(PATHS[0], BODY, key).status for _ in range(8)] == [200] * 8
     engine.tokens = 100
+    engine.gate.clear()  # No reply may correct the estimate before the whole burst has arrived.
+    threading.Timer(0.3, engine.gate.set).start()
     assert 4 <= burst(client, key)[200] <= 8
 
 

@@ -39,10 +39,12 @@ class Use(NamedTuple):
 
 
 class Estimates:
-    """One key's. What like requests have used stands in for the most that a request could use.
+    """One key's moving averages of what similar requests used, to reserve instead of the worst case.
 
-    As in TCP's slow start, that is trusted for a number of requests at once which grows with each reply, up
-    to twice the number under way. So cheap requests do not open the way to a burst of dear ones.
+    Reserving the worst case would make a key that is near its limit run one request at a time. But if every
+    request could rely on the average, a few cheap replies would admit a burst of expensive ones, far past the
+    limit. So only a window of concurrent requests may rely on it. As in TCP's slow start, the window grows
+    with each reply, up to twice the number of requests in flight.
     """
 
     def __init__(self) -> None:

@@ -55,8 +55,8 @@ def check_address(settings: Settings) -> None:
 def keys_are_lost(sign: Path) -> str:
     return (
         f"The database has no keys, though {sign} shows that there were some. Restore the database, check "
-        "`database_url`, or make a key with `thinkwire keys create NAME`. "
-        "To serve without keys, delete that file."
+        "`database_url`, copy this home's keys to PostgreSQL with `thinkwire keys import`, or make a key "
+        "with `thinkwire keys create NAME`. To serve without keys, delete that file."
     )
 
 
