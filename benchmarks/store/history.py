@@ -20,7 +20,7 @@ from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.reasoning.carry.history import Carried
 from thinkwire.reasoning.carry.turn_keys import TurnKeys
 from thinkwire.reasoning.model import ModelProfile
-from thinkwire.reasoning.repair.request.apply import repaired as with_repairs
+from thinkwire.reasoning.request.apply import repaired as with_repairs
 from thinkwire.store.cache.base import Cache
 from thinkwire.store.cache.encrypted import FILE_SCHEMA, EncryptedCache
 from thinkwire.store.database.sqlite import SqliteDatabase

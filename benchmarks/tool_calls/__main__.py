@@ -10,11 +10,11 @@ from collections.abc import Callable
 
 from thinkwire.profiles.formats import FORMATS
 from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES
-from thinkwire.reasoning.repair.tool_calls.events import ToolCall
-from thinkwire.reasoning.repair.tool_calls.parser import CallParser
-from thinkwire.reasoning.repair.tool_calls.render import render_calls
-from thinkwire.reasoning.repair.tool_calls.rules import Rules
 from thinkwire.reasoning.separate.splitter import Machine
+from thinkwire.reasoning.tool_calls.events import ToolCall
+from thinkwire.reasoning.tool_calls.parser import CallParser
+from thinkwire.reasoning.tool_calls.render import render_calls
+from thinkwire.reasoning.tool_calls.rules import Rules
 
 SIZE = 2**20
 TOOLS = [{"name": "write", "parameters": {"properties": {"text": {"type": "string"}}}}]

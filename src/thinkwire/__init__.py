@@ -3,8 +3,8 @@
 from thinkwire._library import Parts, Splitter, count_reasoning_tokens, split
 from thinkwire._serving import Gateway, create_app, serve
 from thinkwire.core.errors import ThinkwireError
-from thinkwire.reasoning.repair.tool_calls.events import ToolCall
 from thinkwire.reasoning.separate.splitter import Answer, Thinking
+from thinkwire.reasoning.tool_calls.events import ToolCall
 
 __version__ = "0.1.0"
 

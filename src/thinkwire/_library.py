@@ -11,11 +11,11 @@ from thinkwire.profiles.tool_syntax import ToolSyntax
 from thinkwire.profiles.tool_syntaxes import foreign_syntaxes
 from thinkwire.reasoning.count.token_ids import count_token_ids
 from thinkwire.reasoning.count.vocabulary import TokenError, Vocabulary
-from thinkwire.reasoning.repair.tool_calls.events import ToolCall
-from thinkwire.reasoning.repair.tool_calls.rules import Rules
-from thinkwire.reasoning.repair.tool_calls.schema import check_tools
-from thinkwire.reasoning.repair.tool_calls.splitter import CallSplitter, Part
 from thinkwire.reasoning.separate.splitter import Answer, Machine, Thinking, infer_opened
+from thinkwire.reasoning.tool_calls.events import ToolCall
+from thinkwire.reasoning.tool_calls.rules import Rules
+from thinkwire.reasoning.tool_calls.schema import check_tools
+from thinkwire.reasoning.tool_calls.splitter import CallSplitter, Part
 
 # Type checkers know a default for the variable, so a splitter without tools is typed as giving no call.
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 import json
 from random import Random
 
-from tests.reasoning.repair.tool_calls.parsing import pieces_of
-from tests.reasoning.repair.tool_calls.test_canitoolcall import MISSES, misses
+from tests.reasoning.tool_calls.parsing import pieces_of
+from tests.reasoning.tool_calls.test_canitoolcall import MISSES, misses
 from tests.support.protocols import chat_calls
 from tests.support.scripted import says
 

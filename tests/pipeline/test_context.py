@@ -10,5 +10,5 @@ from thinkwire.pipeline.context import RequestContext
 async def test_only_a_large_request_gives_way_to_other_streams(size, others_move):
     context, other = RequestContext(Record(id="", time=0, api=""), b"", body_bytes=size), asyncio.Event()
     asyncio.get_running_loop().call_soon(other.set)
-    await context.give_way()
+    await context.yield_to_loop()
     assert other.is_set() == others_move

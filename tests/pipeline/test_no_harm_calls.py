@@ -15,10 +15,10 @@ from thinkwire.core.events import Delta
 from thinkwire.pipeline import loop
 from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES
 from thinkwire.reasoning.plan import plan
-from thinkwire.reasoning.repair.tool_calls.events import ToolCall
-from thinkwire.reasoning.repair.tool_calls.parser import CallParser
-from thinkwire.reasoning.repair.tool_calls.render import render_calls
-from thinkwire.reasoning.repair.tool_calls.rules import Rules
+from thinkwire.reasoning.tool_calls.events import ToolCall
+from thinkwire.reasoning.tool_calls.parser import CallParser
+from thinkwire.reasoning.tool_calls.render import render_calls
+from thinkwire.reasoning.tool_calls.rules import Rules
 
 CHAT, QWEN = APIS[0], "vllm/Qwen3-8B"
 THINKING = "They ask about calls."

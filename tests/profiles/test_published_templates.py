@@ -14,7 +14,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from msgspec.structs import replace
 
 from tests.profiles.renders import ENABLE, REASONING, RENDERS, THINKING
-from tests.reasoning.repair.tool_calls.parsing import parse, tool
+from tests.reasoning.tool_calls.parsing import parse, tool
 from thinkwire.profiles.detect import detect_format
 from thinkwire.profiles.formats import FORMATS
 from thinkwire.profiles.template import read_template

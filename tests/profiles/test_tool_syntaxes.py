@@ -3,13 +3,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.reasoning.repair.tool_calls.parsing import parse
+from tests.reasoning.tool_calls.parsing import parse
 from thinkwire.config.load import load_settings
 from thinkwire.core.errors import ConfigError
 from thinkwire.profiles.formats import FORMATS
 from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES, detect_tool_syntax
-from thinkwire.reasoning.repair.tool_calls.events import ToolCall
-from thinkwire.reasoning.repair.tool_calls.render import render_calls
+from thinkwire.reasoning.tool_calls.events import ToolCall
+from thinkwire.reasoning.tool_calls.render import render_calls
 
 PAGE = (Path(__file__).parents[2] / "docs/reference/tool-calls.md").read_text("utf-8")
 

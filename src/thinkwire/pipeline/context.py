@@ -40,7 +40,7 @@ class RequestContext:
     def elapsed(self) -> float:
         return time.monotonic() - self._start
 
-    async def give_way(self) -> None:
+    async def yield_to_loop(self) -> None:
         """Between two passes over a large conversation, let the other streams move.
 
         A thread would not help: the passes hold the interpreter's lock.

@@ -7,8 +7,8 @@ from typing import Any
 
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta
+from thinkwire.pipeline.attempts import Attempts
 from thinkwire.pipeline.exchange import Exchange
-from thinkwire.pipeline.retry import Attempts
 from thinkwire.reasoning import steps
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.steps import Flow, Reader

@@ -7,7 +7,7 @@ from thinkwire.core.events import Json
 from thinkwire.core.request import Request
 from thinkwire.reasoning.carry.history import text_of
 from thinkwire.reasoning.prompt import template_input
-from thinkwire.reasoning.repair.request.apply import repaired
+from thinkwire.reasoning.request.apply import repaired
 from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN
 from thinkwire.reasoning.switch import translate
 from thinkwire.upstreams.history_samples import learn_template

@@ -11,6 +11,7 @@ from thinkwire.config.settings import Limits
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Summary
 from thinkwire.core.request import Request
+from thinkwire.pipeline.attempts import Attempts, affinity_of
 from thinkwire.pipeline.billing import bill_abandoned, bill_last
 from thinkwire.pipeline.carry import Carrier
 from thinkwire.pipeline.context import RequestContext
@@ -18,7 +19,6 @@ from thinkwire.pipeline.driver import Driver
 from thinkwire.pipeline.explanation import applied_in, asked_in
 from thinkwire.pipeline.fallbacks import Fallbacks
 from thinkwire.pipeline.pace import Paces
-from thinkwire.pipeline.retry import Attempts, affinity_of
 from thinkwire.pipeline.router import Router
 from thinkwire.pipeline.writer import ReplyWriter
 from thinkwire.reasoning.count.usage import combine, summarize
@@ -113,7 +113,7 @@ class Pipeline:
         async def on_plan(call: CallPlan) -> None:
             writer.budget = call.limits.tokens if call.limits.tokens_are == "budget" else None
             writer.notes, context.record.applied = call.request.notes, applied_in(call)
-            await context.give_way()
+            await context.yield_to_loop()
 
         await Driver(model, attempts, carrier.keeping(writer.write), on_plan).run(turn(request, replies))
         if len(replies) == 1:

@@ -153,7 +153,7 @@ class Dialect(Row, frozen=True, kw_only=True):
     call_ids: CallIds | None = None
     # The most that `response_format` can ask for. The model is told the rest in words.
     json_output: Literal["json_schema", "json_object", "none"] = "json_schema"
-    # It takes only the part of JSON Schema that `reasoning/repair/request/schema_subset.py` describes.
+    # It takes only the part of JSON Schema that `reasoning/request/schema_subset.py` describes.
     schema_subset: bool = False
     # It runs each model's own template, so what `profiles/repairs.py` says of a model holds too.
     open_models: bool = False

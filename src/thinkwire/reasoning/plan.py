@@ -20,8 +20,8 @@ from thinkwire.reasoning.cap.limits import ThinkingLimits
 from thinkwire.reasoning.carry.history import take_thinking, text_of
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.prompt import outline, says_off, switch_tags, template_input
-from thinkwire.reasoning.repair.request.apply import repaired
-from thinkwire.reasoning.repair.request.turns import with_instruction
+from thinkwire.reasoning.request.apply import repaired
+from thinkwire.reasoning.request.turns import with_instruction
 from thinkwire.reasoning.switch import asking_fields, translate, wants_thinking, will_think
 
 # With a grammar that may bind the thinking too: "try" sends it and sees, and "later" keeps it for the answer.
@@ -170,7 +170,7 @@ def with_prompt(call: CallPlan, prompt: str | None) -> CallPlan:
 def for_each_choice(call: CallPlan) -> list[CallPlan]:
     """A call can only be cancelled whole, so a choice that may be cut needs its own."""
     choices = call.asked.choices
-    if choices == 1 or not (call.model.dialect.one_choice or call.limits.insists or call.grammar != "now"):
+    if choices == 1 or not (call.model.dialect.one_choice or call.limits.explicit or call.grammar != "now"):
         return [call]
     return [
         replace(call, asked=_one_choice(call.asked, at), request=_one_choice(call.request, at))

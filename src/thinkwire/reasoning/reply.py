@@ -4,7 +4,7 @@ from thinkwire.core.events import Ending, ReplyRepair
 from thinkwire.reasoning.call import CallReader
 from thinkwire.reasoning.cap.answer import AnswerReader
 from thinkwire.reasoning.plan import CallPlan
-from thinkwire.reasoning.repair.request.refusals import Refusals
+from thinkwire.reasoning.request.refusals import Refusals
 from thinkwire.reasoning.save.early_stop import EarlyStop
 from thinkwire.reasoning.save.reader import ProbeReader
 

@@ -10,12 +10,12 @@ from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.repair.code_fence import CodeFence
 from thinkwire.reasoning.repair.lone_closer import LoneCloser, may_have_lone_closer
 from thinkwire.reasoning.repair.missing_answer import MissingAnswer
-from thinkwire.reasoning.repair.parsed_calls import ParsedCalls
 from thinkwire.reasoning.repair.stripped_markers import StrippedMarkers
-from thinkwire.reasoning.repair.text_calls import text_call_stages
 from thinkwire.reasoning.repair.trapped_answer import Doubt, TrappedAnswer
 from thinkwire.reasoning.separate.separator import Separator
 from thinkwire.reasoning.stage import Stage
+from thinkwire.reasoning.tool_calls.parsed_calls import ParsedCalls
+from thinkwire.reasoning.tool_calls.text_calls import text_call_stages
 
 
 def stages_before(
@@ -50,7 +50,7 @@ def stages_after(
         stages.append((GrammarTrial if plan.grammar == "try" else ThinkingOnly)(repaired, choice))
     if limits.stops:
         stages.append(AnswerStops(repaired, choice, limits.stops, shown=limits.shows_stop))
-    if limits.insists or limits.rescues:
+    if limits.explicit or limits.rescues:
         stages.append(MissingAnswer(repaired, choice, plan))
     return stages
 

@@ -15,8 +15,8 @@ from thinkwire.core.request import Request
 from thinkwire.reasoning.call import CallReader
 from thinkwire.reasoning.cap.closing import close_thinking
 from thinkwire.reasoning.plan import CallPlan, answer_calls, for_each_choice, opening_calls, thinking_call
-from thinkwire.reasoning.repair.request.refusals import repaired_after
 from thinkwire.reasoning.reply import Reply
+from thinkwire.reasoning.request.refusals import repaired_after
 from thinkwire.reasoning.save.probes import PROBE_SECONDS, probe_calls, resuming_calls
 from thinkwire.reasoning.save.reader import ProbedReader
 from thinkwire.reasoning.steps import Call, CheckRefusal, Concurrently, Flow, Plan, Render, Send, Timer, Wait

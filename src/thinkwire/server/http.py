@@ -87,7 +87,7 @@ class Http:
     async def json(self) -> Json:
         body = decode_body(await self.read() if self._body is None else self._body)
         self.context.received(body)
-        await self.context.give_way()
+        await self.context.yield_to_loop()
         return body
 
     async def read(self) -> bytes:
@@ -106,7 +106,7 @@ class Http:
             packed = coding in (b"gzip", b"deflate", b"br", b"zstd")
             self._body = await asyncio.to_thread(self._unpacked, body) if packed else body
             self.context.body_bytes = len(self._body)
-            await self.context.give_way()
+            await self.context.yield_to_loop()
         return self._body
 
     async def cancel_on_disconnect(self, task: asyncio.Task[Any]) -> None:

@@ -54,7 +54,7 @@ async def reply(
     context.check_model(model.profile.full_name)
     check_routing(context.rules, request.model, request.fields)
     check_price(context.rules, model)
-    await context.give_way()
+    await context.yield_to_loop()
     # The reply is known by its id once that is sent, and before then by the caller's own name for it.
     running = Running(services.running, context.owner)
     running.name(context.record.id)

@@ -10,8 +10,8 @@ from thinkwire.core.events import Json
 from thinkwire.core.jsontext import pluck
 from thinkwire.core.request import Repair, Request
 from thinkwire.profiles.tool_syntaxes import detect_tool_syntax
-from thinkwire.reasoning.repair.request.apply import may_repair
-from thinkwire.reasoning.repair.request.turns import INSTRUCTING
+from thinkwire.reasoning.request.apply import may_repair
+from thinkwire.reasoning.request.turns import INSTRUCTING
 from thinkwire.upstreams.model import Model
 
 _ONE, _TWO, _ID = "Zebra", "Quokka", "a1b2c3d4e"

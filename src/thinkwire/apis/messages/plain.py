@@ -5,7 +5,7 @@ import re
 from thinkwire.apis.messages.parts import text_part
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import pluck
-from thinkwire.reasoning.repair.request.turns import one_system
+from thinkwire.reasoning.request.turns import one_system
 
 # Claude Code's first line has a hash that changes, so an engine would never find the prompt in its cache.
 _ATTRIBUTION = re.compile(r"\Ax-anthropic-billing-header:.*\n*")

@@ -12,7 +12,7 @@ from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Json, Summary, Usage
 from thinkwire.core.fold import Choice, Fold
 from thinkwire.core.jsontext import dig
-from thinkwire.reasoning.repair.request.calls import arguments_of, has_broken_arguments
+from thinkwire.reasoning.request.calls import arguments_of, has_broken_arguments
 
 STREAM_TYPE = "application/x-ndjson"
 _NANOSECONDS = 10**9

@@ -18,7 +18,7 @@ from thinkwire.core.events import PART_GAP, Json
 from thinkwire.core.jsontext import pluck
 from thinkwire.core.request import Notes
 from thinkwire.reasoning.carry.history import Carried, text_of
-from thinkwire.reasoning.repair.request.turns import one_system
+from thinkwire.reasoning.request.turns import one_system
 
 Unseal = Callable[[str], Carried | None]
 

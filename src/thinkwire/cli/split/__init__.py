@@ -21,7 +21,7 @@ from thinkwire.cli.split.tools import load_tools
 from thinkwire.cli.terminal import complain, printable
 from thinkwire.core.errors import ConfigError, ThinkwireError
 from thinkwire.profiles.formats import find_format
-from thinkwire.reasoning.repair.tool_calls.parser import CallParser
+from thinkwire.reasoning.tool_calls.parser import CallParser
 
 _JSON_START = re.compile(r"""\s*(\[\s*[{"]|\{\s*["'])""")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.core.jsontext import decode_json
-from thinkwire.reasoning.repair.tool_calls.schema import check_tools, offered_tools
+from thinkwire.reasoning.tool_calls.schema import check_tools, offered_tools
 
 
 def load_tools(path: Path) -> list[Any]:

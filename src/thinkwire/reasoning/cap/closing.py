@@ -1,8 +1,8 @@
 """End thinking that was cut as the model would have: with whole sentences and a closing phrase."""
 
 from thinkwire.core.events import Delta
-from thinkwire.reasoning.repair.text_calls import before_made_up_result
 from thinkwire.reasoning.reply import Reply
+from thinkwire.reasoning.tool_calls.text_calls import before_made_up_result
 
 
 def close_thinking(reply: Reply, choice: int) -> tuple[str, list[Delta]]:

@@ -43,7 +43,7 @@ class ThinkingLimits(Struct, kw_only=True):
     # What cut thinking ends with.
     phrase: str = ""
     # The caller or the config set a limit, so a reply that ends with no answer is continued.
-    insists: bool = False
+    explicit: bool = False
     # The defaults: that is done for thinking too, and thinking that repeats word for word is ended.
     rescues: bool = False
     repeats: bool = False
@@ -57,7 +57,7 @@ class ThinkingLimits(Struct, kw_only=True):
 
     @property
     def watched(self) -> bool:
-        return bool(self.insists or self.stops or self.default_reserve)
+        return bool(self.explicit or self.stops or self.default_reserve)
 
 
 def can_cut(dialect: Dialect, can: Abilities) -> bool:
@@ -120,7 +120,7 @@ def settle(
         _limit(limits, request, options, dialect, can, ceiling)
     elif ceiling is not None and can.thinks is not False and _can_watch(dialect, can):
         # A ceiling must hold even on a server that thinks whatever it is told.
-        limits.tokens, limits.insists = max(ceiling, 1), True
+        limits.tokens, limits.explicit = max(ceiling, 1), True
     if thinks and ceiling is not None and limits.tokens is None and not skips:
         request.notes.ignored.add("max_budget")
     if request.repair and not skips:
@@ -199,7 +199,7 @@ def _limit(
             request.notes.unverified.update(asked.values())
     limits.seconds = limits.seconds if cuts else None
     watched = limits.tokens or limits.seconds or limits.loops or limits.early_stop
-    limits.insists = cuts and bool(watched or (reserve and watches))
+    limits.explicit = cuts and bool(watched or (reserve and watches))
 
 
 def _limit_by_effort(request: Request, tokens: int, ceiling: int | None) -> None:

@@ -84,7 +84,7 @@ class Monitor:
 def monitor_for(plan: CallPlan, choice: Separator, *, inside: bool) -> Monitor | None:
     """None if no limit has to be watched. `inside` says that the output starts inside the block."""
     model, limits, opener_tokens = plan.model, plan.limits, 0
-    if not (limits.insists or limits.default_reserve or limits.repeats):
+    if not (limits.explicit or limits.default_reserve or limits.repeats):
         return None
     accounting = model.dialect.accounting
     if not (inside or model.stand_in or (accounting and accounting.kind == "logprobs")):

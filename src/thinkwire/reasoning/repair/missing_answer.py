@@ -26,7 +26,7 @@ class MissingAnswer(Stage):
     def _owes_answer(self) -> bool:
         plan, choice = self._plan, self._choice
         thinks = plan.model.facts.thinks
-        if plan.limits.insists:
+        if plan.limits.explicit:
             return bool(thinks or choice.had_block)
         # A hosted model that says nothing at all may mean it, and a second call there is paid for.
         silent_on_an_engine = thinks and plan.model.dialect.continuations and not plan.answers_only

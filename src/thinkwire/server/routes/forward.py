@@ -14,9 +14,9 @@ from thinkwire.core.errors import upstream_fault
 from thinkwire.core.events import Json, Summary, Usage
 from thinkwire.core.jsontext import dig
 from thinkwire.core.options import ModelOptions, Price
+from thinkwire.pipeline.attempts import open_forwarded
 from thinkwire.pipeline.context import RequestContext
 from thinkwire.pipeline.permissions import check_price, check_routing
-from thinkwire.pipeline.retry import open_forwarded
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN
 from thinkwire.server.auth.estimate import Demand

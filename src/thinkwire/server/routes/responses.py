@@ -67,7 +67,7 @@ def routes(services: Services) -> list[Route]:
         async def keep(encoder: ResponseEncoder, summary: Summary) -> None:
             encoder.complete(summary)
             named = with_ids(items)
-            await http.context.give_way()
+            await http.context.yield_to_loop()
             try:
                 await stored.put(encoder.response, named, thinking_keys)
             except ThinkwireError as error:

@@ -11,9 +11,9 @@ from thinkwire.apis.chat.decode import decode_request
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Json, Summary
 from thinkwire.core.request import Request
+from thinkwire.pipeline.attempts import Attempts
 from thinkwire.pipeline.carry import Carrier
 from thinkwire.pipeline.driver import Driver
-from thinkwire.pipeline.retry import Attempts
 from thinkwire.profiles.dialect import Continuation
 from thinkwire.reasoning.cap.limits import ThinkingLimits
 from thinkwire.reasoning.count.usage import summarize

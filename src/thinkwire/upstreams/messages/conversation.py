@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
 from thinkwire.profiles.dialect import Dialect
-from thinkwire.reasoning.repair.request.calls import arguments_of
-from thinkwire.reasoning.repair.request.turns import INSTRUCTING
+from thinkwire.reasoning.request.calls import arguments_of
+from thinkwire.reasoning.request.turns import INSTRUCTING
 from thinkwire.upstreams.reshape import parts_of, picked, reading, sendable_details
 
 _THINKING = ("thinking", "redacted_thinking")

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from thinkwire.core.jsontext import MAX_DEPTH
-from thinkwire.reasoning.repair.tool_calls.patterns import Pattern, finder, literal
-from thinkwire.reasoning.repair.tool_calls.schema import ALL_TYPES, ANY, Schema, has_type
-from thinkwire.reasoning.repair.tool_calls.source import Malformed, Source, Wait
+from thinkwire.reasoning.tool_calls.patterns import Pattern, finder, literal
+from thinkwire.reasoning.tool_calls.schema import ALL_TYPES, ANY, Schema, has_type
+from thinkwire.reasoning.tool_calls.source import Malformed, Source, Wait
 
 Write = Callable[[str], None]
 

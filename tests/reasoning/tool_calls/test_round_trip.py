@@ -5,12 +5,12 @@ from random import Random
 
 import pytest
 
-from tests.reasoning.repair.tool_calls.parsing import TOOLS, parse, parts_of, pieces_of, tool
+from tests.reasoning.tool_calls.parsing import TOOLS, parse, parts_of, pieces_of, tool
 from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES
-from thinkwire.reasoning.repair.tool_calls.events import ToolCall
-from thinkwire.reasoning.repair.tool_calls.parser import CallParser
-from thinkwire.reasoning.repair.tool_calls.render import render_calls
-from thinkwire.reasoning.repair.tool_calls.rules import Rules
+from thinkwire.reasoning.tool_calls.events import ToolCall
+from thinkwire.reasoning.tool_calls.parser import CallParser
+from thinkwire.reasoning.tool_calls.render import render_calls
+from thinkwire.reasoning.tool_calls.rules import Rules
 
 EVERY = pytest.mark.parametrize("name", TOOL_SYNTAXES)
 WORDS = [

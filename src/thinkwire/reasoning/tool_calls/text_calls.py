@@ -9,12 +9,12 @@ from thinkwire.core.jsontext import dig
 from thinkwire.profiles.tool_syntaxes import foreign_syntaxes, is_closed_model, syntax_of_model
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.plan import CallPlan
-from thinkwire.reasoning.repair.tool_calls.events import Draft, ToolCall
-from thinkwire.reasoning.repair.tool_calls.parser import CallParser, made_up_result
-from thinkwire.reasoning.repair.tool_calls.rules import Rules
-from thinkwire.reasoning.repair.tool_calls.schema import offered_tools
 from thinkwire.reasoning.separate.separator import Separator
 from thinkwire.reasoning.stage import Stage, ends_text
+from thinkwire.reasoning.tool_calls.events import Draft, ToolCall
+from thinkwire.reasoning.tool_calls.parser import CallParser, made_up_result
+from thinkwire.reasoning.tool_calls.rules import Rules
+from thinkwire.reasoning.tool_calls.schema import offered_tools
 
 
 def text_call_stages(plan: CallPlan, choice: Separator, repaired: set[ReplyRepair]) -> list[Stage]:

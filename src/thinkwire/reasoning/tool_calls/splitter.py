@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from thinkwire.profiles.format import Format
-from thinkwire.reasoning.repair.tool_calls.events import ToolCall
-from thinkwire.reasoning.repair.tool_calls.parser import CallParser
-from thinkwire.reasoning.repair.tool_calls.rules import Rules
 from thinkwire.reasoning.separate.splitter import Answer, Machine, Thinking
+from thinkwire.reasoning.tool_calls.events import ToolCall
+from thinkwire.reasoning.tool_calls.parser import CallParser
+from thinkwire.reasoning.tool_calls.rules import Rules
 
 Part = Thinking | Answer | ToolCall
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from thinkwire.profiles.tool_syntax import ToolSyntax
 from thinkwire.profiles.tool_syntaxes import TOOL_RESULT, all_tool_syntaxes
-from thinkwire.reasoning.repair.tool_calls.events import Draft, ToolCall
-from thinkwire.reasoning.repair.tool_calls.grammar import Grammars
-from thinkwire.reasoning.repair.tool_calls.reader import Reader
-from thinkwire.reasoning.repair.tool_calls.rules import Rules
+from thinkwire.reasoning.tool_calls.events import Draft, ToolCall
+from thinkwire.reasoning.tool_calls.grammar import Grammars
+from thinkwire.reasoning.tool_calls.reader import Reader
+from thinkwire.reasoning.tool_calls.rules import Rules
 
 
 class Tail(NamedTuple):

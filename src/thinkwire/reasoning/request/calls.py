@@ -10,7 +10,7 @@ import msgspec
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import decode_json
 from thinkwire.reasoning.carry.history import calls_of
-from thinkwire.reasoning.repair.request.turns import joined, joined_content
+from thinkwire.reasoning.request.turns import joined, joined_content
 
 _NO_RESULT = "[This call gave no result.]"
 _RESULT = "[The result of a tool call:]"

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from thinkwire.core.jsontext import dig, without
 from thinkwire.core.request import Repair, Request
-from thinkwire.reasoning.repair.request.turns import with_instruction
+from thinkwire.reasoning.request.turns import with_instruction
 
 # JSON modes refuse a prompt that lacks the word.
 _ASK = "Give your final answer as JSON alone, with no code fence and no other text."

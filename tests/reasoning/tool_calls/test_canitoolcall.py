@@ -4,8 +4,8 @@ import json
 from random import Random
 
 import thinkwire
-from tests.reasoning.repair.tool_calls.parsing import parts_of, pieces_of
 from tests.reasoning.separate.test_canitoolcall import OUTPUTS, labelled_thinking, setting
+from tests.reasoning.tool_calls.parsing import parts_of, pieces_of
 from thinkwire.profiles.formats import FORMATS
 
 # These go on after their call, so thinkwire takes it for a mention.

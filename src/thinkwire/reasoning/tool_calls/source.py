@@ -4,7 +4,7 @@ import re
 from collections.abc import Generator
 from typing import TypeVar
 
-from thinkwire.reasoning.repair.tool_calls.patterns import Pattern
+from thinkwire.reasoning.tool_calls.patterns import Pattern
 
 T = TypeVar("T")
 Wait = Generator[None, None, T]

@@ -17,7 +17,7 @@ from thinkwire.core.errors import ApiError
 from thinkwire.core.request import Repair
 from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.reasoning.plan import plan
-from thinkwire.reasoning.repair.request.refusals import repaired_after
+from thinkwire.reasoning.request.refusals import repaired_after
 from thinkwire.upstreams.failures import classify
 
 

@@ -4,11 +4,11 @@ import re
 from html import unescape
 
 from thinkwire.core.jsontext import MAX_DEPTH
-from thinkwire.reasoning.repair.tool_calls.grammar import Grammar
-from thinkwire.reasoning.repair.tool_calls.literals import Literals, Write, as_json, escaped, typed
-from thinkwire.reasoning.repair.tool_calls.patterns import GAP, Pattern, either, literal, run, sequence
-from thinkwire.reasoning.repair.tool_calls.schema import Schema
-from thinkwire.reasoning.repair.tool_calls.source import Malformed, Source, Wait
+from thinkwire.reasoning.tool_calls.grammar import Grammar
+from thinkwire.reasoning.tool_calls.literals import Literals, Write, as_json, escaped, typed
+from thinkwire.reasoning.tool_calls.patterns import GAP, Pattern, either, literal, run, sequence
+from thinkwire.reasoning.tool_calls.schema import Schema
+from thinkwire.reasoning.tool_calls.source import Malformed, Source, Wait
 
 _CONTAINERS = {"array", "object"}
 _NUMBER = sequence(GAP, run("[0-9-]", 1))

@@ -10,11 +10,11 @@ from thinkwire.core.request import Repair, Request
 from thinkwire.profiles.repairs import CallIds
 from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES
 from thinkwire.reasoning.model import ModelProfile
-from thinkwire.reasoning.repair.request import as_text, calls, turns
-from thinkwire.reasoning.repair.request.call_ids import ID_RULES, IdRule, with_ids
-from thinkwire.reasoning.repair.request.faults import find_faults
-from thinkwire.reasoning.repair.request.json_output import with_format_in_prompt
-from thinkwire.reasoning.repair.request.schema_subset import with_fitted_schemas, without_strict_tools
+from thinkwire.reasoning.request import as_text, calls, turns
+from thinkwire.reasoning.request.call_ids import ID_RULES, IdRule, with_ids
+from thinkwire.reasoning.request.faults import find_faults
+from thinkwire.reasoning.request.json_output import with_format_in_prompt
+from thinkwire.reasoning.request.schema_subset import with_fitted_schemas, without_strict_tools
 
 # What a protocol has no way to say, so that translating into it needs the repair.
 _WIRE_IDS: dict[str, CallIds] = {"messages": "anthropic", "responses": "up_to_64"}

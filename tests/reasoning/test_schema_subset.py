@@ -3,7 +3,7 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel, Field
 
-from thinkwire.reasoning.repair.request.schema_subset import fitted
+from thinkwire.reasoning.request.schema_subset import fitted
 
 
 class Part(BaseModel):

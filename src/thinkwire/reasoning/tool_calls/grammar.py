@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from thinkwire.profiles.tool_syntax import ToolSyntax, marker_of
-from thinkwire.reasoning.repair.tool_calls.patterns import (
+from thinkwire.reasoning.tool_calls.patterns import (
     END,
     GAP,
     Pattern,

@@ -7,10 +7,10 @@ from msgspec.json import encode
 from thinkwire.core.events import Json
 from thinkwire.profiles.tool_syntax import ToolSyntax
 from thinkwire.reasoning.carry.history import calls_of, text_of
-from thinkwire.reasoning.repair.request.calls import arguments_of, result_as_text
-from thinkwire.reasoning.repair.request.turns import joined
-from thinkwire.reasoning.repair.tool_calls.events import ToolCall
-from thinkwire.reasoning.repair.tool_calls.render import render_calls
+from thinkwire.reasoning.request.calls import arguments_of, result_as_text
+from thinkwire.reasoning.request.turns import joined
+from thinkwire.reasoning.tool_calls.events import ToolCall
+from thinkwire.reasoning.tool_calls.render import render_calls
 
 
 def calls_as_text(messages: list[Json], syntax: ToolSyntax) -> list[Json]:

@@ -2,8 +2,8 @@
 
 import re
 
-from thinkwire.reasoning.repair.tool_calls.events import Draft
-from thinkwire.reasoning.repair.tool_calls.source import Source
+from thinkwire.reasoning.tool_calls.events import Draft
+from thinkwire.reasoning.tool_calls.source import Source
 
 _FROM_NEWLINE = re.compile(r"[\r\n].*|\Z", re.DOTALL)
 

@@ -2,8 +2,8 @@
 
 import json
 
-from thinkwire.reasoning.repair.tool_calls.parser import CallParser
-from thinkwire.reasoning.repair.tool_calls.rules import Rules
+from thinkwire.reasoning.tool_calls.parser import CallParser
+from thinkwire.reasoning.tool_calls.rules import Rules
 
 
 def tool(name, **properties):

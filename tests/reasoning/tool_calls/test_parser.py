@@ -4,13 +4,13 @@ import gc
 
 import pytest
 
-from tests.reasoning.repair.tool_calls.parsing import TOOLS, parse, tool
+from tests.reasoning.tool_calls.parsing import TOOLS, parse, tool
 from thinkwire.profiles.formats import FORMATS
 from thinkwire.profiles.tool_syntax import ToolSyntax
 from thinkwire.profiles.tool_syntaxes import foreign_syntaxes
-from thinkwire.reasoning.repair.tool_calls.events import ToolCall
-from thinkwire.reasoning.repair.tool_calls.parser import CallParser
-from thinkwire.reasoning.repair.tool_calls.rules import Rules
+from thinkwire.reasoning.tool_calls.events import ToolCall
+from thinkwire.reasoning.tool_calls.parser import CallParser
+from thinkwire.reasoning.tool_calls.rules import Rules
 
 OBJECT = '{"name": "get_tide", "arguments": {"port": "Brest"}}'
 CALL = f"<tool_call>\n{OBJECT}\n</tool_call>"

@@ -8,9 +8,9 @@ from typing import Any
 
 from thinkwire.profiles.tool_syntax import FIELD
 from thinkwire.profiles.tool_syntaxes import TOOL_RESULT, TURN_ENDS
-from thinkwire.reasoning.repair.tool_calls.grammar import Grammar, Grammars, Head
-from thinkwire.reasoning.repair.tool_calls.literals import Literals, Write
-from thinkwire.reasoning.repair.tool_calls.patterns import (
+from thinkwire.reasoning.tool_calls.grammar import Grammar, Grammars, Head
+from thinkwire.reasoning.tool_calls.literals import Literals, Write
+from thinkwire.reasoning.tool_calls.patterns import (
     END,
     GAP,
     MAX_NAME,
@@ -21,12 +21,12 @@ from thinkwire.reasoning.repair.tool_calls.patterns import (
     run,
     sequence,
 )
-from thinkwire.reasoning.repair.tool_calls.quoting import Quoting, is_mid_sentence
-from thinkwire.reasoning.repair.tool_calls.report import Report
-from thinkwire.reasoning.repair.tool_calls.rules import Rules
-from thinkwire.reasoning.repair.tool_calls.schema import ANY, Schema, offered_tools
-from thinkwire.reasoning.repair.tool_calls.source import Malformed, Source, Wait
-from thinkwire.reasoning.repair.tool_calls.tags import Tags
+from thinkwire.reasoning.tool_calls.quoting import Quoting, is_mid_sentence
+from thinkwire.reasoning.tool_calls.report import Report
+from thinkwire.reasoning.tool_calls.rules import Rules
+from thinkwire.reasoning.tool_calls.schema import ANY, Schema, offered_tools
+from thinkwire.reasoning.tool_calls.source import Malformed, Source, Wait
+from thinkwire.reasoning.tool_calls.tags import Tags
 
 Start = tuple[Grammar, re.Match[str]]
 

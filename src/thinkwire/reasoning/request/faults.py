@@ -5,9 +5,9 @@ from collections.abc import Set
 from thinkwire.core.events import Json
 from thinkwire.core.request import Repair
 from thinkwire.reasoning.carry.history import calls_of
-from thinkwire.reasoning.repair.request.call_ids import IdRule
-from thinkwire.reasoning.repair.request.calls import has_broken_arguments, id_key
-from thinkwire.reasoning.repair.request.turns import INSTRUCTING, has_empty_fields, is_empty
+from thinkwire.reasoning.request.call_ids import IdRule
+from thinkwire.reasoning.request.calls import has_broken_arguments, id_key
+from thinkwire.reasoning.request.turns import INSTRUCTING, has_empty_fields, is_empty
 
 
 def find_faults(messages: list[Json], among: Set[Repair], ids: IdRule) -> set[Repair]:

@@ -8,7 +8,7 @@ from thinkwire.core.jsontext import without
 from thinkwire.core.request import Notes, Request
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.plan import CallPlan, without_fields
-from thinkwire.reasoning.repair.request.apply import may_repair, repaired
+from thinkwire.reasoning.request.apply import may_repair, repaired
 
 
 class Refusals(Struct):

@@ -13,7 +13,7 @@ from thinkwire.core.events import Json
 from thinkwire.core.jsontext import dig
 from thinkwire.profiles.repairs import CallIds
 from thinkwire.reasoning.carry.history import calls_of
-from thinkwire.reasoning.repair.request.calls import id_key
+from thinkwire.reasoning.request.calls import id_key
 
 
 class IdRule(NamedTuple):

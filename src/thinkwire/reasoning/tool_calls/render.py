@@ -5,9 +5,9 @@ from typing import Any
 
 from thinkwire.core.jsontext import decode_json
 from thinkwire.profiles.tool_syntax import FIELD, ToolSyntax
-from thinkwire.reasoning.repair.tool_calls.events import ToolCall
-from thinkwire.reasoning.repair.tool_calls.literals import as_json
-from thinkwire.reasoning.repair.tool_calls.schema import type_of
+from thinkwire.reasoning.tool_calls.events import ToolCall
+from thinkwire.reasoning.tool_calls.literals import as_json
+from thinkwire.reasoning.tool_calls.schema import type_of
 
 
 def render_calls(syntax: ToolSyntax, calls: Iterable[ToolCall]) -> str:
