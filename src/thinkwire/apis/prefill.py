@@ -7,7 +7,7 @@ from thinkwire.profiles.dialect import Dialect
 def continue_last_turn(request: Request, dialect: Dialect) -> None:
     """Ask a chat server to go on from it."""
     request.messages[-1].pop("reasoning_details", None)
-    bodies = (way.body for way in dialect.continuations if way.form == "inline" and not way.path)
+    bodies = (method.body for method in dialect.continuations if method.form == "inline" and not method.path)
     if body := next(bodies, None):
         request.fields |= body
     elif not dialect.continues_by_default:

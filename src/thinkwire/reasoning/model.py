@@ -152,14 +152,14 @@ class ModelProfile:
             one for one in (*said, *seen) if seen.get(one) or (one in said and seen.get(one) is None)
         )
 
-    def ways(self, request: Request) -> list[Continuation]:
+    def continuation_methods(self, request: Request) -> list[Continuation]:
         """The ways to write the start of the model's turn that can carry this request."""
         return [
-            way
-            for way in self.dialect.continuations
-            if way not in self.facts.spoiled
-            and (way.form != "raw" or (self.facts.renders and _is_plain(request)))
-            and (way.with_grammar or not request.constrained)
+            method
+            for method in self.dialect.continuations
+            if method not in self.facts.spoiled
+            and (method.form != "raw" or (self.facts.renders and _is_plain(request)))
+            and (method.with_grammar or not request.constrained)
         ]
 
     def client_prefill(self, request: Request) -> Json | None:

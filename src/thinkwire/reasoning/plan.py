@@ -32,7 +32,7 @@ _CLIENT_PREFILL = ("continue_final_message", "add_generation_prompt")
 class Prefill(Struct, frozen=True):
     """The start of the model's turn, written for it: a block, and after a closed one the answer's start."""
 
-    way: Continuation
+    method: Continuation
     thinking: str = ""
     answer: str = ""
     closed: bool = True
@@ -79,8 +79,8 @@ class CallPlan(Struct, kw_only=True):
     refused: frozenset[str] = frozenset()
 
     @property
-    def ways(self) -> list[Continuation]:
-        return self.model.ways(self.asked)
+    def methods(self) -> list[Continuation]:
+        return self.model.continuation_methods(self.asked)
 
     @property
     def begun(self) -> str:
@@ -122,7 +122,7 @@ def plan(request: Request, model: ModelProfile) -> CallPlan:
 
     # A model that has no switch can still be handed a block that is already closed.
     unswitchable = bool(can.thinks and can.off is None)
-    continues = unswitchable and bool(model.ways(request))
+    continues = unswitchable and bool(model.continuation_methods(request))
     skips = continues and control.enabled is False
     probes = bool(control.early_stop or control.holdout or model.options.early_stop) and _can_probe(
         request, model
@@ -181,8 +181,8 @@ def for_each_choice(call: CallPlan) -> list[CallPlan]:
 def opening_calls(call: CallPlan) -> Iterator[CallPlan]:
     """The call itself. Where its block has to be opened for the model, each method to do so comes first."""
     if call.needs_opener and not (call.opened or call.prefill):
-        for way in () if call.request.constrained else call.model.ways(call.request):
-            yield replace(call, prefill=Prefill(way, closed=False), opened=True)
+        for method in () if call.request.constrained else call.model.continuation_methods(call.request):
+            yield replace(call, prefill=Prefill(method, closed=False), opened=True)
         # No method has worked, so the model may not think.
         call.request.notes.ignored |= asking_fields(call.request.control)
         _refuse_if_strict(call)
@@ -193,35 +193,39 @@ def answer_calls(first: CallPlan, index: int, thinking: str, max_tokens: int | N
     """The ways to an answer after this thinking, best first: continue the turn, or ask again."""
     model, request = first.model, _one_choice(first.asked, index)
     request = request.with_max_tokens(max_tokens) if max_tokens else request
-    ways: list[Continuation | None] = [] if model.stand_in else [*model.ways(request)]
+    methods: list[Continuation | None] = [] if model.stand_in else [*model.continuation_methods(request)]
     switch_is_enough = model.abilities.off is not None and not model.abilities.needs_opener
-    ways.insert(0 if switch_is_enough and not thinking else len(ways), None)
+    methods.insert(0 if switch_is_enough and not thinking else len(methods), None)
     if last := model.client_prefill(request):
         # Where the client itself began the block, its words become the start of the thinking.
         bare, begun = take_thinking(last, (model.format,))
         if not text_of(bare.get("content")).strip():
             fields, thinking = _without(request.fields, *_CLIENT_PREFILL), begun.text + thinking
             request = replace(request, messages=request.messages[:-1], fields=fields)
-    return [answer_call(request, model, thinking, way, first.limits) for way in ways]
+    return [answer_call(request, model, thinking, method, first.limits) for method in methods]
 
 
 def answer_call(
-    request: Request, model: ModelProfile, thinking: str, way: Continuation | None, first: ThinkingLimits
+    request: Request, model: ModelProfile, thinking: str, method: Continuation | None, first: ThinkingLimits
 ) -> CallPlan:
     """With no `way`, the model is asked again, with thinking off and its thinking as context."""
     # A continuation keeps the switch and the effort, which are part of the prompt that the engine has cached.
     off = model.dialect.off if isinstance(model.dialect.off, dict) else {}
     control = (
-        replace(request.control, budget=None) if way else Control(enabled=False, as_sent=off, respelled=True)
+        replace(request.control, budget=None)
+        if method
+        else Control(enabled=False, as_sent=off, respelled=True)
     )
     request = replace(request, control=control, notes=Notes())
     # After a closed block, stop strings can go upstream again: there is no thinking left for them to end.
-    own_stops = capping.must_match_stops(request, model.dialect, thinking=True) or not (way or model.stand_in)
+    own_stops = capping.must_match_stops(request, model.dialect, thinking=True) or not (
+        method or model.stand_in
+    )
     limits = ThinkingLimits(stops=first.stops, shows_stop=first.shows_stop) if own_stops else ThinkingLimits()
     call = _call(request, request, model, limits, thinking)
     call.stream = call.after_thinking = True
-    if way:
-        call.prefill, call.opened, call.answers_only = Prefill(way, thinking), False, True
+    if method:
+        call.prefill, call.opened, call.answers_only = Prefill(method, thinking), False, True
         call.needs_prompt = False
     elif not model.stand_in:
         call.request = replace(call.request, messages=with_notes(request.messages, thinking))
@@ -311,7 +315,7 @@ def _can_probe(request: Request, model: ModelProfile) -> bool:
     spelled_out = fields.get("logprobs") or fields.get("return_token_ids")
     unfit = model.stand_in or model.format.inline or not model.split or model.client_prefill(request)
     structured = _may_call(request) or request.constrained
-    return not (structured or spelled_out or unfit) and bool(model.ways(request))
+    return not (structured or spelled_out or unfit) and bool(model.continuation_methods(request))
 
 
 def _may_call(request: Request) -> bool:

@@ -11,7 +11,7 @@ from thinkwire.reasoning.repair.code_fence import CodeFence
 from thinkwire.reasoning.repair.lone_closer import LoneCloser, may_have_lone_closer
 from thinkwire.reasoning.repair.missing_answer import MissingAnswer
 from thinkwire.reasoning.repair.stripped_markers import StrippedMarkers
-from thinkwire.reasoning.repair.trapped_answer import Doubt, TrappedAnswer
+from thinkwire.reasoning.repair.trapped_answer import HoldReason, TrappedAnswer
 from thinkwire.reasoning.separate.separator import Separator
 from thinkwire.reasoning.stage import Stage
 from thinkwire.reasoning.tool_calls.parsed_calls import ParsedCalls
@@ -35,10 +35,10 @@ def stages_after(
 ) -> list[Stage]:
     """The repairs, and then those that may end the choice."""
     request, model, limits, stages = plan.request, plan.model, plan.limits, list[Stage]()
-    if doubt := _doubt(plan, choice, whole):
+    if reason := _reason_to_hold_thinking(plan, choice, whole):
         must_think = model.format.switch is None or bool(request.control.enabled)
         wanted, hides = request.fields.get("response_format"), request.control.hides_thinking
-        stages.append(TrappedAnswer(repaired, choice, doubt, wanted, must_think=must_think, hides=hides))
+        stages.append(TrappedAnswer(repaired, choice, reason, wanted, must_think=must_think, hides=hides))
     if may_have_lone_closer(plan, choice):
         stages.append(LoneCloser(repaired, choice, plan))
     if request.repair:
@@ -55,7 +55,7 @@ def stages_after(
     return stages
 
 
-def _doubt(plan: CallPlan, choice: Separator, whole: bool) -> Doubt | None:
+def _reason_to_hold_thinking(plan: CallPlan, choice: Separator, whole: bool) -> HoldReason | None:
     if plan.request.repair or plan.after_thinking:
         if plan.answers_only:
             return "closed" if whole and plan.opened is False else "off"

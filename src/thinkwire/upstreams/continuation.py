@@ -40,33 +40,37 @@ class Block(Struct, frozen=True):
 async def with_prefill(plan: CallPlan, model: Model) -> CallPlan | None:
     """The plan with its prefill written into its request, or None if its method spoils the bytes."""
     assert plan.prefill
-    way, block = plan.prefill.way, _block(plan.model.format, plan.prefill)
-    if way.form == "raw":
-        written = await _as_prompt(plan.request, model, way, block)
+    method, block = plan.prefill.method, _block(plan.model.format, plan.prefill)
+    if method.form == "raw":
+        written = await _as_prompt(plan.request, model, method, block)
     else:
-        whole = any(other.form == "raw" for other in plan.model.ways(plan.request))
-        written = await _as_message(plan.request, model, way, block, model.routes.render, whole=whole)
+        whole = any(other.form == "raw" for other in plan.model.continuation_methods(plan.request))
+        written = await _as_message(plan.request, model, method, block, model.routes.render, whole=whole)
     return replace(plan, request=written) if written else None
 
 
-async def spoiled_ways(model: Model) -> tuple[Continuation, ...]:
+async def spoiled_methods(model: Model) -> tuple[Continuation, ...]:
     """Those that are seen to fail on a sample. R1's template deletes the thinking."""
-    ways = model.profile.dialect.continuations
-    return tuple([way for way in ways if not await _keeps_sample(model, Prefill(way, _SAMPLE))])
+    methods = model.profile.dialect.continuations
+    return tuple([method for method in methods if not await _keeps_sample(model, Prefill(method, _SAMPLE))])
 
 
 async def can_resume(plan: CallPlan, model: Model) -> bool:
     """Whether the model can be made to go on in the middle of its thinking."""
-    return any([await _keeps_sample(model, Prefill(way, _SAMPLE, closed=False)) for way in plan.ways])
+    return any(
+        [await _keeps_sample(model, Prefill(method, _SAMPLE, closed=False)) for method in plan.methods]
+    )
 
 
 async def _keeps_sample(model: Model, prefill: Prefill) -> bool:
-    sample, block, way = (
+    sample, block, method = (
         Request(model="", messages=QUESTION),
         _block(model.profile.format, prefill),
-        prefill.way,
+        prefill.method,
     )
-    return way.form == "raw" or bool(await _as_message(sample, model, way, block, model.sample, whole=False))
+    return method.form == "raw" or bool(
+        await _as_message(sample, model, method, block, model.sample, whole=False)
+    )
 
 
 def _block(format: Format, prefill: Prefill) -> Block:
@@ -77,17 +81,17 @@ def _block(format: Format, prefill: Prefill) -> Block:
 
 
 async def _as_message(
-    request: Request, model: Model, way: Continuation, block: Block, render: Render, *, whole: bool
+    request: Request, model: Model, method: Continuation, block: Block, render: Render, *, whole: bool
 ) -> Request | None:
     """Unless `whole`, the last whitespace may be missing. Some templates trim it, and the model writes it."""
     prompt = await render(template_input(request))
     before, block = ("", block) if prompt is None else _after(prompt, model.profile.format, block)
-    if way.form != "inline":
-        block, message = await _in_field(model, way, block, seen=prompt is not None)
+    if method.form != "inline":
+        block, message = await _in_field(model, method, block, seen=prompt is not None)
     else:
-        opened = way.after_prompt and _is_open(prompt, model.profile)
+        opened = method.after_prompt and _is_open(prompt, model.profile)
         message = {"content": ("" if opened else block.opening) + block.thinking + block.closing}
-    written = _with_message(request, way, message, closed=bool(block.closing))
+    written = _with_message(request, method, message, closed=bool(block.closing))
     if prompt is None:
         return written
     wanted = before[-_CONTEXT_CHARS:] + block.opening + block.thinking + block.closing
@@ -111,10 +115,12 @@ def _after(prompt: str, format: Format, block: Block) -> tuple[str, Block]:
     return prompt, block
 
 
-async def _in_field(model: Model, way: Continuation, block: Block, *, seen: bool) -> tuple[Block, Json]:
+async def _in_field(model: Model, method: Continuation, block: Block, *, seen: bool) -> tuple[Block, Json]:
     """The engine writes the markers around the field. What it leaves out goes in the field and after it."""
     closed, format = bool(block.closing), model.profile.format
-    sample = _with_message(Request(model="", messages=QUESTION), way, {way.form: _SAMPLE}, closed=closed)
+    sample = _with_message(
+        Request(model="", messages=QUESTION), method, {method.form: _SAMPLE}, closed=closed
+    )
     rendered = await model.sample(template_input(sample)) if seen else None
     if rendered is None:
         lead, trail = "", format.before_closer if closed else ""
@@ -126,18 +132,18 @@ async def _in_field(model: Model, way: Continuation, block: Block, *, seen: bool
     # llama.cpp leaves out a turn that is all empty. It reads no content while the block is open.
     if not (lead or block.thinking or trail or content):
         block, content = (replace(block, thinking=" "), "") if closed else (block, " ")
-    return block, {"content": content, way.form: lead + block.thinking + trail}
+    return block, {"content": content, method.form: lead + block.thinking + trail}
 
 
-def _with_message(request: Request, way: Continuation, message: Json, *, closed: bool) -> Request:
+def _with_message(request: Request, method: Continuation, message: Json, *, closed: bool) -> Request:
     return replace(
         request,
-        messages=[*request.messages, {"role": "assistant", "content": ""} | message | way.message],
-        fields=request.fields | way.body | ({} if closed else way.body_if_open),
+        messages=[*request.messages, {"role": "assistant", "content": ""} | message | method.message],
+        fields=request.fields | method.body | ({} if closed else method.body_if_open),
     )
 
 
-async def _as_prompt(request: Request, model: Model, way: Continuation, block: Block) -> Request | None:
+async def _as_prompt(request: Request, model: Model, method: Continuation, block: Block) -> Request | None:
     given = await model.routes.render_as_given(template_input(request))
     prompt = await model.routes.detokenize(given) if isinstance(given, list) else given
     if not isinstance(prompt, str):
@@ -150,11 +156,11 @@ async def _as_prompt(request: Request, model: Model, way: Continuation, block: B
         if ids is None:
             return None
         given += ids
-    fields = {key: value for key, value in request.fields.items() if key not in _CHAT_ONLY} | way.body
+    fields = {key: value for key, value in request.fields.items() if key not in _CHAT_ONLY} | method.body
     if request.fields.get("logprobs") and not block.closing.endswith(model.profile.format.closing):
         fields["logprobs"] = 1  # For a probe. A client's own would come in another shape.
-    if way.schema_field and request.wants_json:
-        fields[way.schema_field] = dig(fields, "response_format.json_schema.schema") or {"type": "object"}
+    if method.schema_field and request.wants_json:
+        fields[method.schema_field] = dig(fields, "response_format.json_schema.schema") or {"type": "object"}
     # Left out, vLLM's limit on this route is 16 tokens.
     fields |= {"prompt": given if isinstance(given, list) else text, "max_tokens": request.max_tokens}
     return replace(request, fields=fields)

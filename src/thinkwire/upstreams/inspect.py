@@ -18,7 +18,7 @@ from thinkwire.profiles.tool_syntaxes import detect_tool_syntax
 from thinkwire.reasoning.model import UNKNOWN_FORMAT, Facts
 from thinkwire.reasoning.prompt import SAMPLE_TOOLS
 from thinkwire.reasoning.switch import template_switch
-from thinkwire.upstreams.continuation import spoiled_ways
+from thinkwire.upstreams.continuation import spoiled_methods
 from thinkwire.upstreams.model import Model
 from thinkwire.upstreams.upstream import KNOWLEDGE_SECONDS
 
@@ -96,7 +96,7 @@ async def _rendered(model: Model) -> Facts:
         if dialect.effort_field and dialect.efforts and dialect.effort_by_template:
             facts = await _with_efforts(model, facts)
     # With a switch there is always a way to an answer, so none has to be known beforehand.
-    return facts if facts.reads_switch else replace(facts, spoiled=await spoiled_ways(model))
+    return facts if facts.reads_switch else replace(facts, spoiled=await spoiled_methods(model))
 
 
 async def _with_efforts(model: Model, facts: Facts) -> Facts:

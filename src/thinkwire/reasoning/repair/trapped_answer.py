@@ -15,7 +15,7 @@ from thinkwire.reasoning.stage import Stage
 # - "tag": a tag in the messages may have told it so.
 # - "assumed": nothing showed that the prompt opened the block, and no marker has come.
 # - "json": it is the JSON that was asked for.
-Doubt = Literal["closed", "off", "tag", "assumed", "json"]
+HoldReason = Literal["closed", "off", "tag", "assumed", "json"]
 _MID_SENTENCE = re.compile(r"^(?![-*#\d])(?:\S+ +){4,}\S*(?:[^\W\d]|,) *\Z")
 
 
@@ -30,7 +30,7 @@ class TrappedAnswer(Stage):
         self,
         repaired: set[ReplyRepair],
         choice: Separator,
-        doubt: Doubt,
+        reason: HoldReason,
         wanted: Any,
         *,
         must_think: bool,
@@ -38,7 +38,7 @@ class TrappedAnswer(Stage):
     ) -> None:
         super().__init__(repaired)
         self._choice = choice
-        self._doubt = doubt
+        self._reason = reason
         self._wanted = wanted
         self._must_think = must_think
         self._hides = hides
@@ -54,7 +54,7 @@ class TrappedAnswer(Stage):
             delta.answer, self._held = "".join(self._held), []
             self._choice.disown_thinking()
             # A block that was only assumed was thinkwire's own mistake, and no fault of the reply.
-            if self._doubt != "assumed":
+            if self._reason != "assumed":
                 self.repaired.add("trapped_answer")
         if delta.finish or delta.calls or delta.answer.strip():
             self.flush(out, None)
@@ -69,15 +69,15 @@ class TrappedAnswer(Stage):
         self._held, self.done = [], True
 
     def _is_in_doubt(self, thinking: str) -> bool:
-        if self._doubt == "assumed":
+        if self._reason == "assumed":
             return self._choice.only_assumed
-        return self._doubt != "json" or bool(self._held) or thinking.lstrip().startswith(("{", "["))
+        return self._reason != "json" or bool(self._held) or thinking.lstrip().startswith(("{", "["))
 
     def _is_answer(self, finish: str) -> bool:
         choice = self._choice
         if choice.answered or not self._held:
             return False
-        if self._doubt == "assumed":
+        if self._reason == "assumed":
             # A model that has to think, and stops in the middle of a sentence, has stopped in mid-thought.
             last_line = choice.thinking_text()[-200:].rpartition("\n")[2]
             return (
@@ -85,11 +85,11 @@ class TrappedAnswer(Stage):
                 and choice.only_assumed
                 and not (self._must_think and _MID_SENTENCE.match(last_line))
             )
-        if self._doubt != "json":
+        if self._reason != "json":
             # Text that the model itself put behind an opener is thinking, whatever the model was told.
             if choice.machine and choice.machine.saw_marker and self._hides:
                 return False
-            return finish == "stop" or self._doubt == "closed"
+            return finish == "stop" or self._reason == "closed"
         with suppress(ValueError):
             value = decode_json("".join(self._held).encode())
             schema = dig(self._wanted, "json_schema.schema")

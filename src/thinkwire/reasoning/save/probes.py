@@ -28,10 +28,12 @@ def probe_calls(first: CallPlan, thinking: str, *, nested: bool) -> list[CallPla
     fields = {key: value for key, value in first.asked.fields.items() if not _SAMPLING.search(key)}
     fields |= {"temperature": 0, "logprobs": True, "max_tokens": PROBE_TOKENS}
     request = replace(first.asked, fields=fields if nested else fields | {"stop": ["}"]})
-    calls = [answer_call(request, first.model, thinking, way, ThinkingLimits()) for way in first.ways]
+    calls = [
+        answer_call(request, first.model, thinking, method, ThinkingLimits()) for method in first.methods
+    ]
     return [
-        replace(call, prefill=Prefill(way, thinking, LEAD))
-        for call, way in zip(calls, first.ways, strict=True)
+        replace(call, prefill=Prefill(method, thinking, LEAD))
+        for call, method in zip(calls, first.methods, strict=True)
     ]
 
 
@@ -46,7 +48,7 @@ def resuming_calls(first: CallPlan, paused: list[CallReader]) -> list[CallPlan]:
     if most:
         call.asked = call.asked.with_max_tokens(most - tokens)
         call.request = call.request.with_max_tokens(most - tokens)
-    return [replace(call, prefill=Prefill(way, thinking, closed=False)) for way in first.ways]
+    return [replace(call, prefill=Prefill(method, thinking, closed=False)) for method in first.methods]
 
 
 def read_probe(at: int, deltas: list[Delta]) -> tuple[Probe, bool]:

@@ -276,9 +276,9 @@ class Probes:
             )
         request = question(model, START)
         problem = "The chat template deletes a last turn's thinking."
-        for way in [None] if model.profile.stand_in else model.profile.ways(request):
+        for method in [None] if model.profile.stand_in else model.profile.continuation_methods(request):
             try:
-                reply = await self._asker.go_on(request, model, way)
+                reply = await self._asker.go_on(request, model, method)
             except ApiError as error:
                 # A raw route may be missing, and llama.cpp gives a template's failure as 500.
                 if not (refused(error) or error.status in (404, 500)):
@@ -340,14 +340,14 @@ class Probes:
 
 def _other_ways_to_carry(model: Model) -> list[tuple[Model, str]]:
     """The model as it would be with other settings, and the lines that make it so."""
-    ways = []
+    methods = []
     if model.profile.dialect.keep_thinking and not model.profile.options.keep_thinking:
         keys: Json = {"keep_thinking": True}
-        ways.append((with_options(model, keys), option_lines(model, keys)))
+        methods.append((with_options(model, keys), option_lines(model, keys)))
     for form in _HISTORY_FORMS:
         if model.profile.dialect.history != (form,):
             keys = {"history": (form,)} | (
                 {"restore": "tool_calls"} if model.profile.dialect.restore == "never" else {}
             )
-            ways.append((with_dialect(model, keys), dialect_lines(model, keys)))
-    return ways
+            methods.append((with_dialect(model, keys), dialect_lines(model, keys)))
+    return methods

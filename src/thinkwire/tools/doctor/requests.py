@@ -147,9 +147,9 @@ class Asker:
         call = replace(await planned(request, model), limits=ThinkingLimits())
         return await self._run(call, model, partial_will_do=True)
 
-    async def go_on(self, request: Request, model: Model, way: Continuation | None) -> Reply | None:
+    async def go_on(self, request: Request, model: Model, method: Continuation | None) -> Reply | None:
         """The reply, unfiltered, after made-up thinking. None if the template spoils that way."""
-        call = answer_call(request, model.profile, THINKING, way, ThinkingLimits())
+        call = answer_call(request, model.profile, THINKING, method, ThinkingLimits())
         if call.prefill and await with_prefill(call, model) is None:
             return None
         return await self._run(call, model, partial_will_do=True)

@@ -11,11 +11,11 @@ def encode_request(plan: CallPlan) -> Outgoing:
     dialect, fields = model.dialect, request.fields
     messages = request.verbatim.of(request.messages) if request.verbatim else request.messages
     body = {"model": model.name, "messages": messages} | fields
-    path, way = "chat/completions", plan.prefill and plan.prefill.way
-    if way and way.form == "raw":
+    path, method = "chat/completions", plan.prefill and plan.prefill.method
+    if method and method.form == "raw":
         path = "completions"
         del body["messages"]
-    path = way.path if way and way.path else path
+    path = method.path if method and method.path else path
     added = {key: body.pop(key) for key in plan.optional if key in body}
     if dialect.usage_per_choice and request.choices > 1 and not fields.get("logprobs"):
         stream = True  # Its whole reply would count one choice.
