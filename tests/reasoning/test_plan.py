@@ -119,7 +119,7 @@ def test_choices_that_may_be_cut_each_get_a_call(fields, seeds):
 
 
 @pytest.mark.parametrize(
-    ("profile", "fields", "thinking", "ways"),
+    ("profile", "fields", "thinking", "methods"),
     [
         (model(renders=True), {}, "Hm", ["inline", "raw", None]),
         (model(renders=True), {"tools": TOOLS}, "Hm", ["inline", None]),
@@ -128,7 +128,7 @@ def test_choices_that_may_be_cut_each_get_a_call(fields, seeds):
         (model("deepseek", name="deepseek-v4-pro"), {}, "Hm", [None]),
     ],
 )
-def test_the_ways_to_an_answer_come_best_first(profile, fields, thinking, methods):
+def test_the_methods_to_get_an_answer_come_best_first(profile, fields, thinking, methods):
     calls = answer_calls(plan(request(max_tokens=50, **fields), profile), 0, thinking, 20)
     assert [call.prefill and call.prefill.method.form for call in calls] == methods
     assert {(call.request.max_tokens, call.answers_only, call.stream) for call in calls} == {(20, True, True)}
