@@ -36,7 +36,7 @@ def lose_the_network(monkeypatch):
 def test_the_default_is_qwen3_and_a_second_start_asks_the_hub_nothing(hub, caplog):
     hub.repos["Qwen/Qwen3-0.6B-GGUF"] = {"Qwen3-0.6B-Q8_0.gguf": b"weights"}
     weights = find_weights(None)
-    assert (weights.name, weights.two_phase) == ("Qwen/Qwen3-0.6B-GGUF", False)
+    assert weights.name == "Qwen/Qwen3-0.6B-GGUF"
     assert weights.path.read_bytes() == b"weights"
     hub.requests.clear()
     assert find_weights(None) == weights
@@ -47,7 +47,7 @@ def test_the_default_is_qwen3_and_a_second_start_asks_the_hub_nothing(hub, caplo
 def test_smollm3_is_next_and_then_works_offline(hub, tiny, caplog, monkeypatch):
     hub.repos[SMOLLM3] = hub.repos[STAND_IN] = files_of(tiny("smollm3"))
     weights = find_weights(None)
-    assert (weights.name, weights.two_phase) == (SMOLLM3, False)
+    assert weights.name == SMOLLM3
     with weights.path.open("rb") as file:
         assert file.read(4) == b"GGUF"
     [line] = caplog.messages
@@ -62,7 +62,7 @@ def test_smollm3_is_next_and_then_works_offline(hub, tiny, caplog, monkeypatch):
 def test_the_stand_in_is_the_last_resort(hub, tiny, caplog):
     hub.repos[STAND_IN] = files_of(tiny("llama"))
     weights = find_weights(None)
-    assert (weights.name, weights.two_phase) == (STAND_IN, True)
+    assert weights.name == STAND_IN
     assert SMOLLM3 in caplog.messages[1] and "not trained to reason" in caplog.messages[1]
 
 
@@ -148,7 +148,7 @@ def test_two_starts_at_once_share_one_conversion_of_a_folder(checkpoint, home):
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(find_weights, [str(checkpoint)] * 2)
     assert first == second
-    assert (first.name, first.two_phase) == ("my-model", False)
+    assert first.name == "my-model"
     assert list((home / "models").iterdir()) == [first.path]
     written = first.path.stat().st_mtime_ns
     assert find_weights(str(checkpoint)).path.stat().st_mtime_ns == written

@@ -1,16 +1,19 @@
 """The embedded engine with the model that is led through a block."""
 
+import json
+
 import pytest
 
-from tests.support.gateway import gateway_in
+from tests.support.gateway import Reply, gateway_in
 from tests.support.think_model import CACHE
 
 QUESTION = "What is 25 * 4?"
+LONG = "Explain step by step why the sky is blue."
 
 
 @pytest.fixture(scope="module")
 def client():
-    embedded = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "context": 2048}
+    embedded = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "context": 2048, "threads": 1}
     with gateway_in(CACHE / "home", embedded=embedded) as running:
         yield running
 
@@ -48,6 +51,40 @@ def test_half_of_a_small_max_tokens_is_kept_for_the_answer(client):
     assert reply.usage["completion_tokens"] <= 35
     assert (12 <= reply.count[0] <= 18, reply.ended) == (True, "reserve")
     assert reply.answer
+
+
+def test_a_greeting_gets_no_thinking_and_no_phrase(client):
+    reply = client.chat("default", "Hi!")
+    assert (reply.thinking, reply.answer.startswith("Hello")) == ("", True)
+
+
+def test_a_budget_ends_the_thinking(client):
+    reply = client.chat("default", LONG, reasoning={"max_tokens": 8}, max_tokens=24)
+    assert (0 < reply.count[0] <= 8, reply.ended) == (True, "budget")
+    assert reply.answer.startswith("In short,")
+
+
+def test_it_answers_now_when_asked(client):
+    messages = [{"role": "user", "content": LONG}]
+    fields = {"messages": messages, "reasoning": {"max_tokens": 512}, "max_tokens": 600}
+    with client.streaming(model="default", stream_options={"include_usage": True}, **fields) as response:
+        first = json.loads(next(line for line in response if b'"reasoning"' in line).removeprefix(b"data: "))
+        assert client.send(f"/v1/thinking/{first['id']}/stop", {}).status == 200
+        rest = Reply(response.status, response.headers, response.read())
+    assert (rest.ended, rest.answer.startswith("In short,")) == ("request", True)
+
+
+def test_a_schema_binds_only_the_answer(client):
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+    wanted = {"type": "json_schema", "json_schema": {"name": "result", "schema": schema}}
+    reply = client.chat("default", QUESTION, response_format=wanted)
+    assert "100" in reply.thinking
+    assert type(json.loads(reply.answer)["n"]) is int
+
+
+def test_a_grammar_binds_only_the_answer(client):
+    reply = client.chat("default", QUESTION, grammar="root ::= [0-9]{1,4}")
+    assert ("25 * 4" in reply.thinking, reply.answer.isdigit()) == (True, True)
 
 
 def test_its_name_is_listed_and_no_other_is_served(client):

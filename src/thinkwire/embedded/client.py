@@ -8,7 +8,10 @@ from typing import Any
 from thinkwire.config.validate import Server
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
+from thinkwire.embedded import stand_in
 from thinkwire.embedded.state import EngineHandle, State
+from thinkwire.embedded.weights.find import default_budget, is_stand_in
+from thinkwire.profiles.dialect import Dialect
 from thinkwire.upstreams.http.client import Bounds, Client, Response
 from thinkwire.upstreams.http.replicas import Replica, Replicas
 from thinkwire.upstreams.http.transfer import TransferError
@@ -46,9 +49,24 @@ class EmbeddedClient(Client):
         """The state, once the model is known."""
         return self._state if self._state.name else await self._wait(lambda state: state.ready)
 
-    async def open(self, replica: Replica, *args: Any, **options: Any) -> Response:
+    async def model_settings(self, llamacpp: Dialect) -> tuple[Dialect, Json]:
+        """The loaded model's dialect, and the defaults of its options."""
+        name = (await self.started()).name
+        if is_stand_in(name):
+            return stand_in.dialect_of(llamacpp), stand_in.OPTIONS
+        return llamacpp, {"budget": default_budget(name)}
+
+    async def open(self, replica: Replica, path: str, body: Json | None, **options: Any) -> Response:
         await self._ready()
-        return await super().open(self.replicas.all[0], *args, **options)
+        replica = self.replicas.all[0]
+        if body and "messages" in body and is_stand_in(self._state.name):
+            body = stand_in.with_open_block(body)
+            # A prompt that is only rendered gets no phrase, which is to look like the model's own words.
+            if path == "chat/completions":
+                body, phrase, field = stand_in.with_phrase(body)
+                response = await super().open(replica, path, body, **options)
+                return stand_in.PhrasedResponse(self, replica, response.transfer, phrase, field)
+        return await super().open(replica, path, body, **options)
 
     async def look_up(self, path: str, body: Json | None = None) -> Any:
         await self._ready()  # The wait is no part of a look-up's short time.

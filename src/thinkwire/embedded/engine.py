@@ -41,7 +41,6 @@ class Engine(msgspec.Struct, frozen=True):
     url: str
     api_key: str
     name: str
-    two_phase: bool  # The model was not trained to reason, and has to be led through a block.
     pid: int
     log: Path
 
@@ -147,10 +146,10 @@ class Supervisor:
     def _serve(self, launch: Launch, weights: Weights) -> str:
         """Run one process, and say how it ended."""
         with loaded(launch, self._log, self._children) as (process, url):
-            name, two_phase = weights.name, weights.two_phase
-            self._show(name, Progress("ready"), name=name, two_phase=two_phase, url=url)
+            name = weights.name
+            self._show(name, Progress("ready"), name=name, url=url)
             if not self._first.done():
-                self._first.set_result(Engine(url, launch.api_key, name, two_phase, process.pid, self._log))
+                self._first.set_result(Engine(url, launch.api_key, name, process.pid, self._log))
             status = None if hangs(process) else process.wait()
         self._children.check()
         self._publish(progress=Progress("restarting"), ended=time.time())

@@ -15,7 +15,6 @@ class State(msgspec.Struct, frozen=True):
     api_key: str = ""
     # Empty until a model has loaded, since a default may give way to the next.
     name: str = ""
-    two_phase: bool = False
     url: str = ""
     # When the engine last ended, in seconds since the epoch.
     ended: float = 0

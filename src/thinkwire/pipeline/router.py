@@ -20,11 +20,9 @@ from thinkwire.embedded.attachments import refuse_links
 from thinkwire.embedded.client import EmbeddedClient
 from thinkwire.embedded.configured import EMBEDDED
 from thinkwire.embedded.state import EngineHandle
-from thinkwire.embedded.weights.find import default_budget
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.profiles.formats import find_format
-from thinkwire.reasoning.cap import stand_in
 from thinkwire.reasoning.count.vocabulary import Vocabulary
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.switch import template_switch, will_think
@@ -193,11 +191,8 @@ class Router:
             upstream.client.replicas.check_any_up()  # A fallback need not wait for questions to time out.
         identity = await upstream.identity() if ask else upstream.as_named
         dialect = self._dialects.get(detour or identity.dialect, own_name)
-        embedded = await self.embedded.started() if upstream.client is self.embedded else None
-        defaults: Json = {"budget": default_budget(own_name)} if embedded else {}
-        if embedded and embedded.two_phase:
-            # Its tags are ordinary text to the engine, whose own budget therefore cannot work.
-            dialect, defaults = replace(dialect, budget_field="", thinking="on"), defaults | stand_in.OPTIONS
+        embedded = self.embedded if upstream.client is self.embedded else None
+        dialect, defaults = await embedded.model_settings(dialect) if embedded else (dialect, {})
         options = self._settings.for_model(upstream.name, own_name, ModelOptions(**defaults), aliases)
         profile = ModelProfile(
             upstream=upstream.name,
@@ -205,7 +200,6 @@ class Router:
             dialect=dialect,
             dialect_name=detour or identity.dialect,
             options=options,
-            stand_in=bool(embedded and embedded.two_phase),
             tool_syntaxes=self._settings.tool_syntaxes,
         )
         routes = EngineRoutes(upstream.client, dialect if identity.confirmed else Dialect(), own_name)

@@ -2,7 +2,6 @@
 
 from thinkwire.core.errors import upstream_fault
 from thinkwire.core.events import Delta, Ending, ReplyRepair
-from thinkwire.reasoning.cap.stand_in import LeadIn
 from thinkwire.reasoning.choice import ChoiceReader
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.separate.separator import Separator, StopReason
@@ -33,7 +32,6 @@ class CallReader(Reader):
         # Choices whose reason came with the upstream's own finish. Its usage is then worth reading on for.
         self._ended_anyway: set[int] = set()
         self._before_fault: list[Delta] = []
-        self._lead_in = LeadIn(plan.lead) if plan.lead else None
 
     @property
     def has_output(self) -> bool:
@@ -82,8 +80,6 @@ class CallReader(Reader):
             self.close(_USAGE_SECONDS if unaccounted else 0)
 
     def feed(self, deltas: list[Delta]) -> list[Delta]:
-        if self._lead_in:
-            self._lead_in.feed(deltas)
         out: list[Delta] = []
         if len(deltas) > _RUN:
             for start in range(0, len(deltas), _SLICE):

@@ -65,8 +65,6 @@ class ModelProfile:
     dialect_name: str
     options: ModelOptions
     facts: Facts = Facts()  # noqa: RUF009 (it is frozen)
-    # The model was not trained to reason, and is led through a block in two requests.
-    stand_in: bool = False
     # For this request the model would think only if it were forced to, and it is not. See `with_tools`.
     unforced: bool = False
     # The user's own syntaxes of tool calls.
@@ -104,7 +102,7 @@ class ModelProfile:
             reads_it = facts.reads_switch
             if reads_it is None:
                 reads_it = format is None or format.switch is not None
-            switched = reads_it or self.stand_in or facts.thinks is False
+            switched = reads_it or facts.thinks is False
             on, off = (template_switch(format, value) if switched else None for value in (True, False))
 
         has_effort = bool(dialect.effort_field and dialect.efforts)
@@ -123,7 +121,7 @@ class ModelProfile:
             off=off,
             has_effort=has_effort,
             efforts=facts.efforts or dialect.efforts,
-            needs_opener=needs_opener and not (self.stand_in or self.unforced),
+            needs_opener=needs_opener and not self.unforced,
             bare_closer=not facts.format.before_closer,
         )
 

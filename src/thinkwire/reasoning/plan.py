@@ -14,7 +14,6 @@ from thinkwire.core.request import Control, Notes, Request
 from thinkwire.profiles.dialect import Continuation
 from thinkwire.profiles.format import Format
 from thinkwire.reasoning.cap import limits as capping
-from thinkwire.reasoning.cap import stand_in
 from thinkwire.reasoning.cap.ask_again import with_notes
 from thinkwire.reasoning.cap.limits import ThinkingLimits
 from thinkwire.reasoning.carry.history import take_thinking, text_of
@@ -50,7 +49,6 @@ class CallPlan(Struct, kw_only=True):
     stream: bool = False
     grammar: Grammar = "now"
     prefill: Prefill | None = None
-    lead: stand_in.Lead | None = None
     # Whether the model will think, and whether the prompt ends inside a block. None is unknown.
     thinks: bool | None = None
     opened: bool | None = None
@@ -143,7 +141,7 @@ def thinking_call(asked: Request, model: ModelProfile, limits: ThinkingLimits, g
         # The tools stay, so that the prompt is the one that the second call will have.
         fields = _without(request.fields, "response_format")
         request = replace(request, fields=fields | ({"tool_choice": "none"} if request.forces_tool else {}))
-    call = _call(asked, request, model, limits, None)
+    call = _call(asked, request, model, limits)
     _refuse_if_strict(call)
     call.grammar, call.stream = grammar, call.stream or grammar == "later"
     call.can_cut = control.enabled is not False and capping.can_cut(model.dialect, can)
@@ -193,7 +191,7 @@ def answer_calls(first: CallPlan, index: int, thinking: str, max_tokens: int | N
     """The ways to an answer after this thinking, best first: continue the turn, or ask again."""
     model, request = first.model, _one_choice(first.asked, index)
     request = request.with_max_tokens(max_tokens) if max_tokens else request
-    methods: list[Continuation | None] = [] if model.stand_in else [*model.continuation_methods(request)]
+    methods: list[Continuation | None] = [*model.continuation_methods(request)]
     switch_is_enough = model.abilities.off is not None and not model.abilities.needs_opener
     methods.insert(0 if switch_is_enough and not thinking else len(methods), None)
     if last := model.client_prefill(request):
@@ -218,16 +216,14 @@ def answer_call(
     )
     request = replace(request, control=control, notes=Notes())
     # After a closed block, stop strings can go upstream again: there is no thinking left for them to end.
-    own_stops = capping.must_match_stops(request, model.dialect, thinking=True) or not (
-        method or model.stand_in
-    )
+    own_stops = capping.must_match_stops(request, model.dialect, thinking=True) or not method
     limits = ThinkingLimits(stops=first.stops, shows_stop=first.shows_stop) if own_stops else ThinkingLimits()
-    call = _call(request, request, model, limits, thinking)
+    call = _call(request, request, model, limits)
     call.stream = call.after_thinking = True
     if method:
         call.prefill, call.opened, call.answers_only = Prefill(method, thinking), False, True
         call.needs_prompt = False
-    elif not model.stand_in:
+    else:
         call.request = replace(call.request, messages=with_notes(request.messages, thinking))
     return call
 
@@ -246,9 +242,7 @@ def without_fields(call: CallPlan, refused: frozenset[str]) -> CallPlan:
     return replace(call, refused=call.refused | refused, limits=replace(call.limits, native=native))
 
 
-def _call(
-    asked: Request, request: Request, model: ModelProfile, limits: ThinkingLimits, thought: str | None
-) -> CallPlan:
+def _call(asked: Request, request: Request, model: ModelProfile, limits: ThinkingLimits) -> CallPlan:
     dialect, control, fields = model.dialect, request.control, request.fields
     if limits.stops:
         request.notes.adapted |= {"stop"} & {*dialect.refuses}
@@ -269,7 +263,7 @@ def _call(
         asked=asked,
         request=request,
         limits=limits,
-        stream=request.stream or limits.watched or spells_it_out or only_streamed or model.stand_in,
+        stream=request.stream or limits.watched or spells_it_out or only_streamed,
         thinks=spelled.thinking,
         answers_only=spelled.thinking is False and control.enabled is False,
         optional=spelled.optional,
@@ -277,8 +271,6 @@ def _call(
         recovers_calls=request.repair and _may_call(request),
     )
     _find_start(call)
-    if model.stand_in:
-        call.request, call.lead = stand_in.lead(request, thought)
     return call
 
 
@@ -313,7 +305,7 @@ def _can_probe(request: Request, model: ModelProfile) -> bool:
     """A call or a schema is no short answer, and a reply of several calls has no one list of logprobs."""
     fields = request.fields
     spelled_out = fields.get("logprobs") or fields.get("return_token_ids")
-    unfit = model.stand_in or model.format.inline or not model.split or model.client_prefill(request)
+    unfit = model.format.inline or not model.split or model.client_prefill(request)
     structured = _may_call(request) or request.constrained
     return not (structured or spelled_out or unfit) and bool(model.continuation_methods(request))
 
@@ -325,7 +317,7 @@ def _may_call(request: Request) -> bool:
 def _grammar(request: Request, model: ModelProfile) -> Grammar:
     control, can, dialect = request.control, model.abilities, model.dialect
     thinks = request.constrained and can.thinks and control.enabled is not False and will_think(control, can)
-    if not thinks or model.stand_in:
+    if not thinks:
         return "now"
     if model.options.think_before_schema is not None:
         return "later" if model.options.think_before_schema and capping.can_cut(dialect, can) else "now"

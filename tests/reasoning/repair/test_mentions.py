@@ -8,7 +8,6 @@ from tests.support.mentions import ROLES, TURN_MARKERS, markers_of, mentions, pi
 from thinkwire.core.events import Delta
 from thinkwire.profiles.formats import FORMATS
 from thinkwire.reasoning.call import CallReader
-from thinkwire.reasoning.cap.stand_in import lead
 from thinkwire.reasoning.plan import plan
 
 # One format for each set of markers.
@@ -125,8 +124,3 @@ def test_an_answer_streams_where_no_thinking_is_expected():
     ):
         reader = CallReader(plan(request(stream=True, **fields), profile), set())
         assert [one.answer for one in reader.feed([Delta(answer="It is")])] == ["It is"]
-
-
-def test_no_stop_string_of_the_stand_in_cuts_html():
-    stops = lead(request(), "A page.")[0].fields["stop"]
-    assert not any(stop in "<p>Use <think> and </think>.</p>\n</div>" for stop in stops)

@@ -22,7 +22,7 @@ Report = Callable[[str, Progress], None]
 STAND_IN = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # The first that can be had.
 DEFAULTS = ("Qwen/Qwen3-0.6B-GGUF/Qwen3-0.6B-Q8_0.gguf", "HuggingFaceTB/SmolLM3-3B", STAND_IN)
-_TWO_PHASE = {STAND_IN.lower(), "huggingfacetb/smollm2-360m-instruct"}
+_STAND_INS = {STAND_IN.lower(), "huggingfacetb/smollm2-360m-instruct"}
 # By repository. Each lets two cores answer a short question within 90 s of a start.
 _BUDGETS = {
     "qwen/qwen3-0.6b-gguf": 512,
@@ -40,7 +40,6 @@ class Source(msgspec.Struct, frozen=True):
 
     place: Path | str
     name: str
-    two_phase: bool = False
 
 
 class Weights(msgspec.Struct, frozen=True):
@@ -48,7 +47,11 @@ class Weights(msgspec.Struct, frozen=True):
 
     path: Path
     name: str
-    two_phase: bool = False
+
+
+def is_stand_in(name: str) -> bool:
+    """Whether the model was not trained to reason, and has to be led through a think block."""
+    return name.lower() in _STAND_INS
 
 
 def default_budget(name: str) -> int | None:
@@ -65,7 +68,7 @@ def find_weights(sources: list[Source], children: Children, report: Report) -> W
         try:
             return _weights(source, children, report)
         except ThinkwireError as error:
-            caveat = ", which was not trained to reason" if following.two_phase else ""
+            caveat = ", which was not trained to reason" if is_stand_in(following.name) else ""
             log.warning("%s Trying %s%s.", error, following.name, caveat)
     return _weights(sources[-1], children, report)
 
@@ -77,7 +80,7 @@ def _source(model: str) -> Source:
     if model and path.is_dir():
         return Source(path, path.resolve().name)
     if hub := HUB_NAME.fullmatch(model):
-        return Source(model, hub["repo"], hub["repo"].lower() in _TWO_PHASE)
+        return Source(model, hub["repo"])
     raise ThinkwireError(
         f"There is no file or folder {model!r}. Give a .gguf file, a checkpoint's folder, "
         "or a hub name: org/repo, org/repo:QUANT or org/repo/file.gguf."
@@ -89,7 +92,7 @@ def _weights(source: Source, children: Children, report: Report) -> Weights:
         path = _from_hub(source, children, report)
     else:
         path = _prepare(source, children, report) if source.place.is_dir() else source.place
-    return Weights(path, source.name, source.two_phase)
+    return Weights(path, source.name)
 
 
 def _from_hub(source: Source, children: Children, report: Report) -> Path:

@@ -57,7 +57,7 @@ class AnswerGate(Stage):
         # A grammar leaves no room for a marker, and where messages have headers a tool call needs its own.
         unfit = plan.request.constrained or format.headers or format.inline
         # Without a known format or a block of thinkwire's own, the markers are not this model's.
-        filtered = model.split and not unfit and (model.facts.format_name or plan.prefill or model.stand_in)
+        filtered = model.split and not unfit and (model.facts.format_name or plan.prefill)
         self._filter = AnswerFilter(format) if filtered else None
         self._waiting: list[Delta] = []
         self.open = False

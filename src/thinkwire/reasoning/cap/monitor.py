@@ -87,7 +87,7 @@ def monitor_for(plan: CallPlan, choice: Separator, *, inside: bool) -> Monitor |
     if not (limits.explicit or limits.default_reserve or limits.repeats):
         return None
     accounting = model.dialect.accounting
-    if not (inside or model.stand_in or (accounting and accounting.kind == "logprobs")):
+    if not (inside or (accounting and accounting.kind == "logprobs")):
         opener_tokens = len(model.facts.marker_ids.get(model.format.openers[0], [0]))
     return Monitor(choice, limits, opener_tokens, plan.begun, Quotes(plan.asked.messages))
 

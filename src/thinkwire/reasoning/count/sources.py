@@ -84,8 +84,8 @@ async def own_count(
 
 async def _was_opened(plan: CallPlan, engine: Engine) -> bool:
     format = plan.model.format
-    if plan.model.stand_in or plan.opened is not None:
-        return plan.model.stand_in or bool(plan.opened)
+    if plan.opened is not None:
+        return plan.opened
     prompt = await engine.prompt(plan)
     return plan.likely_opened if prompt is None else format.opened_by(prompt)
 

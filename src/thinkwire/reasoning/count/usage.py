@@ -9,7 +9,6 @@ import msgspec
 from thinkwire.core.events import CountSource, Ending, Json, Probing, Summary, Thought, Usage
 from thinkwire.core.request import Request
 from thinkwire.reasoning.call import CallReader
-from thinkwire.reasoning.cap import stand_in
 from thinkwire.reasoning.count.methods import by_size
 from thinkwire.reasoning.count.sources import Engine, own_count, upstream_count
 from thinkwire.reasoning.prompt import template_input
@@ -56,8 +55,6 @@ async def summarize(reply: Reply, engine: Engine) -> Summary:
     usage.completion += sum(one.completion for one in answers)
     billed.prompt += sum(one.prompt for one in answers + wasted)
     billed.completion += sum(one.completion for one in answers + wasted)
-    if first.plan.model.stand_in and answers and usage.reasoning:
-        usage.prompt += len(await engine.tokenize(stand_in.CLOSING) or ())
     return summary
 
 

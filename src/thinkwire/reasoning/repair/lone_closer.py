@@ -34,7 +34,7 @@ def may_have_lone_closer(plan: CallPlan, choice: Separator) -> bool:
         return False
     known = model.facts.format_name and model.facts.thinks is not False and model.dialect.shows_thinking
     if plan.after_thinking:
-        return bool(known or plan.prefill or model.stand_in)
+        return bool(known or plan.prefill)
     if not (known and (request.repair or request.control.hides_thinking)):
         return False
     # With thinking off, a block is open only if the switch was lost on its way to a template that opens one.

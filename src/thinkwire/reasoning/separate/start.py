@@ -28,7 +28,7 @@ def separator_for(plan: CallPlan, index: int, *, inside: bool) -> Separator:
 def starts_inside(plan: CallPlan, first: Delta, *, whole: bool) -> bool:
     """Whether to take `content` for thinking until a closer comes, or the engine shows that it splits."""
     model, format = plan.model, plan.model.format
-    if model.stand_in or (model.dialect.splits and model.options.opened is None and not plan.prefill):
+    if model.dialect.splits and model.options.opened is None and not plan.prefill:
         return False
     if plan.opened is not None:
         return plan.opened

@@ -49,7 +49,7 @@ _ALOUD = re.compile(r"\b(Okay|Wait|Hmm|Let me (think|check|verify))\b")
 async def first_reply(model: Model, asker: Asker) -> Reply:
     """The reply to the question, with thinking on. It runs to its end only if its start shows too little."""
     reply = await asker.ask_once(question(model, SHORT), model)
-    separated = reply.thinking and (reply.engine_split or model.profile.stand_in or await model.sample({}))
+    separated = reply.thinking and (reply.engine_split or await model.sample({}))
     if reply.finish == "length" and not (separated or model.profile.facts.thinks is False or hosted(model)):
         return await asker.ask_once(question(model, WHOLE), model)
     return reply
@@ -62,7 +62,7 @@ class Probes:
         self._asker = asker
         self._model = model
         self._first = first
-        self._inline = bool(first.thinking) and not (first.engine_split or model.profile.stand_in)
+        self._inline = bool(first.thinking) and not first.engine_split
 
     async def format(self) -> Finding:
         model, first = self._model, self._first
@@ -98,17 +98,13 @@ class Probes:
     async def _never_closed(self) -> bool:
         """Where the prompt is seen to open the block, the model merely stopped in mid-thought."""
         first = self._first
-        if not first.thinking or first.answer or first.finish != "stop" or self._model.profile.stand_in:
+        if not first.thinking or first.answer or first.finish != "stop":
             return False
         return not self._model.profile.format.opened_by(await self._model.sample({}) or "")
 
     async def thinking(self) -> Finding:
         model, first = self._model, self._first
         if first.thinking:
-            if model.profile.stand_in:
-                return Finding(
-                    "ok", "led", "The model was not trained to reason, and is led through a block."
-                )
             return Finding("ok", "inline" if self._inline else "field")
         if self._unsplit_format():
             return Finding("note", "inline", "It is left in the answer.")
@@ -195,7 +191,7 @@ class Probes:
     async def system(self) -> Finding:
         """Some templates ask for thinking in their default system prompt, which a request's own replaces."""
         model = self._model
-        if hosted(model) or model.profile.dialect.controls_as_sent or model.profile.stand_in:
+        if hosted(model) or model.profile.dialect.controls_as_sent:
             return Finding("skipped", "not needed")
         if model.profile.format.opened_by(await model.sample({"messages": [_SYSTEM, *QUESTION]}) or ""):
             return Finding("ok", "thinks")
@@ -217,8 +213,6 @@ class Probes:
 
     async def history(self) -> Finding:
         model, dialect = self._model, self._model.profile.dialect
-        if model.profile.stand_in:
-            return Finding("skipped", "not needed")
         if dialect.signature_at:
             return Finding("note", "by signature", "Only the provider can make one, so this was not tried.")
         if not dialect.history or not self._first.thinking:
@@ -276,7 +270,7 @@ class Probes:
             )
         request = question(model, START)
         problem = "The chat template deletes a last turn's thinking."
-        for method in [None] if model.profile.stand_in else model.profile.continuation_methods(request):
+        for method in model.profile.continuation_methods(request):
             try:
                 reply = await self._asker.go_on(request, model, method)
             except ApiError as error:
