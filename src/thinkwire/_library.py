@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from operator import index
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, SupportsIndex, cast, overload
+from typing import Any, NamedTuple, SupportsIndex, cast
 
 from thinkwire.profiles.format import Format
 from thinkwire.profiles.formats import FORMATS, find_format
@@ -16,16 +16,6 @@ from thinkwire.reasoning.tool_calls.events import ToolCall
 from thinkwire.reasoning.tool_calls.rules import Rules
 from thinkwire.reasoning.tool_calls.schema import check_tools
 from thinkwire.reasoning.tool_calls.splitter import CallSplitter, Part
-
-# Type checkers know a default for the variable, so a splitter without tools is typed as giving no call.
-if TYPE_CHECKING:
-    from typing_extensions import TypeVar
-
-    _Event = TypeVar("_Event", default=Thinking | Answer)
-else:
-    from typing import TypeVar
-
-    _Event = TypeVar("_Event")
 
 Tools = Sequence[Mapping[str, Any]]
 
@@ -59,32 +49,24 @@ class Parts(_Pair):
         return f"{pair[:-1]}, tool_calls={self.tool_calls!r})" if self.tool_calls else pair
 
 
-class Splitter(Generic[_Event]):
+class Splitter:
     """Splits one streamed output. `opened` says whether the prompt opened the block.
 
     With `tools`, the calls that the output ends on come from `finish`, each as a `ToolCall`.
     """
-
-    @overload
-    def __init__(self: "Splitter[Thinking | Answer]", parser: str, *, opened: bool | None = None) -> None: ...
-
-    @overload
-    def __init__(
-        self: "Splitter[Part]", parser: str, *, opened: bool | None = None, tools: Tools | None
-    ) -> None: ...
 
     def __init__(self, parser: str, *, opened: bool | None = None, tools: Tools | None = None) -> None:
         format = find_format(parser)
         rules = call_rules(parser, format, _checked(tools))
         self._machine = _machine(format, format.default_opened() if opened is None else opened, rules)
 
-    def feed(self, text: str) -> list[_Event]:
+    def feed(self, text: str) -> list[Thinking | Answer]:
         """The events that the next chunk settles. Text that may be the start of a marker waits."""
-        return cast("list[_Event]", self._machine.feed(text))
+        return cast("list[Thinking | Answer]", self._machine.feed(text))
 
-    def finish(self) -> list[_Event]:
+    def finish(self) -> list[Part]:
         """The last events. Call it when the output ends."""
-        return cast("list[_Event]", self._machine.finish())
+        return [*self._machine.finish()]
 
 
 def split(raw: str, parser: str, *, opened: bool | None = None, tools: Tools | None = None) -> Parts:

@@ -44,7 +44,7 @@ def test_serve_loads_no_other_commands_libraries():
     )
     modules = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "thinkwire.cli.serve" in modules
-    assert not modules & {"rich", "thinkwire.cli.chat", "thinkwire.cli.split"}
+    assert not modules & {"tqdm", "thinkwire.cli.chat", "thinkwire.cli.split"}
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -203,6 +203,6 @@ def test_a_big_file_shows_progress_on_a_terminal(program, terminal, tmp_path):
     (file := tmp_path / "big.jsonl").write_text(jsonl({"text": "a" * 9980 + "</think>"}) * 300)
     with (tmp_path / "out").open("wb") as out:
         process = program(*COMMAND, file, stdout=out, stderr=terminal.device)
-    terminal.read_until("3.0/3.0 MB")
+    terminal.read_until("/3.00M")
     assert process.wait(30) == 0
     assert (tmp_path / "out").read_text() == jsonl({"text": "", "reasoning": "a" * 9980}) * 300

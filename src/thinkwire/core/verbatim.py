@@ -1,4 +1,7 @@
-"""A chat client's messages as the bytes that they came in, to send on in place of those left unchanged."""
+"""A chat client's messages as the bytes that they came in, to send on in place of those left unchanged.
+
+Encoding a long history again would add about a tenth to the CPU time of its request.
+"""
 
 from msgspec import Raw, Struct, json
 

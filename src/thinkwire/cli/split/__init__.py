@@ -2,26 +2,29 @@
 
 import argparse
 import json
+import os
 import re
 import sys
 from codecs import BOM_UTF8
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from tqdm import tqdm
+
 from thinkwire._library import Parts, call_rules, split_in_format
 from thinkwire.cli.flags import add_config_flag, add_format_flags, settings_from
 from thinkwire.cli.split.json_lines import as_line, is_blank, parse_line
 from thinkwire.cli.split.kind import kind_of
-from thinkwire.cli.split.progress import lines_with_progress
 from thinkwire.cli.split.records import RecordSplitter
 from thinkwire.cli.split.tools import load_tools
 from thinkwire.cli.terminal import complain, printable
 from thinkwire.core.errors import ConfigError, ThinkwireError
 from thinkwire.profiles.formats import find_format
 from thinkwire.reasoning.tool_calls.parser import CallParser
+from thinkwire.tools.progress import progress_bar
 
 _JSON_START = re.compile(r"""\s*(\[\s*[{"]|\{\s*["'])""")
 
@@ -52,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     splitter = _splitter(args)
     name = "stdin" if args.file == "-" else args.file
     try:
-        with _open(args.file) as source, closing(lines_with_progress(source)) as lines:
+        with _open(args.file) as source, closing(_lines_with_progress(source)) as lines:
             head: list[bytes] = []
             kind = args.input or kind_of(args.file, lines, head)
             if kind == "jsonl":
@@ -110,6 +113,16 @@ def _open(file: str) -> BinaryIO:
     return sys.stdin.buffer
 
 
+def _lines_with_progress(source: BinaryIO) -> Generator[bytes, None, None]:
+    # Text that is typed, or records that scroll by on the terminal, would tear the bar.
+    hidden = not sys.stderr.isatty() or sys.stdout.isatty() or source.isatty()
+    size = os.fstat(source.fileno()).st_size if not hidden and source.seekable() else None
+    with progress_bar(size, "B", hidden=hidden) as bar:
+        for line in source:
+            yield line
+            bar.update(len(line))
+
+
 def _split_whole(data: bytes, splitter: RecordSplitter, name: str, is_text: bool) -> Any:
     try:
         text = data.decode("utf-8-sig").replace("\r\n", "\n")
@@ -140,7 +153,8 @@ def _split_lines(lines: Iterable[bytes], splitter: RecordSplitter, name: str, li
                 result = as_line(record)
         except (ThinkwireError, RecursionError) as error:
             cause = error if isinstance(error, ThinkwireError) else "It is nested too deeply."
-            complain(f"{name}, line {number}: {cause} The line is copied as it is.")
+            with tqdm.external_write_mode(file=sys.stderr):
+                complain(f"{name}, line {number}: {cause} The line is copied as it is.")
             status = 1
         output.write(printable(result.decode(errors="replace")).encode() if on_screen else result)
         if live or on_screen:

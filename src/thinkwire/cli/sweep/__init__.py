@@ -103,8 +103,7 @@ def _ask(args: argparse.Namespace, prompts: list[Prompt], results: Results) -> l
         request = {name: value for name, value in settings.items() if value is not None}
         trials = plan(prompts, [*args.budgets, EARLY_STOP], args.repeats, request, place)
         failure = asyncio.run(_select(client, model, results, trials))
-        marks = {results.by_key[trial.key].early_stop for trial in trials if trial.key in results.by_key}
-        if not (True in marks or None not in marks if args.early_stop is None else args.early_stop):
+        if not _tries_early_stop(args.early_stop, trials, results):
             trials = [trial for trial in trials if trial.budget != EARLY_STOP]
         kept = sum(trial.key in results.by_key for trial in trials)
         if failure and kept < len(trials):
@@ -128,6 +127,12 @@ def _ask(args: argparse.Namespace, prompts: list[Prompt], results: Results) -> l
     if missing := sum(trial.key not in results.by_key for trial in trials):
         complain(f"{missing} of {len(trials)} requests have no result. The same command tries them again.")
     return trials
+
+
+def _tries_early_stop(flag: bool | None, trials: list[Trial], results: Results) -> bool:
+    """A stored sweep from before early stops is complete without one, and must cost no new requests."""
+    marks = {results.by_key[trial.key].early_stop for trial in trials if trial.key in results.by_key}
+    return (True in marks or None not in marks) if flag is None else flag
 
 
 async def _select(

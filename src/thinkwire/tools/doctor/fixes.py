@@ -1,7 +1,8 @@
 """The fixes that the doctor can name: an engine's flags, and lines for the config file."""
 
 import glob
-import json
+
+import tomli_w
 
 from thinkwire.core.events import Json
 from thinkwire.upstreams.model import Model
@@ -38,28 +39,14 @@ def engine_fix(model: Model, problem: str) -> str:
 
 
 def upstream_lines(upstream: str, keys: Json) -> str:
-    return _table(f"upstreams.{_toml(upstream)}" if "." in upstream else f"upstreams.{upstream}", keys)
+    return tomli_w.dumps({"upstreams": {upstream: keys}}).strip()
 
 
 def option_lines(model: Model, keys: Json) -> str:
-    return _table(f"models.{_toml(glob.escape(f'{model.client.name}/{model.profile.name}'))}", keys)
+    return tomli_w.dumps({"models": {glob.escape(f"{model.client.name}/{model.profile.name}"): keys}}).strip()
 
 
 def dialect_lines(model: Model, keys: Json) -> str:
     """For this model alone, since nothing was seen of the others."""
-    dialect = (
-        model.profile.dialect_name
-        if model.profile.dialect_name.isidentifier()
-        else _toml(model.profile.dialect_name)
-    )
-    return _table(f"dialects.{dialect}.models.{_toml(glob.escape(model.profile.name))}", keys)
-
-
-def _table(name: str, keys: Json) -> str:
-    return "\n".join([f"[{name}]", *(f"{key} = {_toml(value)}" for key, value in keys.items())])
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_toml(inner)}" for key, inner in value.items()) + " }"
-    return json.dumps(value, ensure_ascii=False)
+    dialect = {"models": {glob.escape(model.profile.name): keys}}
+    return tomli_w.dumps({"dialects": {model.profile.dialect_name: dialect}}).strip()

@@ -1,11 +1,11 @@
 """Say what a sweep's choice saves against no limit, and how to put it in force."""
 
-import json
-import re
+import glob
 from collections.abc import Callable
 from statistics import fmean
 
 import msgspec
+import tomli_w
 
 from thinkwire.tools.sweep.results import Result
 from thinkwire.tools.sweep.trials import EARLY_STOP, Budget
@@ -45,13 +45,12 @@ def policy(good: list[Budget], used: dict[Budget, list[Result]]) -> Policy:
         return Saving(before - after, 100 * (1 - after / before)) if before and after is not None else None
 
     chosen = min(good, key=lambda budget: mean(budget, tokens_spent) or 0)
-    # The name is a pattern there, in a TOML string.
-    name = json.dumps(re.sub(r"[*?[]", r"[\g<0>]", used[None][0].model), ensure_ascii=False)
-    line = "early_stop = true" if chosen == EARLY_STOP else f"budget = {chosen}"
+    keys = {"early_stop": True} if chosen == EARLY_STOP else {"budget": chosen}
+    config = {"models": {glob.escape(used[None][0].model): keys}}
     return Policy(
         chosen,
         saving(tokens_spent),
         saving(lambda result: result.seconds),
         saving(lambda result: result.cost),
-        "" if chosen is None else f"[models.{name}]\n{line}",
+        "" if chosen is None else tomli_w.dumps(config).strip(),
     )

@@ -2,19 +2,18 @@
 
 import asyncio
 import random
-import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Final, Literal
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+from tqdm import tqdm
 
 from thinkwire.core.errors import ApiError, ThinkwireError
 from thinkwire.reasoning.carry.history import text_of
 from thinkwire.tools.chunks import Thinking, Usage, read_chunk
 from thinkwire.tools.client import GatewayClient
+from thinkwire.tools.progress import progress_bar
 from thinkwire.tools.sweep.grading import Check
 from thinkwire.tools.sweep.results import Result, Results, result_key
 
@@ -78,20 +77,15 @@ class Runner:
         self._client, self._results, self._concurrency = client, results, concurrency
         self.failures: list[tuple[Trial, ThinkwireError]] = []
         self._failing: set[int] = set()
-        columns = (BarColumn(), MofNCompleteColumn(), "{task.description}", TimeRemainingColumn())
-        self._progress = Progress(
-            *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
-        )
 
     async def run(self, trials: list[Trial]) -> None:
         missing = [trial for trial in trials if trial.key not in self._results.by_key]
-        self._bar = self._progress.add_task("", total=len(trials), completed=len(trials) - len(missing))
         queue = iter(missing)
-        with self._progress:
+        with progress_bar(len(trials), "reply", done=len(trials) - len(missing)) as bar:
             async with self._client:
-                await asyncio.gather(*(self._work(queue) for _ in missing[: self._concurrency]))
+                await asyncio.gather(*(self._work(queue, bar) for _ in missing[: self._concurrency]))
 
-    async def _work(self, queue: Iterator[Trial]) -> None:
+    async def _work(self, queue: Iterator[Trial], bar: tqdm) -> None:
         for trial in queue:
             if len(self._failing) >= _GIVE_UP_AFTER:
                 return
@@ -102,11 +96,12 @@ class Runner:
                 # A refused prompt is refused on every run, and must not keep later ones from being asked.
                 if not (isinstance(error, ApiError) and error.status in (400, 413, 422)):
                     self._failing.add(trial.prompt.line)
-                self._progress.update(self._bar, description=f"{len(self.failures)} failed")
+                bar.set_postfix(failed=len(self.failures))
             else:
                 self._failing.clear()
                 self._results.add(result)
-            self._progress.advance(self._bar)
+            bar.update()
+            bar.refresh()  # The next reply may take minutes, so no update is skipped.
 
     async def _ask(self, trial: Trial) -> Result:
         answer, finish_reason, usage, thinking, thought = [], None, Usage(), Thinking(), False
