@@ -20,8 +20,9 @@ from thinkwire.upstreams.http.replicas import Replica
 from thinkwire.upstreams.http.sse import SseDecoder
 from thinkwire.upstreams.http.transfer import Consumer, Transfer
 
-# Without a budget, the model rambles or repeats itself.
-OPTIONS = {"budget": 96, "max_budget": 512, "closing_phrase": ""}
+# Without a budget, the model rambles or repeats itself. The default reserve holds only for a call that runs
+# out of `max_tokens`, but this model's answer always needs a second call, so it has a reserve of its own.
+OPTIONS = {"budget": 96, "max_budget": 512, "answer_reserve": 32, "closing_phrase": ""}
 
 _OPENING = "<think>\n"
 _BLOCK = re.compile(r"<think>\n(?P<thinking>.*?)(?P<closing>\n</think>\n\n(?P<answer>.*))?", re.DOTALL)
