@@ -5,7 +5,8 @@ import pytest
 
 from tests.reasoning.models import HELLO, TOOLS, model, request
 from thinkwire.core.errors import ApiError
-from thinkwire.reasoning.plan import answer_calls, for_each_choice, plan, with_prompt, without_fields
+from thinkwire.reasoning.continuations import answer_calls
+from thinkwire.reasoning.plan import for_each_choice, plan, with_prompt, without_fields
 
 QWEN, R1, SMOL = (
     model(),
@@ -26,19 +27,19 @@ PLANS = {
     "nothing asked": (
         QWEN,
         {},
-        {"request.fields": {}, "thinks": True, "stream": False, "limits.tokens": None},
+        {"request.fields": {}, "start.thinks": True, "stream": False, "limits.tokens": None},
     ),
     "a plain model": (
         PLAIN,
         {"stop": "x"},
-        {"request.fields": {"stop": "x"}, "thinks": False, "opened": False},
+        {"request.fields": {"stop": "x"}, "start.thinks": False, "start.opened": False},
     ),
     "off": (
         QWEN,
         {"reasoning_effort": "none"},
-        {"request.fields": OFF, "thinks": False, "answers_only": True},
+        {"request.fields": OFF, "start.thinks": False, "start.answers_only": True},
     ),
-    "off with no switch": (R1, {"reasoning_effort": "none"}, {"skips_thinking": True}),
+    "off with no switch": (R1, {"reasoning_effort": "none"}, {"start.skips_thinking": True}),
     "a budget": (
         QWEN,
         budget(9),
@@ -62,12 +63,12 @@ PLANS = {
     "a default that is not sure": (
         GEMMA,
         {"max_tokens": 10, "reasoning": {"answer_reserve": 6}},
-        {"thinks": None, "limits.tokens": 4},
+        {"start.thinks": None, "limits.tokens": 4},
     ),
     "thinking of a plain model": (PLAIN, budget(9), {"request.notes.ignored": {"reasoning.max_tokens"}}),
     "stop strings": (QWEN, {"stop": "x"}, {"request.fields": {}, "limits.stops": ("x",), "stream": True}),
-    "an opener": (SMOL, {"reasoning": {"enabled": True}}, {"needs_opener": True, "prompt_query": ON}),
-    "no opener unasked": (SMOL, {}, {"needs_opener": False, "needs_prompt": True}),
+    "an opener": (SMOL, {"reasoning": {"enabled": True}}, {"needs_opener": True}),
+    "no opener unasked": (SMOL, {}, {"needs_opener": False, "start.opened": None}),
     "a grammar to try": (model(has_routes=True), JSON, {"grammar": "try", "request.fields": JSON}),
     "a grammar for later": (SMOL, JSON | budget(9), {"grammar": "later", "request.fields": ON}),
     "a grammar on an engine that splits": (
@@ -78,7 +79,7 @@ PLANS = {
     "a block that the client opened": (
         QWEN,
         {"messages": [*HELLO, {"role": "assistant", "content": "<think>"}], "continue_final_message": True},
-        {"opened": True, "needs_prompt": False},
+        {"start.opened": True},
     ),
 }
 
@@ -109,7 +110,7 @@ def test_a_strict_plan_refuses_what_it_would_ignore():
 )
 def test_the_prompt_says_where_the_output_starts(fields, prompt, opened, skips):
     made = with_prompt(plan(request(**fields), SMOL), prompt)
-    assert (made.opened, made.skips_thinking) == (opened, skips)
+    assert (made.start.opened, made.start.skips_thinking) == (opened, skips)
 
 
 @pytest.mark.parametrize(("fields", "seeds"), [({}, [7]), (budget(9), [7, 8, 9])])
@@ -131,7 +132,9 @@ def test_choices_that_may_be_cut_each_get_a_call(fields, seeds):
 def test_the_methods_to_get_an_answer_come_best_first(profile, fields, thinking, methods):
     calls = answer_calls(plan(request(max_tokens=50, **fields), profile), 0, thinking, 20)
     assert [call.prefill and call.prefill.method.form for call in calls] == methods
-    assert {(call.request.max_tokens, call.answers_only, call.stream) for call in calls} == {(20, True, True)}
+    assert {(call.request.max_tokens, call.start.answers_only, call.stream) for call in calls} == {
+        (20, True, True)
+    }
 
 
 def test_a_refused_budget_is_left_to_the_monitor():

@@ -146,6 +146,10 @@ class Request(Struct, kw_only=True):
         return isinstance(wanted, dict) and wanted.get("type") in ("json_object", "json_schema")
 
     @property
+    def may_call(self) -> bool:
+        return bool(self.fields.get("tools")) and self.fields.get("tool_choice") != "none"
+
+    @property
     def forces_tool(self) -> bool:
         tool = self.fields.get("tool_choice")
         return tool == "required" or (isinstance(tool, dict) and tool.get("type") != "allowed_tools")

@@ -63,7 +63,7 @@ class Exchange:
             if not (reader.holding and deltas):
                 self._hold_timer.cancel()
                 self._hold_timer = None
-        elif reader.holding and reader.plan.asked.stream:
+        elif reader.holding and reader.plan.original.stream:
             self._hold_timer = asyncio.get_running_loop().call_later(HOLD_SECONDS, self._call.poke)
         return self._send(out) if out else None
 

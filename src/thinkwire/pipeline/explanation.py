@@ -33,13 +33,13 @@ def applied_in(call: CallPlan) -> Applied:
     limits, notes = call.limits, call.request.notes
     return Applied(
         format=call.model.facts.format_name,
-        thinks=False if call.skips_thinking else call.thinks,
+        thinks=False if call.start.skips_thinking else call.start.thinks,
         limit=limits.tokens,
         limit_is=limits.tokens_are if limits.tokens else None,
         native=limits.native,
         max_seconds=limits.seconds,
         break_loops=limits.loops,
-        ceiling=call.asked.control.ceiling,
+        ceiling=call.original.control.ceiling,
         ignored=tuple(sorted(notes.ignored)),
         unverified=tuple(sorted(notes.unverified)),
     )

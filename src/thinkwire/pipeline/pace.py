@@ -43,7 +43,7 @@ class Paces:
             prompt = rough_prompt(request)
             usage.prompt, billed.prompt = usage.prompt or prompt, billed.prompt + prompt
         whole = call.whole if call.accepted else not plan.stream
-        if whole or not (plan.model.dialect.shows_thinking or plan.thinks is False):
+        if whole or not (plan.model.dialect.shows_thinking or plan.start.thinks is False):
             each = self.tokens(plan.model.full_name, call.cancelled_after or 0, request.max_tokens)
             tokens = each * request.choices
             unseen = max(tokens - sum(choice.generated() for choice in call.choices.values()), 0)

@@ -49,7 +49,7 @@ class ReplyWriter:
     def start(self, model: ModelProfile, *, is_fallback: bool, hidden: bool) -> None:
         """Begin a try, and forget any before it."""
         # An uncommitted stream's encoder has been fed nothing, and its pings may have opened the reply.
-        if not self._request.stream:
+        if not self._request.stream and (is_fallback or self._record.attempts):
             self.encoder = self._new_encoder(model)
         self._fallback = model.full_name if is_fallback else None
         self._text = Fold() if self._first.options.keep_text else None

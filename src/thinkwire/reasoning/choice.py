@@ -19,21 +19,27 @@ class ChoiceReader:
 
     def __init__(self, plan: CallPlan, first: Delta, repaired: set[ReplyRepair], *, whole: bool) -> None:
         inside = starts_inside(plan, first, whole=whole)
-        self.separator = choice = separator_for(plan, first.choice, inside=inside)
-        self.monitor = monitor = monitor_for(plan, choice, inside=inside)
+        self.separator = choice = separator_for(plan, first, inside=inside)
+        # The engine has sent the thinking and the answer apart and at once, so no limit or rescue applies.
+        complete = whole and bool(first.thinking and (first.calls or first.answer.strip()))
+        self.monitor = monitor = None if complete else monitor_for(plan, choice, inside=inside)
         may_be_thinking = inside and plan.request.wants_json
         self._separation = Separation(repaired, choice, plan, monitor, may_be_thinking=may_be_thinking)
         self.stages: list[Stage] = [
             *stages_before(plan, choice, monitor, repaired),
             self._separation,
-            *stages_after(plan, choice, repaired, whole=whole),
+            *stages_after(plan, choice, repaired, whole=whole, complete=complete),
         ]
         # Nothing but the separator has any work left, so the caller may feed that directly.
-        self.plain = False
+        self.plain = complete and len(self.stages) == 1
 
     @property
     def holding(self) -> bool:
         return any(map(_HOLDING, self.stages))
+
+    def append(self, stage: Stage) -> None:
+        self.stages.append(stage)
+        self.plain = False
 
     def feed(self, delta: Delta, out: list[Delta]) -> None:
         """Append what the client may see of the delta. Once the choice has a `stop_reason`, feed no more."""
@@ -60,7 +66,9 @@ class ChoiceReader:
         self._release(lambda stage, deltas: stage.stop_holding(deltas), out)
 
     def flush(self, out: list[Delta], usage: Usage | None) -> None:
-        self._release(lambda stage, deltas: stage.flush(deltas, usage), out)
+        if self.plain:
+            return self.separator.flush(out)
+        return self._release(lambda stage, deltas: stage.flush(deltas, usage), out)
 
     def _release(self, release: Callable[[Stage, list[Delta]], None], out: list[Delta]) -> None:
         """What each stage releases still passes those after it."""

@@ -84,10 +84,13 @@ class ModelProfile:
         return self.options.reasoning_parser != NO_PARSER
 
     @cached_property
+    def marker_tokens(self) -> dict[str, int]:
+        """The id of each marker that is one token."""
+        return {marker: ids[0] for marker, ids in self.facts.marker_ids.items() if len(ids) == 1}
+
+    @cached_property
     def closer_ids(self) -> frozenset[int]:
-        """The closers that are one token."""
-        found = (self.facts.marker_ids.get(closer, ()) for closer in self.format.closers)
-        return frozenset(ids[0] for ids in found if len(ids) == 1)
+        return frozenset(self.marker_tokens[one] for one in self.format.closers if one in self.marker_tokens)
 
     @cached_property
     def abilities(self) -> Abilities:

@@ -20,7 +20,7 @@ class Reply:
         self.calls: list[CallReader] = []
         self.repaired: set[ReplyRepair] = set()
         self.refusals = Refusals()
-        self.early_stop = EarlyStop(holdout=plan.asked.control.holdout) if plan.limits.early_stop else None
+        self.early_stop = EarlyStop(holdout=plan.original.control.holdout) if plan.limits.early_stop else None
         # The calls whose thinking went on in a later one, and the probe that is running.
         self.paused: list[CallReader] = []
         self.probe: ProbeReader | None = None
@@ -42,8 +42,8 @@ class Reply:
     def expect_thinking(self, call: CallPlan) -> None:
         """Until the call starts, an empty reader stands for it, so that it can be cut even then."""
         self.thinking = CallReader(call, self.repaired)
-        if call.skips_thinking:
-            self.thinking.stop_reasons = dict.fromkeys(range(call.asked.choices), "budget")
+        if call.start.skips_thinking:
+            self.thinking.stop_reasons = dict.fromkeys(range(call.original.choices), "budget")
 
     def add_thinking(self, reader: CallReader) -> CallReader:
         reader.inherit_cuts(self.thinking)
@@ -97,9 +97,9 @@ class Reply:
     def tokens_left(self, choice: int) -> int | None:
         """What the thinking has left of `max_tokens`."""
         call, separator = self.thinking, self.thinking.choices.get(choice)
-        if not (most := call.plan.asked.max_tokens):
+        if not (most := call.plan.original.max_tokens):
             return None
         usage, discarded = call.reported.usage, separator and separator.discarded
-        if usage and usage.completion and call.plan.asked.choices == 1 and not discarded:
+        if usage and usage.completion and call.plan.original.choices == 1 and not discarded:
             return most - usage.completion
         return most - (separator.generated() if separator else 0)

@@ -31,36 +31,38 @@ def stages_before(
 
 
 def stages_after(
-    plan: CallPlan, choice: Separator, repaired: set[ReplyRepair], *, whole: bool
+    plan: CallPlan, choice: Separator, repaired: set[ReplyRepair], *, whole: bool, complete: bool
 ) -> list[Stage]:
-    """The repairs, and then those that may end the choice."""
+    """The repairs, and then those that may end the choice. A `complete` one has its thinking and answer."""
     request, model, limits, stages = plan.request, plan.model, plan.limits, list[Stage]()
     if reason := _reason_to_hold_thinking(plan, choice, whole):
         must_think = model.format.switch is None or bool(request.control.enabled)
         wanted, hides = request.fields.get("response_format"), request.control.hides_thinking
         stages.append(TrappedAnswer(repaired, choice, reason, wanted, must_think=must_think, hides=hides))
-    if may_have_lone_closer(plan, choice):
+    if (request.control.hides_thinking or plan.after_thinking or not complete) and may_have_lone_closer(
+        plan, choice
+    ):
         stages.append(LoneCloser(repaired, choice, plan))
     if request.repair:
         if request.fields.get("tools"):
             stages += [ParsedCalls(repaired, request), *text_call_stages(plan, choice, repaired)]
-        if plan.asked.wants_json and plan.grammar != "later":
+        if plan.original.wants_json and plan.grammar != "later":
             stages.append(CodeFence(repaired, choice.choice))
     if plan.grammar != "now":
         stages.append((GrammarTrial if plan.grammar == "try" else ThinkingOnly)(repaired, choice))
     if limits.stops:
         stages.append(AnswerStops(repaired, choice, limits.stops, shown=limits.shows_stop))
-    if limits.explicit or limits.rescues:
+    if (limits.explicit or limits.rescues) and not complete:
         stages.append(MissingAnswer(repaired, choice, plan))
     return stages
 
 
 def _reason_to_hold_thinking(plan: CallPlan, choice: Separator, whole: bool) -> HoldReason | None:
     if plan.request.repair or plan.after_thinking:
-        if plan.answers_only:
-            return "closed" if whole and plan.opened is False else "off"
+        if plan.start.answers_only:
+            return "closed" if whole and plan.start.opened is False else "off"
         if plan.request.wants_json:
             return "json"
-        if plan.may_be_off and plan.opened is None:
+        if plan.start.tag == "off" and plan.start.opened is None:
             return "tag"
-    return "assumed" if choice.opened and plan.opened is None else None
+    return "assumed" if choice.opened and plan.start.opened is None else None

@@ -17,27 +17,28 @@ T = TypeVar("T")
 class Reader:
     """Takes the deltas of one call, and returns those that the client gets. It is the call's outcome too."""
 
+    # The reader sets these, and the driver looks at them after each `feed`.
+    # The rest of the call is not wanted, and it is to be closed after so many seconds.
+    close_after: float | None = None
+    # Text is held back. If that lasts too long for a streaming client, `stop_holding` is called.
+    holding = False
+    # A flow to start beside the call.
+    side_flow: "Flow[None] | None" = None
+
+    # The driver sets these.
+    # While the call runs, this makes the driver look at `close_after` at once.
+    wake: Callable[[], None] | None = None
+    # The upstream took the call, and whether it replied without streaming.
+    accepted = whole = False
+    error: ApiError | None = None
+    # How long the upstream generated, and how long the call had run if the client left during it.
+    seconds = 0.0
+    cancelled_after: float | None = None
+
     def __init__(self, plan: CallPlan) -> None:
         self.plan = plan
-
-        # The reader sets these, and the driver looks at them after each `feed`.
-        # The rest of the call is not wanted, and it is to be closed after so many seconds.
-        self.close_after: float | None = None
-        # Text is held back. If that lasts too long for a streaming client, `stop_holding` is called.
-        self.holding = False
-        # A flow to start beside the call.
-        self.side_flow: Flow[None] | None = None
-
-        # The driver sets these.
-        # While the call runs, this makes the driver look at `close_after` at once.
-        self.wake: Callable[[], None] | None = None
-        # The upstream took the call, and whether it replied without streaming.
-        self.accepted = self.whole = False
+        # What the upstream said of its usage.
         self.reported = Summary()
-        self.error: ApiError | None = None
-        # How long the upstream generated, and how long the call had run if the client left during it.
-        self.seconds = 0.0
-        self.cancelled_after: float | None = None
 
     @property
     def can_repeat(self) -> bool:

@@ -14,7 +14,8 @@ from thinkwire.core.events import Delta
 from thinkwire.core.request import Request
 from thinkwire.reasoning.call import CallReader
 from thinkwire.reasoning.cap.closing import close_thinking
-from thinkwire.reasoning.plan import CallPlan, answer_calls, for_each_choice, opening_calls, thinking_call
+from thinkwire.reasoning.continuations import answer_calls, opening_calls
+from thinkwire.reasoning.plan import CallPlan, for_each_choice, thinking_call
 from thinkwire.reasoning.reply import Reply
 from thinkwire.reasoning.request.refusals import repaired_after
 from thinkwire.reasoning.save.probes import PROBE_SECONDS, probe_calls, resuming_calls
@@ -63,14 +64,14 @@ def think(reply: Reply, call: CallPlan) -> Flow[None]:
     it loops or has settled, or when the client asks for the answer now. That choice is then left unanswered,
     as is one whose model stops in mid-thought.
     """
-    reply.expect_thinking(call)
-    if call.skips_thinking:
+    if call.start.skips_thinking:
         return
     new_reader = partial(thinking_reader, reply)
     yield from first_accepted(reply, opening_calls(call), new_reader)
     if "grammar" in reply.thinking.stop_reasons.values():
         # The engine's grammar left no room to think. So think without it, and keep it for the answer.
-        yield from think(reply, thinking_call(call.asked, call.model, call.limits, "later"))
+        reply.expect_thinking(call := thinking_call(call.original, call.model, call.limits, "later"))
+        yield from think(reply, call)
         return
     while True:
         if seconds := reply.thinking.slot_delay:

@@ -16,7 +16,8 @@ from thinkwire.reasoning.count.token_ids import count_token_ids
 from thinkwire.reasoning.count.vocabulary import Vocabulary
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.plan import CallPlan
-from thinkwire.reasoning.prompt import QUESTION
+from thinkwire.reasoning.prompt import QUESTION, outline, template_input
+from thinkwire.reasoning.start import Start
 from thinkwire.upstreams.call import UpstreamCall
 from thinkwire.upstreams.engine_routes import EngineRoutes
 from thinkwire.upstreams.http.client import Client
@@ -90,10 +91,15 @@ class Model:
         return await asyncio.to_thread(count_token_ids, ids, format, self.vocabulary, opened)
 
     async def prompt(self, plan: CallPlan) -> str | None:
-        """What the plan's query is rendered as."""
-        if plan.prompt_query is None:
+        """How the call's prompt ends, where the engine renders it.
+
+        A short request of the same shape stands for it and is remembered, unless the messages have a tag.
+        """
+        if not plan.model.facts.renders:
             return None
-        return await (self.routes.render if plan.own_prompt else self.sample)(plan.prompt_query)
+        if plan.start.tag:
+            return await self.routes.render(template_input(plan.request))
+        return await self.sample(outline(plan.request))
 
     async def sample(self, query: Json) -> str | None:
         """The prompt of a short question with these fields, or of their own messages. It is remembered."""
@@ -119,7 +125,12 @@ class Model:
         async def probe() -> None:
             request = Request(model="", messages=QUESTION, fields={"max_tokens": _PROBE_TOKENS})
             own = CallPlan(
-                model=self.profile, asked=request, request=request, limits=ThinkingLimits(), stream=True
+                model=self.profile,
+                original=request,
+                request=request,
+                start=Start(),
+                limits=ThinkingLimits(),
+                stream=True,
             )
             own.refused = self.profile.facts.refused
             call = UpstreamCall(self.client, own)

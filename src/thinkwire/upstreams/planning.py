@@ -13,4 +13,7 @@ async def planned(request: Request, model: Model) -> CallPlan:
     call = plan(request, model.profile)
     if call.limits.early_stop and call.model.dialect.cache_per_slot and not await can_resume(call, model):
         call = without_early_stop(call)
-    return with_prompt(call, await model.prompt(call)) if call.needs_prompt else call
+    # An engine that always splits needs the prompt only for the count, and may load a model to render it.
+    if call.start.opened is not None or call.start.skips_thinking or call.model.dialect.splits:
+        return call
+    return with_prompt(call, await model.prompt(call))

@@ -36,7 +36,7 @@ class AnswerReader(CallReader):
     def add_choice(self, first: Delta, out: list[Delta]) -> ChoiceReader:
         reader = super().add_choice(first, out)
         self._gate = AnswerGate(self._repaired, reader.separator, self.plan, self._choice)
-        reader.stages.append(self._gate)
+        reader.append(self._gate)
         return reader
 
     def feed(self, deltas: list[Delta]) -> list[Delta]:

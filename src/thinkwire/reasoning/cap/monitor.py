@@ -89,7 +89,7 @@ def monitor_for(plan: CallPlan, choice: Separator, *, inside: bool) -> Monitor |
     accounting = model.dialect.accounting
     if not (inside or (accounting and accounting.kind == "logprobs")):
         opener_tokens = len(model.facts.marker_ids.get(model.format.openers[0], [0]))
-    return Monitor(choice, limits, opener_tokens, plan.begun, Quotes(plan.asked.messages))
+    return Monitor(choice, limits, opener_tokens, plan.begun, Quotes(plan.original.messages))
 
 
 def tokens_in(delta: Delta) -> int:

@@ -10,10 +10,9 @@ from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN, Separator
 MarkerIds = Mapping[str, Sequence[int]]
 
 
-def by_marker_ids(choice: Separator, marker_ids: MarkerIds) -> int | None:
-    """Count in the token ids, if each marker is one token that can be looked for."""
+def by_marker_ids(choice: Separator, single: Mapping[str, int]) -> int | None:
+    """Count in the token ids, if each marker is one token. `single` has the ids of those that are."""
     format, ids = choice.format, choice.token_ids
-    single = {marker: found[0] for marker, found in marker_ids.items() if len(found) == 1}
     if format.openers[0] not in single or format.closers[0] not in single:
         return None
     if format.reopens or format.headers or format.enders:
@@ -22,9 +21,11 @@ def by_marker_ids(choice: Separator, marker_ids: MarkerIds) -> int | None:
     if format.closers[0] in choice.thinking_text():
         return None
     # The opener is first, or second after a newline. Later it is a quote.
-    openers = {single.get(marker) for marker in format.openers}
-    head = ids[: 1 if choice.opened else 2]
-    start = next((at + 1 for at, token in enumerate(head) if token in openers), 0)
+    start = 0
+    for at, token in enumerate(ids[: 1 if choice.opened else 2]):
+        if token in map(single.get, format.openers):
+            start = at + 1
+            break
     end = None
     for marker in format.closers + format.tool_markers:
         if marker in single:

@@ -56,7 +56,7 @@ async def own_count(
         choice.opened = await _was_opened(plan, engine)
 
     has_ids = bool(choice.token_ids) and choice.meter.usable
-    if has_ids and (count := methods.by_marker_ids(choice, model.facts.marker_ids)):
+    if has_ids and (count := methods.by_marker_ids(choice, model.marker_tokens)):
         return count, "token_ids"
     steps = None
     if accounting := model.dialect.accounting:
@@ -84,10 +84,10 @@ async def own_count(
 
 async def _was_opened(plan: CallPlan, engine: Engine) -> bool:
     format = plan.model.format
-    if plan.opened is not None:
-        return plan.opened
+    if plan.start.opened is not None:
+        return plan.start.opened
     prompt = await engine.prompt(plan)
-    return plan.likely_opened if prompt is None else format.opened_by(prompt)
+    return plan.start.likely_opened if prompt is None else format.opened_by(prompt)
 
 
 async def _by_decoding(choice: Separator, engine: Engine) -> int | None:

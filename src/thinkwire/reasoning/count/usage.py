@@ -44,7 +44,7 @@ async def summarize(reply: Reply, engine: Engine) -> Summary:
     )
     if not usage.prompt:
         usage.prompt = await _prompt_tokens(first, answers, usage.reasoning or 0, engine)
-        billed.prompt += 0 if first.plan.skips_thinking else usage.prompt
+        billed.prompt += 0 if first.plan.start.skips_thinking else usage.prompt
     discarded = sum(choice.discarded for choice in first.choices.values())
     if not first.reported.usage:
         billed.completion += discarded

@@ -38,7 +38,7 @@ def may_have_lone_closer(plan: CallPlan, choice: Separator) -> bool:
     if not (known and (request.repair or request.control.hides_thinking)):
         return False
     # With thinking off, a block is open only if the switch was lost on its way to a template that opens one.
-    return not plan.answers_only or (plan.opened is None and format.default_opened(True))
+    return not plan.start.answers_only or (plan.start.opened is None and format.default_opened(True))
 
 
 class LoneCloser(Stage):
@@ -54,10 +54,13 @@ class LoneCloser(Stage):
         self._after_cut = plan.after_thinking
         # The prompt opens the block whatever the request says, so a reply starts with thinking.
         self._always_opened = (
-            format.switch is None and format.default_opened() and plan.opened is None and not self._after_cut
+            format.switch is None
+            and format.default_opened()
+            and plan.start.opened is None
+            and not self._after_cut
         )
-        thinks = not plan.answers_only and (
-            format.thinks_by_default or bool(plan.thinks or request.control.enabled)
+        thinks = not plan.start.answers_only and (
+            format.thinks_by_default or bool(plan.start.thinks or request.control.enabled)
         )
         # The caller must get no thinking, so text in doubt is held for as long as it takes.
         self._hides = request.control.hides_thinking and (self._always_opened or self._after_cut or thinks)

@@ -29,5 +29,5 @@ class MissingAnswer(Stage):
         if plan.limits.explicit:
             return bool(thinks or choice.had_block)
         # A hosted model that says nothing at all may mean it, and a second call there is paid for.
-        silent_on_an_engine = thinks and plan.model.dialect.continuations and not plan.answers_only
+        silent_on_an_engine = thinks and plan.model.dialect.continuations and not plan.start.answers_only
         return bool(choice.thought or plan.begun or silent_on_an_engine)

@@ -10,7 +10,8 @@ from thinkwire.core.events import Delta, Json
 from thinkwire.core.jsontext import dig
 from thinkwire.reasoning.call import CallReader
 from thinkwire.reasoning.cap.limits import ThinkingLimits
-from thinkwire.reasoning.plan import CallPlan, Prefill, answer_call
+from thinkwire.reasoning.continuations import answer_call, in_open_block
+from thinkwire.reasoning.plan import CallPlan, Prefill
 from thinkwire.reasoning.save.rule import Probe
 
 # Models put a short answer in the box whatever the language, and leave it open for prose or code.
@@ -24,10 +25,10 @@ _MARKUP = re.compile(r"\\(?:text|math)[a-z]*|\\[dt](?=frac)|\\[,;! ]|[\s{}$]")
 
 
 def probe_calls(first: CallPlan, thinking: str, *, nested: bool) -> list[CallPlan]:
-    """The ways to ask for the answer now. Where that is `nested`, its first brace does not end it."""
-    fields = {key: value for key, value in first.asked.fields.items() if not _SAMPLING.search(key)}
+    """The calls that ask for the answer now. Where that is `nested`, its first brace does not end it."""
+    fields = {key: value for key, value in first.original.fields.items() if not _SAMPLING.search(key)}
     fields |= {"temperature": 0, "logprobs": True, "max_tokens": PROBE_TOKENS}
-    request = replace(first.asked, fields=fields if nested else fields | {"stop": ["}"]})
+    request = replace(first.original, fields=fields if nested else fields | {"stop": ["}"]})
     calls = [
         answer_call(request, first.model, thinking, method, ThinkingLimits()) for method in first.methods
     ]
@@ -40,15 +41,13 @@ def probe_calls(first: CallPlan, thinking: str, *, nested: bool) -> list[CallPla
 def resuming_calls(first: CallPlan, paused: list[CallReader]) -> list[CallPlan]:
     """The calls that go on with the thinking of the `paused` ones, one for each continuation method."""
     thinking, tokens = paused[-1].thinking_text(0), sum(call.choices[0].generated() for call in paused)
-    limits, most = first.limits, first.asked.max_tokens
+    limits, most = first.limits, first.original.max_tokens
     budget, past_reserve = (one and one - tokens for one in (limits.tokens, limits.budget_past_reserve))
-    call = replace(
-        first, opened=True, limits=replace(limits, tokens=budget, budget_past_reserve=past_reserve)
-    )
+    call = replace(first, limits=replace(limits, tokens=budget, budget_past_reserve=past_reserve))
     if most:
-        call.asked = call.asked.with_max_tokens(most - tokens)
+        call.original = call.original.with_max_tokens(most - tokens)
         call.request = call.request.with_max_tokens(most - tokens)
-    return [replace(call, prefill=Prefill(method, thinking, closed=False)) for method in first.methods]
+    return [in_open_block(call, method, thinking) for method in first.methods]
 
 
 def read_probe(at: int, deltas: list[Delta]) -> tuple[Probe, bool]:

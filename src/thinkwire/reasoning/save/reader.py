@@ -51,7 +51,7 @@ class ProbedReader(CallReader):
     def _can_break(self, choice: Separator, unread: Delta) -> bool:
         """Whether the text is sure to be thinking, goes on in this delta, and is not near a limit."""
         plan = self.plan
-        in_doubt = choice.engine_split or (choice.only_assumed and plan.opened is None)
+        in_doubt = choice.engine_split or (choice.only_assumed and plan.start.opened is None)
         spent = choice.tokens or choice.generated()
         limits = (most for most in (plan.limits.tokens, plan.request.max_tokens) if most is not None)
         has_room = all(most - spent > 2 * LOOK_BACK_TOKENS for most in limits)

@@ -55,6 +55,7 @@ class Separator:
         *,
         opened: bool,
         split: bool,
+        engine_splits: bool = False,
         closer_ids: Collection[int] = (),
         twice: bool = False,
         expected: bool = True,
@@ -62,7 +63,7 @@ class Separator:
         self.choice = choice
         self.format = format
         self.opened = opened
-        self.machine = Machine(format, opened, expected=expected) if split else None
+        self.machine = Machine(format, opened, expected=expected) if split and not engine_splits else None
         self.engine_split = False
         # Why the upstream ended the choice, and why thinkwire did.
         self.finish: str | None = None
@@ -87,7 +88,7 @@ class Separator:
         self.token_ids = array("I")
         self.meter = Steps()
 
-        self._splitting = split
+        self._splitting, self._checks_residue = self.machine is not None, split
         # The engine is sending the thinking in a field of its own.
         self._in_field = False
         self.fed = False
@@ -297,7 +298,7 @@ class Separator:
     def _leave_to_engine(self, delta: Delta) -> None:
         self.engine_split = True
         copy = self.machine if self._twice and self._splitting else None
-        if self.machine and delta.thinking and not self.answered:
+        if self._checks_residue and delta.thinking and not self.answered:
             self._residue = LeakedCloser(self.format, copy)
         if self._splitting and self.fed and not copy:
             delta.answer = "".join(part.text for part in self._finish_splitting()) + delta.answer

@@ -9,13 +9,14 @@ from thinkwire.reasoning.separate.separator import Separator
 from thinkwire.reasoning.separate.splitter import infer_opened
 
 
-def separator_for(plan: CallPlan, index: int, *, inside: bool) -> Separator:
+def separator_for(plan: CallPlan, first: Delta, *, inside: bool) -> Separator:
     model = plan.model
     separator = Separator(
-        index,
+        first.choice,
         plan.format,
         opened=inside and not plan.request.constrained,
         split=model.split and not _has_no_markers(model),
+        engine_splits=bool(first.thinking) and not (model.dialect.thinking_twice or plan.prefill),
         closer_ids=model.closer_ids,
         twice=model.dialect.thinking_twice,
         expected=_expects_thinking(plan),
@@ -30,12 +31,12 @@ def starts_inside(plan: CallPlan, first: Delta, *, whole: bool) -> bool:
     model, format = plan.model, plan.model.format
     if model.dialect.splits and model.options.opened is None and not plan.prefill:
         return False
-    if plan.opened is not None:
-        return plan.opened
-    if plan.likely_opened:
+    if plan.start.opened is not None:
+        return plan.start.opened
+    if plan.start.likely_opened:
         return True
     # A non-streaming reply shows it by a closer with no opener before it.
-    text = first.answer if whole and not (first.thinking or plan.answers_only) else ""
+    text = first.answer if whole and not (first.thinking or plan.start.answers_only) else ""
     return bool(text) and closes_a_block(text, format) and infer_opened(format, text)
 
 
@@ -49,4 +50,4 @@ def _expects_thinking(plan: CallPlan) -> bool:
     """Whether the model is known to think or was asked to, and was not told not to."""
     control = plan.request.control
     asked = control.enabled or control.hides_thinking
-    return not plan.answers_only and bool(plan.model.facts.format_name or asked)
+    return not plan.start.answers_only and bool(plan.model.facts.format_name or asked)

@@ -31,7 +31,7 @@ def before_made_up_result(plan: CallPlan, thinking: str) -> str:
 
 
 def _rules(plan: CallPlan) -> Rules | None:
-    model, fields = plan.model, plan.asked.fields
+    model, fields = plan.model, plan.original.fields
     if not plan.recovers_calls or _is_closed(model):
         return None
     return Rules(
@@ -41,7 +41,7 @@ def _rules(plan: CallPlan) -> Rules | None:
         foreign=foreign_syntaxes(model.name, model.facts.format_name, model.facts.tool_syntax),
         allowed=_allowed(fields.get("tool_choice")),
         parallel=fields.get("parallel_tool_calls") is not False,
-        wants_json=plan.asked.wants_json,
+        wants_json=plan.original.wants_json,
     )
 
 

@@ -16,8 +16,9 @@ from thinkwire.pipeline.carry import Carrier
 from thinkwire.pipeline.driver import Driver
 from thinkwire.profiles.dialect import Continuation
 from thinkwire.reasoning.cap.limits import ThinkingLimits
+from thinkwire.reasoning.continuations import answer_call
 from thinkwire.reasoning.count.usage import summarize
-from thinkwire.reasoning.plan import CallPlan, answer_call
+from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.reply import Reply as Generated
 from thinkwire.reasoning.turn import generate
 from thinkwire.upstreams.continuation import with_prefill

@@ -33,7 +33,7 @@ def encode_request(plan: CallPlan) -> Outgoing:
         tokens = TokenReader(accounting, hide=hide)
     if model.format.special_tokens and model.split:
         added |= {key: value for key, value in dialect.keep_special_tokens.items() if key not in fields}
-    if model.format.plain_markers and model.split and not (plan.answers_only or request.constrained):
+    if model.format.plain_markers and model.split and not (plan.start.answers_only or request.constrained):
         added |= {key: value for key, value in dialect.keep_markers.items() if key not in fields}
     options = fields.get("stream_options") or {}
     if stream:

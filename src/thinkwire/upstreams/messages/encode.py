@@ -63,7 +63,7 @@ def _beta_header(thinking: Json) -> dict[str, str]:
 
 def _tools_in_words(plan: CallPlan) -> str:
     """A choice among the tools that the model cannot be given. A shorter list would void its thinking."""
-    choice = plan.asked.fields.get("tool_choice")
+    choice = plan.original.fields.get("tool_choice")
     if not (isinstance(choice, dict) and plan.request.fields.get("tools")):
         return ""
     with reading("tool_choice"):
