@@ -6,7 +6,7 @@ from thinkwire.core.errors import ThinkwireError
 from thinkwire.reasoning.separate.splitter import Answer, Thinking
 from thinkwire.reasoning.tool_calls.events import ToolCall
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Answer",
