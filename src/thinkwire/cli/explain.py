@@ -30,11 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     async def read() -> Json | None:
-        database = open_database_for(settings_from(args).database_url)
-        try:
+        async with open_database_for(settings_from(args).database_url) as database:
             return await explain(database, None, args.id.strip())
-        finally:
-            await database.close()
 
     if (found := asyncio.run(read())) is None:
         raise ThinkwireError(

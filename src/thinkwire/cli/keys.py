@@ -92,11 +92,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     async def act() -> None:
         args.database_url = settings_from(args).database_url
-        database = open_database_for(args.database_url)
-        try:
+        async with open_database_for(args.database_url) as database:
             await args.action(database, args)
-        finally:
-            await database.close()
 
     asyncio.run(act())
     return 0

@@ -41,13 +41,10 @@ def run(args: argparse.Namespace) -> int:
         raise ThinkwireError(f"--since {args.since} is after --until {args.until}.")
 
     async def read() -> list[Json]:
-        database = open_database_for(settings_from(args).database_url)
         scope, group = Scope(args.since, args.until, args.key), itemgetter(*args.by)
-        try:
+        async with open_database_for(settings_from(args).database_url) as database:
             rows = await totals(database, scope, args.by)
             stops = {group(one): one for one in await early_stops(database, scope, args.by)}
-        finally:
-            await database.close()
         return [row | {"early_stop": stops[group(row)]} if group(row) in stops else row for row in rows]
 
     _WRITERS[args.format](args.by, asyncio.run(read()))

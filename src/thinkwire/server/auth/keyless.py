@@ -26,11 +26,8 @@ def check_address(settings: Settings) -> None:
     """Before listening. Whatever the address, each request is checked too."""
 
     async def has_keys() -> bool:
-        database = open_database_for(settings.database_url)
-        try:
+        async with open_database_for(settings.database_url) as database:
             return bool(await list_keys(database))
-        finally:
-            await database.close()
 
     if settings.require_keys and settings.without_keys:
         raise ConfigError("`require_keys` and `without_keys` contradict each other. Set only one.")

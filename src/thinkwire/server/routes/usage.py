@@ -5,11 +5,10 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from thinkwire.core.errors import ApiError, bad_field
+from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
-from thinkwire.server.http import Http, Response, json_response, log
+from thinkwire.server.http import Http, Response, json_response
 from thinkwire.server.services import Route, Services
-from thinkwire.store.database.base import DatabaseError
 from thinkwire.store.keys import Key, describe_keys, list_keys
 from thinkwire.store.usage import Scope, early_stops, endings, lengths, outcomes, totals
 
@@ -42,21 +41,17 @@ def routes(services: Services) -> list[Route]:
             raise bad_field("days", f"must be a whole number from 1 to {_MAX_DAYS}")
         today = datetime.now(UTC).date()
         scope = Scope(today - timedelta(days - 1), today, None if context.admin else context.record.key)
-        try:
-            body = {
-                "days": days,
-                "key": context.record.key or None,
-                "all_keys": context.admin,
-                "blocked": await blocked(scope),
-                "rows": await totals(database, scope),
-                "outcomes": await outcomes(database, scope),
-                "endings": await endings(database, scope),
-                "lengths": await lengths(database, scope),
-                "early_stops": await early_stops(database, scope),
-            }
-        except DatabaseError as error:
-            log.warning("%s", error)
-            raise ApiError(503, "The ledger cannot be read now.", code="database_unavailable") from None
+        body = {
+            "days": days,
+            "key": context.record.key or None,
+            "all_keys": context.admin,
+            "blocked": await blocked(scope),
+            "rows": await totals(database, scope),
+            "outcomes": await outcomes(database, scope),
+            "endings": await endings(database, scope),
+            "lengths": await lengths(database, scope),
+            "early_stops": await early_stops(database, scope),
+        }
         return json_response(body, headers={"Cache-Control": "no-store"})
 
     async def metrics(http: Http) -> Response:

@@ -87,10 +87,7 @@ class Results:
     def select_latest(self, keys: set[str]) -> None:
         """Where the gateway cannot say, use the results of the model that last answered these requests."""
         own = [one for one in self.all if one.key in keys]
-        if own and own[-1].fingerprint:
-            self.by_key = {one.key: one for one in own if one.fingerprint == own[-1].fingerprint}
-        else:
-            self.by_key = {one.key: one for one in own if one.fingerprint is None}
+        self.by_key = {one.key: one for one in own if one.fingerprint == own[-1].fingerprint}
 
     def add(self, result: Result) -> None:
         result.fingerprint = self._fingerprint
