@@ -24,20 +24,20 @@ def weighing(*weights):
     return Replicas([Replica(Server("http://gpu/v1", {}, weight)) for weight in weights], 10)
 
 
-@pytest.mark.parametrize("goes_on", [False, True])
-def test_idle_replicas_share_conversations_by_weight(goes_on):
+@pytest.mark.parametrize("continues", [False, True])
+def test_idle_replicas_share_conversations_by_weight(continues):
     replicas = weighing(6, 3, 1, 0)
-    shares = Counter(replicas.order(Affinity(key, goes_on))[0] for key in range(4000))
+    shares = Counter(replicas.order(Affinity(key, continues))[0] for key in range(4000))
     assert [round(shares[one] / 400) for one in replicas.all] == [6, 3, 1, 0]
 
 
 def test_open_requests_are_shared_by_weight_and_a_standby_serves_while_the_others_rest():
     replicas = weighing(3, 1, 0)
     for key in range(40):
-        replicas.order(Affinity(key, goes_on=False))[0].load += 1
+        replicas.order(Affinity(key, continues=False))[0].load += 1
     assert [one.load for one in replicas.all] == [30, 10, 0]
     for one in replicas.all[:2]:
-        replicas.rest(one)
+        replicas.cool_down(one)
     assert replicas.order(None)[0] is replicas.all[2]
 
 

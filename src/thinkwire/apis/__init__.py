@@ -1,1 +1,1 @@
-"""The APIs that clients speak: wire to Request, and events to wire."""
+"""The client APIs: each decodes its request body to a Request, and encodes events as its reply."""

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Summary
 
-# A line that every parser of server-sent events skips. It satisfies a timer that counts bytes.
+# An SSE comment, which every parser skips. It resets idle timers that count bytes.
 COMMENT = b": thinking\n\n"
 
 
@@ -18,19 +18,19 @@ class KeepAlive(Protocol):
         ...
 
     def fail(self, error: ApiError) -> bytes:
-        """The end of a stream that has begun and cannot be finished."""
+        """The bytes that end a started stream with an error."""
         ...
 
 
 class Unopened(NamedTuple):
-    """Keeps a stream alive until its model is known, and so before it has an encoder."""
+    """Keeps a stream alive before its model is known, when it has no encoder yet."""
 
     ping: Callable[[], bytes]
     fail: Callable[[ApiError], bytes]
 
 
 class Encoder(KeepAlive, Protocol):
-    """Writes one reply. For an unstreamed one, `feed` gives nothing and `finish` gives the body."""
+    """Encodes one reply. Without streaming, `feed` returns nothing and `finish` returns the body."""
 
     # The reply's id, at the latest after the first `feed`.
     id: str | None

@@ -1,4 +1,4 @@
-"""Read every spelling of the switch, the effort and the limits on thinking."""
+"""Read the thinking controls (on or off, effort, limits) from the many fields that clients use for them."""
 
 from collections.abc import Callable
 from typing import Any, get_args
@@ -17,13 +17,13 @@ def _flag(body: Json, path: str) -> bool | None:
     return optional(body, path, bool)
 
 
-def _opposite(body: Json, path: str) -> bool | None:
+def _negated_flag(body: Json, path: str) -> bool | None:
     value = _flag(body, path)
     return None if value is None else not value
 
 
-def _flag_if_bare(body: Json, path: str) -> bool | None:
-    """The field may also be an object or a level, which other rows read."""
+def _flag_if_bool(body: Json, path: str) -> bool | None:
+    """Read a boolean. Other rows of `_CONTROL_FIELDS` read this field when it is an object or a string."""
     return value if type(value := body.get(path)) is bool else None
 
 
@@ -43,7 +43,7 @@ def _no_effort(body: Json, path: str) -> bool | None:
 
 
 def _effort(body: Json, path: str) -> str | None:
-    """A level that is not on the scale is some provider's own, and is passed on."""
+    """Read an effort. An unknown level may be specific to the provider, so it is left to pass through."""
     value = optional(body, path, str)
     return value if value in get_args(Effort) else None
 
@@ -69,14 +69,15 @@ def _phrase(body: Json, path: str) -> str | None:
     return value
 
 
-# Each row is a dotted path, what it sets, how it is read, and whether an upstream may know it too.
-_SPELLINGS: tuple[tuple[str, str, Callable[[Json, str], Any], bool], ...] = (
+# Each row is a dotted path, the `Control` attribute that it sets, its reader, and whether the field may be
+# forwarded to an upstream.
+_CONTROL_FIELDS: tuple[tuple[str, str, Callable[[Json, str], Any], bool], ...] = (
     ("reasoning.enabled", "enabled", _flag, True),
     ("thinking.type", "enabled", _switch_type, True),
     ("chat_template_kwargs.enable_thinking", "enabled", _flag, True),
     ("enable_thinking", "enabled", _flag, True),
-    ("thinking", "enabled", _flag_if_bare, True),
-    ("think", "enabled", _flag_if_bare, True),
+    ("thinking", "enabled", _flag_if_bool, True),
+    ("think", "enabled", _flag_if_bool, True),
     ("think", "enabled", _level(_no_effort), True),
     ("think", "effort", _level(_effort), True),
     ("reasoning_effort", "enabled", _no_effort, True),
@@ -89,7 +90,7 @@ _SPELLINGS: tuple[tuple[str, str, Callable[[Json, str], Any], bool], ...] = (
     ("thinking_budget", "budget", _tokens, True),
     # Never passed on: with a schema, vLLM would skip the thinking and can lose the answer.
     ("reasoning.exclude", "exclude", _flag, False),
-    ("include_reasoning", "exclude", _opposite, False),
+    ("include_reasoning", "exclude", _negated_flag, False),
     ("reasoning.max_seconds", "max_seconds", _seconds, False),
     ("reasoning.answer_reserve", "answer_reserve", _tokens, False),
     ("reasoning.break_loops", "break_loops", _flag, False),
@@ -97,43 +98,46 @@ _SPELLINGS: tuple[tuple[str, str, Callable[[Json, str], Any], bool], ...] = (
     ("reasoning.closing_phrase", "closing_phrase", _phrase, False),
 )
 _OBJECTS = ("reasoning", "thinking")
-_HOLDERS = frozenset(path.partition(".")[0] for path, *_ in _SPELLINGS)
+_TOP_LEVEL_KEYS = frozenset(path.partition(".")[0] for path, *_ in _CONTROL_FIELDS)
 
 
 def take_control(body: Json) -> Control:
-    """Read the control from a chat-shaped body, and take its spellings out."""
+    """Read the thinking controls from a chat-shaped body, and remove their fields from it."""
     control = Control()
-    if _HOLDERS.isdisjoint(body):
+    if _TOP_LEVEL_KEYS.isdisjoint(body):
         return control
     for name in ("reasoning", "chat_template_kwargs"):
         optional(body, name, dict)
     for name, kind, other in (("thinking", dict, "an object"), ("think", str, "a level")):
         if body.get(name) is not None and type(body[name]) not in (bool, kind):
             raise bad_field(name, f"must be true, false or {other}")
-    control.as_sent = rest = {key: body[key] for key in _HOLDERS if key in body}
-    for path, meaning, read, shared in _SPELLINGS:
+    control.as_sent = rest = {key: body[key] for key in _TOP_LEVEL_KEYS if key in body}
+    for path, attribute, read, forwarded in _CONTROL_FIELDS:
         if (value := read(body, path)) is None:
             continue
-        if meaning in control.names and getattr(control, meaning) != value:
-            raise bad_field(path, f"contradicts `{control.names[meaning]}`")
-        setattr(control, meaning, value)
-        control.names.setdefault(meaning, path)
+        if attribute in control.names and getattr(control, attribute) != value:
+            raise bad_field(path, f"contradicts `{control.names[attribute]}`")
+        setattr(control, attribute, value)
+        control.names.setdefault(attribute, path)
         rest = without(rest, path)
-        if not shared:
+        if not forwarded:
             control.as_sent = without(control.as_sent, path)
-    for key in _HOLDERS:
+    for key in _TOP_LEVEL_KEYS:
         body.pop(key, None)
     for key, value in rest.items():
         if value is not None:
             (control.leftovers if key in _OBJECTS else body)[key] = value
-    # DeepSeek's and Kimi's templates call the switch this. It stays, since only they know it.
-    if control.enabled is None and type(own := dig(body, "chat_template_kwargs.thinking")) is bool:
-        control.enabled, control.names["enabled"] = own, "chat_template_kwargs.thinking"
-    return settled(control)
+    # DeepSeek's and Kimi's templates name the switch `thinking`. It stays in the body for them to read.
+    if control.enabled is None and type(switch := dig(body, "chat_template_kwargs.thinking")) is bool:
+        control.enabled, control.names["enabled"] = switch, "chat_template_kwargs.thinking"
+    return resolve_conflicts(control)
 
 
-def settled(control: Control) -> Control:
-    """Zero means no thinking, and off outranks an effort, which many clients send by default."""
+def resolve_conflicts(control: Control) -> Control:
+    """Resolve conflicts: a limit of 0 turns thinking off, and off overrides an effort.
+
+    Many clients send an effort by default, so that conflict is no error.
+    """
     if control.enabled is False and control.budget:
         raise bad_field(
             control.names["budget"], f"contradicts `{control.names['enabled']}`, which switches thinking off"

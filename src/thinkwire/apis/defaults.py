@@ -1,4 +1,4 @@
-"""Lay default fields under a request, whichever API it came by."""
+"""Apply configured default fields to a request from any API."""
 
 from msgspec.structs import replace
 
@@ -7,33 +7,39 @@ from thinkwire.core.events import Json
 from thinkwire.core.jsontext import merged
 from thinkwire.core.request import Control, Request
 
-# Together these say how much to think, so a default for one must not contradict the client's other.
+# These controls together say how much to think. They are defaulted as a group, so that a default effort
+# cannot contradict a client's budget.
 _AMOUNT = ("enabled", "effort", "budget")
 
 
 class Defaults:
-    """Fields as a chat request would have them. What the client sets, in any spelling, outranks them."""
+    """Default fields in chat's shape. A value that the client sets, under any field name, overrides them."""
 
     def __init__(self, fields: Json) -> None:
         self.fields = dict(fields)
         self.control = take_control(self.fields)
 
-    def under(self, request: Request) -> Request:
-        return replace(request.with_default_fields(self.fields), control=self._control_under(request.control))
+    def apply_to(self, request: Request) -> Request:
+        return replace(request.with_default_fields(self.fields), control=self._merge_control(request.control))
 
-    def _control_under(self, theirs: Control) -> Control:
-        own = self.control
-        amount = {one: name for one, name in own.names.items() if one in _AMOUNT}
-        names = {one: name for one, name in own.names.items() if one not in (*_AMOUNT, *theirs.names)}
-        control = replace(theirs, **{one: getattr(own, one) for one in names})
-        control.leftovers = merged(own.leftovers, theirs.leftovers)
-        said = theirs.names.keys() & _AMOUNT
-        # "Think" alone leaves it to the defaults how much.
-        if amount and (not said or (said == {"enabled"} and theirs.enabled and own.enabled is not False)):
-            control.enabled = True if said else own.enabled
-            control.effort, control.budget, control.off_unasked = own.effort, own.budget, False
-            # An API may have switched thinking off by a rule of its own, and spelled that.
-            control.as_sent = own.as_sent if theirs.enabled is False else merged(own.as_sent, theirs.as_sent)
+    def _merge_control(self, requested: Control) -> Control:
+        default = self.control
+        amount = {one: name for one, name in default.names.items() if one in _AMOUNT}
+        names = {one: name for one, name in default.names.items() if one not in (*_AMOUNT, *requested.names)}
+        control = replace(requested, **{one: getattr(default, one) for one in names})
+        control.leftovers = merged(default.leftovers, requested.leftovers)
+        amount_set = requested.names.keys() & _AMOUNT
+        # A request that only turns thinking on takes its effort and budget from the defaults.
+        if amount and (
+            not amount_set
+            or (amount_set == {"enabled"} and requested.enabled and default.enabled is not False)
+        ):
+            control.enabled = True if amount_set else default.enabled
+            control.effort, control.budget, control.off_unasked = default.effort, default.budget, False
+            # If the API's own rule turned thinking off, its fields for that must not reach the upstream.
+            control.as_sent = (
+                default.as_sent if requested.enabled is False else merged(default.as_sent, requested.as_sent)
+            )
             names |= amount
-        control.names = names | theirs.names
+        control.names = names | requested.names
         return control

@@ -4,20 +4,20 @@ from thinkwire.core.events import Json, Summary
 
 
 def thinkwire_field(summary: Summary) -> Json:
-    """The fields to add to the reply: none without thinking or a repair."""
-    told: Json = {"repaired": summary.repaired} if summary.repaired else {}
+    """The `thinkwire` field to merge into a reply, or nothing if there is nothing to report."""
+    report: Json = {"repaired": summary.repaired} if summary.repaired else {}
     if summary.late_headers:
-        told["headers"] = summary.late_headers
+        report["headers"] = summary.late_headers
     if summary.cost is not None:
-        told["cost"] = summary.cost
+        report["cost"] = summary.cost
     if summary.thought is None:
-        return {"thinkwire": told} if told else {}
-    told = {"count": summary.thought.source, "thinking_ended": summary.thought.ended} | told
+        return {"thinkwire": report} if report else {}
+    report = {"count": summary.thought.source, "thinking_ended": summary.thought.ended} | report
     if probing := summary.probing:
-        told["probe_tokens"] = probing.prompt + probing.completion
-        told |= {} if probing.settled_at is None else {"settled_at": probing.settled_at}
+        report["probe_tokens"] = probing.prompt + probing.completion
+        report |= {} if probing.settled_at is None else {"settled_at": probing.settled_at}
     if summary.thoughts:
-        told["choices"] = [
+        report["choices"] = [
             {
                 "index": one.choice,
                 "reasoning_tokens": one.tokens,
@@ -26,4 +26,4 @@ def thinkwire_field(summary: Summary) -> Json:
             }
             for one in summary.thoughts
         ]
-    return {"thinkwire": told}
+    return {"thinkwire": report}

@@ -1,1 +1,1 @@
-"""The parts that do no I/O: requests, events, splitting and counting."""
+"""The types that every package shares: requests, events, errors and options."""

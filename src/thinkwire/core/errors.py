@@ -1,4 +1,4 @@
-"""The one tree of errors that thinkwire raises."""
+"""The exception hierarchy."""
 
 from typing import Any, Literal
 
@@ -19,10 +19,10 @@ FailureKind = Literal[
 
 
 class Failure(Struct, frozen=True):
-    """Why a call failed, and what the upstream's words say would help."""
+    """Why an upstream call failed, and what its error message suggests would help."""
 
     kind: FailureKind
-    # limit_too_high: a limit that will be taken, or 0 to send none.
+    # limit_too_high: a limit that the upstream accepts, or 0 to send none.
     max_tokens: int = 0
     # field_refused: fields that the client sent, or fields that thinkwire added.
     client_fields: frozenset[str] = frozenset()
@@ -35,7 +35,7 @@ _KIND_BY_STATUS: dict[int, FailureKind] = {401: "credentials", 402: "credentials
 
 
 class ThinkwireError(Exception):
-    """Something that the user can put right. The message says what and how."""
+    """An error that the user can fix. The message says what is wrong and what to do."""
 
 
 class ConfigError(ThinkwireError):
@@ -64,9 +64,9 @@ class ApiError(ThinkwireError):
         self.kind = kind or ("invalid_request_error" if status < 500 else "server_error")
         self.extra = extra or {}
         self.headers = headers or {}
-        # The message for a caller who is no admin, where the whole one says where an upstream is.
+        # The message for non-admin callers, set if the full one reveals an upstream's address.
         self.public = ""
-        # All that the status tells. `upstreams/failures.py` refines it for a call that an upstream refused.
+        # A first classification by status. `upstreams/failures.py` refines it from an upstream's message.
         self.failure = Failure(_KIND_BY_STATUS.get(status, "transient" if self.is_transient else "fatal"))
 
     @property
@@ -77,14 +77,14 @@ class ApiError(ThinkwireError):
     def __str__(self) -> str:
         return self.message
 
-    def for_anyone(self) -> "ApiError":
+    def for_non_admin(self) -> "ApiError":
         if not self.public:
             return self
         return ApiError(self.status, self.public, code=self.code, param=self.param, headers=self.headers)
 
 
 def upstream_fault(upstream: str, problem: str, code: str = "upstream_invalid_reply") -> ApiError:
-    """The 502 for an upstream that did not do its part."""
+    """The 502 for an upstream that failed or sent an invalid reply."""
     return ApiError(502, f"The upstream {upstream!r} {problem}.", code=code)
 
 

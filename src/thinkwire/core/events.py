@@ -10,12 +10,12 @@ from msgspec import Struct, field
 Json = dict[str, Any]
 CountSource = Literal["upstream", "token_ids", "stream", "tokenizer", "estimate"]
 Ending = Literal["model", "budget", "time", "reserve", "loop", "request", "settled", "length"]
-# What thinkwire can mend in a reply. docs/concepts/repairs.md explains each.
+# The repairs that thinkwire can make to a reply. docs/concepts/repairs.md explains each.
 ReplyRepair = Literal[
     "tool_call", "tool_name", "tool_arguments", "finish_reason", "unfinished_thinking", "answer_reserve",
     "loop", "trapped_answer", "lone_closer", "stripped_markers", "code_fence",
 ]  # fmt: skip
-# Begins the text of each part with a phase but the first, for the clients that get the answer as one text.
+# Separates an answer's phases, for clients that receive the answer as one text.
 PART_GAP = "\n\n"
 
 
@@ -28,25 +28,25 @@ class Delta(Struct, gc=False):
     choice: int = 0
     thinking: str = ""
     answer: str = ""
-    # The tokens generated since this choice's last delta, where the upstream tells.
+    # The tokens generated since this choice's last delta, if the upstream reports them.
     tokens: int | None = None
     token_ids: list[int] | None = None
-    # What the upstream sent that thinkwire has no reason to read, at each level of a chat chunk.
+    # Upstream fields that pass through unread, at each level of a chat chunk.
     reply_fields: Json | None = None
     choice_fields: Json | None = None
     message_fields: Json | None = None
     # Pieces of tool calls, shaped as in a chat stream.
     calls: list[Json] | None = None
     finish: str | None = None
-    # The thinking as the provider's own blocks, whole, in the shape of OpenRouter's `reasoning_details`.
-    # They come as soon as they are complete, and stand before this delta's answer and calls.
+    # The provider's own thinking blocks, in the shape of OpenRouter's `reasoning_details`. Each is sent once
+    # it is complete, and precedes this delta's answer and calls.
     details: list[Json] | None = None
     # A new part of the answer begins after this delta, with a `phase` or with `citations`.
     part: Json | None = None
 
 
 class Usage(Struct, kw_only=True):
-    """`reasoning` is a part of `completion`."""
+    """Token counts. `completion` includes `reasoning`."""
 
     prompt: int = 0
     completion: int = 0
@@ -69,9 +69,10 @@ class Probing(Struct, kw_only=True):
 
     prompt: int = 0
     completion: int = 0
-    # The tokens of thinking after which the answer was sure, and stayed so.
+    # The number of thinking tokens after which the probed answer stayed confident.
     settled_at: int | None = None
-    # The reply was probed and not cut: where it would have been, and whether its answer changed after that.
+    # A holdout is probed but not cut. `cut_at` is where it would have been cut, and `changed` is whether its
+    # answer changed after that.
     holdout: bool = False
     cut_at: int | None = None
     changed: bool | None = None
@@ -83,9 +84,9 @@ class Summary(Struct, kw_only=True):
     usage: Usage | None = None
     # What the upstream charges for: every call that the reply took, each with its prompt.
     billed: Usage | None = None
-    # The size of the prompt, if the stream told it before any usage.
+    # The size of the prompt, if the stream reported it before any usage.
     prompt_tokens: int | None = None
-    # The reply as a whole, and each choice that thought.
+    # The thinking of all choices together, and of each one.
     thought: Thought | None = None
     thoughts: list[Thought] = []
     repaired: list[ReplyRepair] = []

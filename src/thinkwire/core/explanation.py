@@ -1,4 +1,4 @@
-"""What a record keeps so that its request can be explained. It has no text, and defaults are not stored."""
+"""What the ledger keeps for `thinkwire explain`. It holds no text, and default values are not stored."""
 
 from typing import Literal
 
@@ -10,7 +10,7 @@ Purpose = Literal["reply", "answer"]
 
 
 class Asked(Struct, omit_defaults=True, gc=False):
-    """The request, whichever API spelled it. The last fields are those of its `Control`."""
+    """What the client asked for, in any API. The fields from `enabled` on are those of `Control`."""
 
     messages: int = 0
     tools: int = 0
@@ -29,27 +29,27 @@ class Asked(Struct, omit_defaults=True, gc=False):
 
 
 class Applied(Struct, omit_defaults=True, gc=False, kw_only=True):
-    """The last plan that was made for it."""
+    """What thinkwire applied: the last plan made for the request."""
 
     format: str | None = None
     thinks: bool | None = None
-    # The most tokens of thinking, which limit that is, and whether the upstream was given it.
+    # The cap on thinking tokens, which limit set it, and whether the upstream enforced it.
     limit: int | None = None
     limit_is: str | None = None
     native: bool = False
     max_seconds: float | None = None
     break_loops: bool = False
-    # The most that the caller's key allows.
+    # The largest budget that the caller's key allows.
     ceiling: int | None = None
     ignored: tuple[str, ...] = ()
     unverified: tuple[str, ...] = ()
 
 
 class Attempt(Struct, omit_defaults=True, gc=False):
-    """One call to an upstream. `start` is in seconds from the request's."""
+    """One call to an upstream. `start` is in seconds since the request began."""
 
     replica: str
-    # "answer" follows thinking that was ended.
+    # An "answer" call asks for the answer after the thinking was cut.
     purpose: Purpose = "reply"
     start: float = 0
     seconds: float = 0
@@ -58,5 +58,5 @@ class Attempt(Struct, omit_defaults=True, gc=False):
     status: int | None = None
     error: str = ""
     failure: FailureKind | None = None
-    # Empty where it is the record's.
+    # Empty if it is the same as the record's model.
     model: str = ""

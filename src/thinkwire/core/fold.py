@@ -1,4 +1,4 @@
-"""Fold a reply's deltas into whole choices, for a client that does not stream."""
+"""Accumulate a reply's deltas into complete choices, for a non-streaming client."""
 
 from typing import Any
 
@@ -6,12 +6,14 @@ from msgspec import Struct
 
 from thinkwire.core.events import Delta, Json
 
-# Fields that a stream sends piece by piece. Of any other, the last value stands.
-_PIECES = frozenset({"arguments", "input", "content", "refusal", "token_ids", "annotations", "citations"})
+# Fields whose streamed pieces are concatenated. For any other field, the last value wins.
+_CONCATENATED = frozenset(
+    {"arguments", "input", "content", "refusal", "token_ids", "annotations", "citations"}
+)
 
 
 class Choice(Struct):
-    """All that one choice has said, with its texts still in pieces."""
+    """The output of one choice so far, with its texts still in pieces."""
 
     thinking: list[str] = []
     answer: list[str] = []
@@ -54,18 +56,18 @@ class Fold:
             choice.finish = delta.finish or choice.finish
 
 
-def _extend(whole: Json, piece: Json) -> None:
-    if not whole and dict not in map(type, piece.values()):
-        whole.update(piece)
+def _extend(target: Json, piece: Json) -> None:
+    if not target and dict not in map(type, piece.values()):
+        target.update(piece)
         return
     for key, value in piece.items():
-        old: Any = whole.get(key)
+        old: Any = target.get(key)
         if isinstance(old, dict) and isinstance(value, dict):
             _extend(old, value)
-        elif key in _PIECES and type(old) in (str, list) and type(old) is type(value):
-            # Taken out first, so that a string has one reference and grows in place.
-            del whole[key]
+        elif key in _CONCATENATED and type(old) in (str, list) and type(old) is type(value):
+            # With the dict's reference removed, CPython can grow the string in place.
+            del target[key]
             old += value
-            whole[key] = old
+            target[key] = old
         elif old is None or value not in (None, ""):
-            whole[key] = dict(value) if isinstance(value, dict) else value
+            target[key] = dict(value) if isinstance(value, dict) else value

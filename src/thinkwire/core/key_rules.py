@@ -1,4 +1,4 @@
-"""What a caller's key allows, and reading that as an operator writes it."""
+"""The permissions and limits of an API key, and their validation."""
 
 import re
 import time
@@ -16,12 +16,12 @@ from thinkwire.core.options import Count, Positive, ThinkingAs
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_LAST_YEAR = 9998
-_LARGEST = 10**18
+_MAX_YEAR = 9998
+_MAX_VALUE = 10**18
 
 
 class Rules(msgspec.Struct, frozen=True, kw_only=True):
-    """None is no limit."""
+    """A key's permissions and limits. None means no limit."""
 
     models: tuple[str, ...] | None = None
     requests_per_minute: Positive | None = None
@@ -30,7 +30,7 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
     max_daily_spend: Amount | None = None
     max_monthly_spend: Amount | None = None
     max_budget: Count | None = None
-    # For the requests that do not say, in place of the model's options.
+    # Defaults for this key's requests, which override the model's options.
     budget: Count | None = None
     early_stop: bool | None = None
     thinking_as: ThinkingAs | None = None
@@ -42,7 +42,7 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def limits_use(self) -> bool:
-        """Whether it limits what is known only at a request's end."""
+        """Whether the key limits tokens or spending, which are known only when a request ends."""
         return self.tokens_per_minute is not None or self.limits_spending
 
     @property
@@ -53,34 +53,34 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
 _FIELDS = {field.name: field for field in msgspec.structs.fields(Rules)}
 
 
-def checked_rules(given: Json, spelled: Callable[[str], str]) -> Json:
-    """Values for `Rules`. None gives a rule its default. `spelled` is the operator's name for a rule."""
+def checked_rules(given: Json, display_name: Callable[[str], str]) -> Json:
+    """Validate values for `Rules`, where None resets a rule. `display_name` names a rule in errors."""
     checked = {}
     for rule, value in given.items():
         if (field := _FIELDS.get(rule)) is None:
-            raise _mistake(rule, f"{spelled(rule)} is no rule of a key. They are {', '.join(_FIELDS)}.")
+            raise _invalid(rule, f"{display_name(rule)} is no rule of a key. They are {', '.join(_FIELDS)}.")
         if value is None:
             checked[rule] = field.default
         elif rule == "expires":
-            checked[rule] = future_time(value, rule, spelled(rule))
-        elif type(value) is int and value > _LARGEST:
-            raise _mistake(rule, f"{spelled(rule)} cannot be more than {_LARGEST}.")
+            checked[rule] = future_time(value, rule, display_name(rule))
+        elif type(value) is int and value > _MAX_VALUE:
+            raise _invalid(rule, f"{display_name(rule)} cannot be more than {_MAX_VALUE}.")
         else:
             try:
                 checked[rule] = msgspec.convert(value, field.type)
             except msgspec.ValidationError as error:
-                raise _mistake(rule, f"{spelled(rule)} cannot be {value}. {error}.") from None
+                raise _invalid(rule, f"{display_name(rule)} cannot be {value}. {error}.") from None
     for pattern in checked.get("models") or ():
         if not set(pattern) & set("/*"):
             problem = (
-                f"{spelled('models')} {pattern} would match nothing. Full names are like vllm/{pattern}."
+                f"{display_name('models')} {pattern} would match nothing. Full names are like vllm/{pattern}."
             )
-            raise _mistake("models", problem)
+            raise _invalid("models", problem)
     return checked
 
 
-def future_time(value: Any, param: str, spelled: str) -> float:
-    """From a span such as `30d`, or an ISO date or time, which is in UTC unless it has an offset."""
+def future_time(value: Any, param: str, display_name: str) -> float:
+    """Parse a duration such as `30d`, or an ISO date or time (UTC by default), to a timestamp."""
     text = value.strip() if isinstance(value, str) else ""
     if span := re.fullmatch(r"([0-9]{1,6}) ?([smhd])", text):
         return time.time() + int(span[1]) * _UNITS[span[2]]
@@ -88,16 +88,16 @@ def future_time(value: Any, param: str, spelled: str) -> float:
         moment = datetime.fromisoformat(text)
         seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
         if seconds < time.time():
-            raise _mistake(param, f"{spelled} cannot be {text}, which has passed. For now, give 0s.")
-        if moment.year <= _LAST_YEAR:
+            raise _invalid(param, f"{display_name} cannot be {text}, which has passed. For now, give 0s.")
+        if moment.year <= _MAX_YEAR:
             return seconds
     examples = "30d, 12h, 15m, 2031-01-31 or 2031-01-31T18:00+01:00"
-    raise _mistake(param, f"{spelled} cannot be {value}. Give a span or a time, as in {examples}.")
+    raise _invalid(param, f"{display_name} cannot be {value}. Give a span or a time, as in {examples}.")
 
 
 def as_iso(seconds: float | None) -> str | None:
     return None if seconds is None else f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def _mistake(param: str, problem: str) -> ApiError:
+def _invalid(param: str, problem: str) -> ApiError:
     return ApiError(400, problem, code="invalid_value", param=param)

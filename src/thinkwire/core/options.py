@@ -21,20 +21,20 @@ class Section(Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 class Price(Section, kw_only=True):
-    """For a million tokens."""
+    """Prices per million tokens."""
 
     input: Annotated[float, Meta(ge=0)] = 0
     output: Annotated[float, Meta(ge=0)] = 0
     cached_input: Annotated[float, Meta(ge=0)] | None = None
-    # Writing to the cache, for the usual time and for an hour. Unset, they are 1.25 and 2 times `input`.
+    # Cache writes with the default and the one-hour TTL. They default to 1.25 and 2 times `input`.
     cache_write: Annotated[float, Meta(ge=0)] | None = None
     cache_write_1h: Annotated[float, Meta(ge=0)] | None = None
 
-    def cache_surcharge(self, written: int, for_an_hour: int) -> float:
-        """What tokens that were written to the cache cost beyond `input`. `written` counts both kinds."""
-        usual = self.input * 1.25 if self.cache_write is None else self.cache_write
+    def cache_surcharge(self, written: int, written_1h: int) -> float:
+        """What cache writes cost beyond `input`. `written` includes the one-hour tokens."""
+        short = self.input * 1.25 if self.cache_write is None else self.cache_write
         long = self.input * 2 if self.cache_write_1h is None else self.cache_write_1h
-        return (usual - self.input) * written + (long - usual) * for_an_hour
+        return (short - self.input) * written + (long - short) * written_1h
 
     def of(self, prompt: int, completion: int, cached: int = 0) -> float:
         saved = 0 if self.cached_input is None else (self.input - self.cached_input) * cached
@@ -52,14 +52,14 @@ class Sampling(Section, kw_only=True):
 
 
 def refuse_as_defaults(fields: Iterable[str]) -> None:
-    """These decide the shape of the reply, which the client has to expect."""
+    """Reject defaults for fields that change the reply's shape, which the client would not expect."""
     for name in ("model", "messages", "stream", "stream_options", "n"):
         if name in fields:
             raise ValueError(f"Only the client can set `{name}`")
 
 
 class ModelOptions(Section, kw_only=True):
-    """None is not set here, so that an outer table's value stands."""
+    """Options of a model. None means unset, so that the enclosing table's value applies."""
 
     reasoning_parser: str | None = None
     tokenizer: str | None = None

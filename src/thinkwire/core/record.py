@@ -18,7 +18,7 @@ class Record(Struct, kw_only=True):
     api: str
     # The name of the caller's key. Empty where the gateway has no keys.
     key: str = ""
-    # As the client named it, and as it was served: `upstream/name`. That is empty if none was found.
+    # The model as the client named it, and as it was served (`upstream/name`, or empty if not found).
     requested: str = ""
     model: str = ""
     dialect: str = ""
@@ -30,7 +30,7 @@ class Record(Struct, kw_only=True):
     status: int = 200
     error: str = ""
 
-    # As the client was told. For a reply that did not end, they are what is known so far.
+    # As reported to the client. For an unfinished reply, these are the counts so far.
     prompt_tokens: int = 0
     cached_tokens: int = 0
     completion_tokens: int = 0
@@ -51,13 +51,13 @@ class Record(Struct, kw_only=True):
     thinking_cost: float | None = None
     # The messages, the thinking and the answer, only if `keep_text` is set.
     text: Json | None = None
-    # What was changed in the request, and in the reply: names, with a comma and a space between them.
+    # The names of the changes made to the request and to the reply, joined by ", ".
     adapted: str = ""
     repaired: str = ""
     # "on" or "holdout", where the thinking was watched for an early stop.
     early_stop: str = ""
     probe_tokens: int = 0
-    # Of a holdout: the thinking after the place of its cut, and whether that changed the answer.
+    # For a holdout: the thinking tokens that a cut would have saved, and whether they changed the answer.
     saved_tokens: int = 0
     answer_changed: bool | None = None
 
@@ -65,7 +65,7 @@ class Record(Struct, kw_only=True):
     reply_id: str | None = None
     client_request_id: str | None = None
     end_user: str | None = None
-    # None where it did not come so far, and on a forwarded route.
+    # None if the request failed before that stage, and on a forwarded route.
     asked: Asked | None = None
     applied: Applied | None = None
     attempts: tuple[Attempt, ...] = ()

@@ -91,7 +91,7 @@ def _is_replicas_fault(error: ApiError) -> bool:
 async def open_forwarded(client: Client, path: str, body: Json, context: RequestContext) -> Response:
     """The accepted response to a request that goes as it came, from the first replica that takes it."""
     attempts = Attempts(context=context)
-    attempts.turn_to(client, Affinity(random.getrandbits(32), goes_on=False))
+    attempts.turn_to(client, Affinity(random.getrandbits(32), continues=False))
     while True:
         response = await client.open(
             replica := attempts.replica(), path, body, traceparent=context.traceparent
@@ -116,6 +116,6 @@ def affinity_of(owner: bytes, messages: list[Json]) -> Affinity:
     key = zlib.crc32(owner)
     for message in messages:
         if message.get("role") == "assistant":
-            return Affinity(key, goes_on=True)
+            return Affinity(key, continues=True)
         key = zlib.crc32(text_of(message.get("content")).encode(), key)
-    return Affinity(key, goes_on=False)
+    return Affinity(key, continues=False)

@@ -32,7 +32,7 @@ from thinkwire.upstreams.http.slots import Slots
 from thinkwire.upstreams.inspect import inspect
 from thinkwire.upstreams.memo import Memo
 from thinkwire.upstreams.model import Model
-from thinkwire.upstreams.upstream import KNOWLEDGE_SECONDS, Upstream
+from thinkwire.upstreams.upstream import FACTS_TTL_SECONDS, Upstream
 
 DEFAULT_MODEL = "default"
 _MAX_NAME = 512
@@ -56,8 +56,8 @@ class Router:
         self._settings = settings
         self._dialects = DialectTable(settings.dialects)
         self._vocabularies = vocabularies
-        self._models: Memo[Model] = Memo(KNOWLEDGE_SECONDS, is_known=lambda one: not one.lookup_failed)
-        self._detours: Memo[Model] = Memo(KNOWLEDGE_SECONDS, is_known=lambda one: not one.lookup_failed)
+        self._models: Memo[Model] = Memo(FACTS_TTL_SECONDS, is_known=lambda one: not one.lookup_failed)
+        self._detours: Memo[Model] = Memo(FACTS_TTL_SECONDS, is_known=lambda one: not one.lookup_failed)
         bounds = Bounds(**{key: getattr(settings.limits, key) for key in Bounds.__struct_fields__})
         self.upstreams: dict[str, Upstream] = {}
         for name, plan in resolve_upstreams(settings, self._dialects).items():

@@ -1,1 +1,1 @@
-"""Data: how models mark their thinking, and what providers send and want."""
+"""Data about models and providers: how thinking is marked, and what each provider sends and accepts."""

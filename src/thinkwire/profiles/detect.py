@@ -6,8 +6,9 @@ from thinkwire.profiles.formats import FORMATS
 from thinkwire.profiles.model_names import formats_named
 from thinkwire.profiles.template import Template
 
-# Texts that a template has all of, and the formats that it may then have. The first row that matches wins.
-# A rendered prompt has only some of the source's texts, so most families have a row for each.
+# Each row has substrings that a template must all contain, and the formats that it may then have. The first
+# match wins. A rendered prompt has only some of the source's substrings, so most families have a row for
+# each.
 _FINGERPRINTS: tuple[tuple[tuple[str, ...], str], ...] = (
     (("<|channel|>", "<rfl:parameter"), "beam"),
     (("<|channel|>", "<|start|>assistant"), "openai_gptoss beam"),
@@ -80,8 +81,8 @@ _ALSO_FOR_PLANS = ("cohere_command3",)
 def detect_format(model: str, template: str | None = None) -> str | None:
     """The name of the model's format, or None if it is not known to think.
 
-    `template` is a chat template's source, or a prompt rendered by it. It outranks the name, which
-    chooses among the formats that the template allows, and decides alone where that has no markers.
+    `template` is a chat template's source, or a prompt rendered by it. The template decides the family. The
+    name chooses within that family, and decides alone if the template has no markers.
     """
     matches = formats_named(model)
     named = matches[0] if matches else None
@@ -92,21 +93,21 @@ def detect_format(model: str, template: str | None = None) -> str | None:
 
     names = family.split() or _THINK_TAGS
     if not family and named and FORMATS[named].openers[0] == "<think>":
-        # Only Jinja source shows enough to tell one user of these tags from another.
+        # Only Jinja source shows enough to tell apart the families that share these tags.
         if not source.jinja:
             return named
         names = [named, *names]
 
-    def misfit(name: str) -> tuple[int, ...]:
+    def mismatch(name: str) -> tuple[int, ...]:
         format = FORMATS[name]
         changes = sum(a != b for a, b in zip(astuple(format), astuple(source.adjust(format)), strict=True))
-        return source.contradicts(format), changes, name != named, not source.is_usual_for(format)
+        return source.contradicts(format), changes, name != named, not source.is_default_for(format)
 
-    best = min(names, key=misfit)
+    best = min(names, key=mismatch)
     format = source.adjust(FORMATS[best])
     if source.opens(format):
         return best
-    # Models that never think inherit templates with markers, but none that opens a block.
-    is_relative = bool(matches) and named is None and format.openers[0] == "<think>"
+    # A model that never thinks may inherit a template with markers, but it will not open a block.
+    non_thinking_variant = bool(matches) and named is None and format.openers[0] == "<think>"
     history_only = not family and source.jinja is not None and format.switch is None
-    return named if is_relative or history_only or best in _ALSO_FOR_PLANS else best
+    return named if non_thinking_variant or history_only or best in _ALSO_FOR_PLANS else best

@@ -1,4 +1,4 @@
-"""What one kind of upstream sends and wants. The pipeline sees these fields, never a provider's name."""
+"""What one kind of upstream sends and accepts. The pipeline sees these fields, never a provider's name."""
 
 from typing import Literal
 
@@ -21,7 +21,7 @@ class Row(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class Route(Row, frozen=True, kw_only=True):
-    """A question that an engine answers beside its API, at a path from the server's root."""
+    """One of an engine's own routes outside the chat API, at a path from the server's root."""
 
     path: str
     # The dotted path of the answer in the reply.
@@ -33,7 +33,7 @@ class Route(Row, frozen=True, kw_only=True):
 
 
 class Accounting(Row, frozen=True, kw_only=True):
-    """How to make an engine say which tokens each chunk holds."""
+    """How to make an engine report which tokens each chunk holds."""
 
     kind: Literal["token_ids", "running", "logprobs"]
     # The request field that turns it on, and the fields that it adds to chunks or choices.
@@ -41,17 +41,17 @@ class Accounting(Row, frozen=True, kw_only=True):
     adds: tuple[str, ...]
     # For `running`: the dotted path, in a chunk, of the choice's total so far.
     total: str = ""
-    # And the paths whose sum is the size of the prompt.
+    # For `running`: the paths whose values add up to the size of the prompt.
     prompt: tuple[str, ...] = ()
 
 
 class Continuation(Row, frozen=True, kw_only=True):
-    """One way to make the model go on from a last assistant message that holds finished thinking."""
+    """A continuation method: how to make the model continue a final assistant message with thinking."""
 
     # The message has the thinking in this field, or as the model's own closed block in `content`.
     # With "raw", the block follows the rendered prompt on the completions route.
     form: Literal["reasoning", "reasoning_content", "inline", "raw"]
-    # The content is put after the generation prompt, which may have opened the block already.
+    # The engine appends the content to the generation prompt, which may already have opened the block.
     after_prompt: bool = False
     # False where a response format or a forced tool is lost on a continued turn.
     with_grammar: bool = True
@@ -60,38 +60,38 @@ class Continuation(Row, frozen=True, kw_only=True):
     # Added to the request, and to that message.
     body: Json = {}
     message: Json = {}
-    # Laid over `body` where the block is only opened, for the model to think in.
+    # Merged into `body` if the block is left open for the model to think in.
     body_if_open: Json = {}
     # Another route for this call, from the server's root.
     path: str = ""
 
 
 class Dialect(Row, frozen=True, kw_only=True):
-    """The keys of a file in `dialects/`, as they hold for one model."""
+    """The keys of a file in `dialects/`, resolved for one model."""
 
     # The connection.
     url: str = ""
-    # Patterns of the provider's hosts. A URL at any other does not get this dialect by its upstream's name.
+    # Patterns of the provider's hosts. An upstream at another host does not get this dialect from its name.
     hosts: tuple[str, ...] = ()
-    # Endings of a URL's path as people copy it, and what each stands for. "" is a URL with no path.
+    # Path suffixes that users often paste, and their replacements. "" matches a URL with no path.
     url_endings: dict[str, str] = {}
     key_variable: str = ""
-    # Users also run this provider's server themselves, so at a private address it bills nobody.
+    # This provider's server can also be self-hosted, so at a private address it is treated as free.
     self_hostable: bool = False
     # The header that takes the bare key, where it is not `Authorization: Bearer`.
     key_header: str = ""
-    # What `api_key_command` prints is a token, which goes as `Bearer` all the same.
+    # A token from `api_key_command` is sent as `Bearer`, even if `key_header` is set.
     bearer_tokens: bool = False
     headers: dict[str, str] = {}
     # The protocol that the upstream speaks.
     wire: Literal["chat", "messages", "responses"] = "chat"
-    # The route of a call, and of a streamed one, where it is not the protocol's own. With a leading slash
-    # it is from the server's root. With `{model}` in it, the name is left out of the body.
+    # The path of a call and of a streaming call, if not the protocol's default. With a leading slash it is
+    # from the server's root. If it contains `{model}`, the name is left out of the body.
     path: str = ""
     stream_path: str = ""
     # Added to the body of every call.
     body: Json = {}
-    # In a model's table: the dialect that holds for that model, in place of this one.
+    # In a model's table: another dialect to use for that model.
     served_as: str = ""
     # Another dialect of the same server, and when it is needed: always, or for tools while thinking.
     detour: str = ""
@@ -99,9 +99,9 @@ class Dialect(Row, frozen=True, kw_only=True):
 
     # Whether the model thinks: "on" and "off" are the default of one that can be switched.
     thinking: Literal["unknown", "never", "off", "on", "always"] = "unknown"
-    # Send the switch, the effort and the budget as the client spelled them, and none of the keys below.
+    # Forward the switch, the effort and the budget as the client sent them, and ignore the keys below.
     controls_as_sent: bool = False
-    # Laid over the request to switch thinking. False where that cannot be done, or is not needed.
+    # Merged into the request to turn thinking on or off. False if that is impossible or unnecessary.
     on: Json | bool = False
     off: Json | bool = False
     # The switch is the first words of the system prompt: these for on, and for off.
@@ -115,30 +115,30 @@ class Dialect(Row, frozen=True, kw_only=True):
     effort_by_template: bool = False
     budget_field: str = ""
     budget_range: tuple[int, int] = (1, 2**31)
-    # Laid over the request, in place of `on`, when a budget is sent.
+    # Merged into the request, in place of `on`, when a budget is sent.
     with_budget: Json | None = None
-    # False where the two must not come together. The budget is then the one sent.
+    # False if an effort and a budget cannot be sent together. The budget then wins.
     effort_with_budget: bool = True
-    # The upstream stops thinking at that budget, so thinkwire need not watch it.
+    # The upstream enforces the budget, so thinkwire need not.
     budget_holds: bool = False
 
-    # Laid under the request, so that the client's own values win.
+    # Default request fields. The client's own values override them.
     defaults: Json = {}
     renames: dict[str, str] = {}
-    # Its names for the samplers that OpenAI's API lacks, by Ollama's.
+    # Maps Ollama's names for samplers that OpenAI's API lacks to this upstream's names.
     samplers: dict[str, str] = {}
     # Fields that are left out: always, and while the model thinks.
     refuses: tuple[str, ...] = ()
     refuses_while_thinking: tuple[str, ...] = ()
-    # A field that is left out if the request has the other one too.
+    # Each key is left out if the request also has the field that it maps to.
     refuses_beside: dict[str, str] = {}
-    # A forced `tool_choice` while thinking: sent as it is, made "auto", or met by switching thinking off.
-    # With "refused" it is made "auto" even without thinking.
+    # How a forced `tool_choice` is handled while thinking: sent unchanged, changed to "auto", or sent with
+    # thinking off. With "refused" it becomes "auto" even without thinking.
     forced_tool: Literal["works", "auto", "thinking_off", "refused"] = "works"
     thinks_only_streamed: bool = False
-    # Every call is streamed, since a long reply that comes whole looks like silence.
+    # Every call streams, since a long non-streaming reply would hit the idle timeout.
     always_streams: bool = False
-    # By a field's name, the words with which it is refused. It is then left out. `*` stands for any name.
+    # For each field, the error text that rejects it, after which it is left out. `*` stands for any name.
     refusal_words: dict[str, str] = {}
     # It takes OpenAI's fields that steer caching and processing.
     account_fields: bool = False
@@ -147,19 +147,19 @@ class Dialect(Row, frozen=True, kw_only=True):
     # Its reply says which stop string matched.
     names_stop: bool = False
 
-    # The repairs that a request needs here. Without one, it is made only after a refusal.
+    # The repairs that every request gets here. Any other is made only after the upstream rejects one.
     repairs: tuple[Repair, ...] = ()
     # The rule for the ids of earlier calls.
     call_ids: CallIds | None = None
-    # The most that `response_format` can ask for. The model is told the rest in words.
+    # The strictest `response_format` that it supports. Anything stricter is asked for in the prompt.
     json_output: Literal["json_schema", "json_object", "none"] = "json_schema"
     # It takes only the part of JSON Schema that `reasoning/request/schema_subset.py` describes.
     schema_subset: bool = False
-    # It runs each model's own template, so what `profiles/repairs.py` says of a model holds too.
+    # It runs each model's own template, so the repairs in `profiles/repairs.py` apply too.
     open_models: bool = False
     # Its models are closed, unless a name is a known open model's. Their text never becomes a tool call.
     closed_models: bool = False
-    # Words of the errors that show that the engine's tool parser is missing, or has failed.
+    # Error texts which show that the engine's tool parser is missing or has failed.
     tool_parser_faults: tuple[str, ...] = ()
 
     # The forms in which earlier thinking is sent, all at once. With none, it is removed.
@@ -167,34 +167,34 @@ class Dialect(Row, frozen=True, kw_only=True):
     # The turns whose thinking is stored, and put back if the client drops it: those with tool calls, or
     # every turn of a conversation that has tools.
     restore: Literal["never", "tool_calls", "with_tools"] = "never"
-    # Sent for such a turn if its thinking is not to be had.
+    # Sent in place of the thinking if such a turn's cannot be restored.
     placeholder: str | None = None
-    # The dotted path, in a tool call, of a signature that must go back, and what stands in for a lost one.
+    # The dotted path of a tool call's signature, which must be sent back, and a value for a lost one.
     signature_at: str = ""
     signature_placeholder: str = ""
     # The formats of `reasoning_details` that it can verify, with that of its own first. Empty allows any.
     verifies: tuple[str, ...] = ()
-    # Words of the errors by which it rejects such details. The call is then made again without them.
+    # Error texts with which it rejects such details. The call is then retried without them.
     rejects_thinking: tuple[str, ...] = ()
-    # Signed thinking holds only while the system prompt, the tools and all before it stay as they were.
+    # Signed thinking is valid only while the system prompt, the tools and earlier messages are unchanged.
     binds_thinking: bool = False
-    # Each of the assistant's earlier messages is to say whether it was commentary or the answer.
+    # Each earlier assistant message must say whether it was commentary or the final answer.
     phases: bool = False
-    # With a budget, a tool loop that did not begin with signed thinking is refused, so thinking goes off.
+    # With a budget, it rejects a tool loop that did not begin with signed thinking, so thinking goes off.
     loop_needs_thinking: bool = False
-    # Laid under the request when `keep_thinking` is set.
+    # Default request fields when the `keep_thinking` option is set.
     keep_thinking: Json = {}
 
     # The only keys that an assistant message may have beside those above, for a provider that is strict.
     assistant_keys: tuple[str, ...] = ()
 
-    # False where the text is hidden or only a summary, so that it cannot be watched.
+    # False if the thinking is hidden or summarized, so that thinkwire cannot monitor it.
     shows_thinking: bool = True
     # The format of inline thinking, where it is the provider's and not the model's.
     format: str = ""
-    # Whose parser names to use where vLLM and SGLang disagree.
+    # Use SGLang's meaning of a parser name where it differs from vLLM's.
     sglang_names: bool = False
-    # The upstream always takes a block that the prompt opened out of `content` itself.
+    # The upstream always separates the thinking from `content`, even if the prompt opened the block.
     splits: bool = False
     # A delta may repeat all the thinking so far.
     cumulative: bool = False
@@ -202,7 +202,7 @@ class Dialect(Row, frozen=True, kw_only=True):
     thinking_twice: bool = False
     # Added to the request for a format whose markers an engine would drop from the text.
     keep_special_tokens: Json = {}
-    # Added for markers of several tokens. Only where they stay in the text can the count be exact.
+    # Added for multi-token markers, which must stay in the text for the count to be exact.
     keep_markers: Json = {}
 
     # `stream_options.include_usage` is understood.
@@ -210,7 +210,7 @@ class Dialect(Row, frozen=True, kw_only=True):
     # Dotted paths in a chunk where usage may be, beside `usage`.
     usage_at: tuple[str, ...] = ()
     usage_per_choice: bool = False
-    # Dotted paths in the usage where the count may be.
+    # Dotted paths in the usage where the count of reasoning tokens may be.
     count_at: tuple[str, ...] = ("completion_tokens_details.reasoning_tokens", "reasoning_tokens")
     # What `total_tokens` has beyond the prompt and the completion is thinking.
     gap_is_thinking: bool = False
@@ -220,20 +220,20 @@ class Dialect(Row, frozen=True, kw_only=True):
     continuations: tuple[Continuation, ...] = ()
     # The prefix cache belongs to one of several slots, which serves one request at a time.
     cache_per_slot: bool = False
-    # It closes the connection after a stream without saying so, and the next request would be lost in it.
+    # It closes the connection after a stream without notice, so a request that reused it would be lost.
     closes_after_stream: bool = False
     # A last assistant message is continued without being asked.
     continues_by_default: bool = False
 
-    # What a model's name may leave out, at its end and at its start. Its tables match without the latter.
+    # A suffix and a prefix that a model's name may omit. Model tables match without the prefix.
     default_tag: str = ""
     name_prefix: str = ""
     identify: Route | None = None
     template: Route | None = None
-    # Answers with a list that has "thinking" if the model thinks.
+    # Returns a list that contains "thinking" if the model thinks.
     capabilities: Route | None = None
     render: Route | None = None
-    # Answers with the size of a chat request's prompt, for a call that was cancelled before it said.
+    # Returns the size of a chat request's prompt, for a call that was cancelled before its usage.
     prompt_size: Route | None = None
     tokenize: Route | None = None
     detokenize: Route | None = None

@@ -1,4 +1,4 @@
-"""The dialects that thinkwire knows, with the user's own laid over them."""
+"""The built-in dialects, merged with those in the user's config."""
 
 import tomllib
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ DialectPatch = _patch_type("DialectPatch", ("base", str), ("models", dict[str, M
 
 
 class DialectTable:
-    """Finds a dialect by name. A fault in one of the user's own is raised as the table is made."""
+    """Finds a dialect by name. The user's dialects are validated when the table is built."""
 
     def __init__(self, own: Mapping[str, Any] | None = None) -> None:
         folder = files(__package__).joinpath("dialects")
@@ -43,14 +43,14 @@ class DialectTable:
                 self.get(patch.get("served_as") or name)
 
     def get(self, name: str, model: str = "") -> Dialect:
-        """The dialect as it holds for one model. Later keys replace earlier ones whole."""
+        """The dialect resolved for one model. A later key replaces an earlier one without merging."""
         dialect = self._merged(name, model)
         return self._merged(dialect.served_as, model) if dialect.served_as else dialect
 
     def _merged(self, name: str, model: str) -> Dialect:
         layers, keys = self._layers_of(name, ()), Json()
         prefix = next((layer["name_prefix"] for layer in reversed(layers) if "name_prefix" in layer), "")
-        # Vertex puts "@" before a model's date, where its maker has "-".
+        # Vertex puts "@" before a model's date, where Anthropic has "-".
         spellings = {model.lower(), model.lower().removeprefix(prefix).replace("@", "-")} - {""}
         for layer in layers:
             keys |= layer

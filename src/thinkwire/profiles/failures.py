@@ -1,15 +1,15 @@
-"""The words by which upstreams refuse a call. Few of them have a code for any of these."""
+"""Patterns for upstreams' error messages, since few upstreams have error codes for these failures."""
 
 import re
 
 from thinkwire.core.request import Repair
 
 
-def _words(*patterns: str) -> re.Pattern[str]:
+def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE | re.DOTALL)
 
 
-CONTEXT_OVERFLOW = _words(
+CONTEXT_OVERFLOW = _any_of(
     r"context.length.exceeded|exceed.context",
     r"(?:maximum (?:context|prompt|model|input)|model's context) length",
     r"(?:exceed\w*|longer than|greater than|larger than) .{0,40}context.(?:length|size|window|limit)",
@@ -19,8 +19,8 @@ CONTEXT_OVERFLOW = _words(
     r"reduce the length of the messages",
 )
 
-# `max_tokens` does not fit beside the prompt. Each pattern gives the `context`, and the `prompt` or the
-# `total` and the `output`. One with no figures leaves the limit to the upstream.
+# `max_tokens` plus the prompt exceeds the context. Each pattern captures `context`, and either `prompt` or
+# `total` and `output`. If a pattern captures nothing, the retry sends no limit.
 NO_ROOM_FOR_OUTPUT = tuple(
     re.compile(pattern.replace("N", r"\d{1,10}"), re.DOTALL)
     for pattern in (
@@ -41,29 +41,29 @@ NO_ROOM_FOR_OUTPUT = tuple(
     )
 )
 
-# A model's own ceiling on output is put in too many ways to list. Each names the limit and a bound, and
-# says nothing of the prompt or of a quota.
-OUTPUT_LIMIT = _words(r"max[_ ]?(?:completion|output|new)?[_ ]?tokens|output tokens")
-BOUND = _words(r"maximum|at most|less than|range|limit|too (?:large|high)|exceed|[<>]")
-OTHER_LIMIT = _words(r"input|prompt|messages|budget|thinking|per minute|credits")
+# Errors about a model's own output limit have too many wordings to list. Each names the limit and a bound,
+# and mentions neither the prompt nor a quota.
+OUTPUT_LIMIT = _any_of(r"max[_ ]?(?:completion|output|new)?[_ ]?tokens|output tokens")
+BOUND = _any_of(r"maximum|at most|less than|range|limit|too (?:large|high)|exceed|[<>]")
+OTHER_LIMIT = _any_of(r"input|prompt|messages|budget|thinking|per minute|credits")
 
-# No repair of the history cures these, so the caller has to hear of them.
-CALLERS_FAULT = _words(r"context.(?:length|size|window)|invalid (?:json )?schema")
+# No repair of the history fixes these, so they go to the caller.
+CALLERS_FAULT = _any_of(r"context.(?:length|size|window)|invalid (?:json )?schema")
 
 _FORMAT = r"(?=.*(?:response.format|output_config\.format|json_schema|json_object|json mode))"
-_UNOFFERED = r"support|available|one of|unknown variant|be ['\"`]|allowed|permitted|format\.type"
-# The repairs that may cure a refusal with these words. The first row that changes the request is taken.
+_UNSUPPORTED = r"support|available|one of|unknown variant|be ['\"`]|allowed|permitted|format\.type"
+# The repairs that may fix each error. The first matching row that changes the request is used.
 HISTORY_REFUSED: tuple[tuple[re.Pattern[str], tuple[Repair, ...]], ...] = (
-    (_words(rf"tools\S*\.strict\b.*(?:{_UNOFFERED})"), ("strict_tools",)),
-    (_words(rf"\A{_FORMAT}.*(?:{_UNOFFERED}|must contain the word)"), ("json_schema",)),
-    (_words(rf"\A{_FORMAT}.*(?:{_UNOFFERED})"), ("json_schema", "json_object")),
+    (_any_of(rf"tools\S*\.strict\b.*(?:{_UNSUPPORTED})"), ("strict_tools",)),
+    (_any_of(rf"\A{_FORMAT}.*(?:{_UNSUPPORTED}|must contain the word)"), ("json_schema",)),
+    (_any_of(rf"\A{_FORMAT}.*(?:{_UNSUPPORTED})"), ("json_schema", "json_object")),
     (
-        _words(
+        _any_of(
             r"\b(?:roles?|system|developer|assistant|messages?|template|content|chat setting)\b",
             r"tool|function|argument|json|expecting|unterminated",
         ),
         ("developer_role", "late_system", "broken_arguments", "empty_fields", "empty_turn", "unpaired_calls"),
     ),
-    (_words(r"(?:call|tool)[^\n]{0,40}?[\W_]ids?\b|call_id"), ("call_ids",)),
-    (_words(r"alternat|successive|consecutive|after (?:the )?role"), ("alternation",)),
+    (_any_of(r"(?:call|tool)[^\n]{0,40}?[\W_]ids?\b|call_id"), ("call_ids",)),
+    (_any_of(r"alternat|successive|consecutive|after (?:the )?role"), ("alternation",)),
 )

@@ -22,7 +22,7 @@ class Headers(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
     starts: tuple[str, ...]
     ends: tuple[str, ...]
-    # Regular expressions, searched in a whole header. One that matches neither leads an answer.
+    # Regular expressions, searched in a whole header. A header that matches neither starts an answer.
     tool: str
     thinking: str
 
@@ -54,13 +54,13 @@ class Format(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     opens: Literal["prompt", "model", "either"] = "model"
     # What to assume for "either" when the prompt is unknown.
     usually_opened: bool = False
-    # With thinking on, the prompt opens the block after a tool's result, whoever does so otherwise.
+    # With thinking on, the prompt opens the block after a tool result, whatever `opens` says.
     opened_after_tool: bool = False
     switch: str | None = None
     switch_on: bool | int | str = True
     switch_off: bool | int | str = False
     thinks_by_default: bool = True
-    # Only words in the system prompt make the model open its block, and a request's own can replace them.
+    # The model opens its block only if the default system prompt says to, and a request can replace that.
     needs_opener: bool = False
     # False if the template never asks for thinking when tools are offered. A rendered prompt outranks this.
     thinks_with_tools: bool = True
@@ -90,7 +90,7 @@ class Format(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             raise ValueError("`paired` needs as many closers as openers")
 
     def default_opened(self, thinking: bool | None = None) -> bool:
-        """Whether to take it that the prompt opened the block, knowing only the request's switch."""
+        """Whether to assume that the prompt opened the block, given only the request's switch."""
         if thinking is None or self.switch is None:
             thinking = self.thinks_by_default
         return thinking and (self.opens == "prompt" or (self.opens == "either" and self.usually_opened))

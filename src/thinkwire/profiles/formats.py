@@ -83,7 +83,7 @@ _MUSE = Format(
     special_tokens=True,
     after_closer="<|start|>assistant to=user<|message|>",
 )
-# These models may start their next message without ending the thinking's.
+# These models may start their next message without closing the thinking message.
 _MUSE_GLIMMER = replace(
     _MUSE,
     tool_markers=("<|start|>assistant",),
@@ -317,7 +317,7 @@ FORMATS: Mapping[str, Format] = MappingProxyType(
     {name: format for names, format in _ROWS.items() for name in names.split()}
 )
 
-# The names that mean something else to SGLang.
+# The parser names whose format differs in SGLang.
 _SGLANG = {
     "beam": _GPT_OSS,
     "gemma4": _GEMMA,
@@ -335,9 +335,9 @@ _SELF_DESCRIBED = ("hf", "response_template")
 def find_format(
     name: str, *, sglang: bool = False, extra: Mapping[str, Format] = MappingProxyType({})
 ) -> Format:
-    """The format of that name: the user's own from `extra`, else SGLang's if asked for, else vLLM's.
+    """The format of that name: the user's from `extra`, else SGLang's if asked for, else vLLM's.
 
-    A name that no format has may be a model's.
+    A model's name is accepted too.
     """
     for table in (extra, _SGLANG if sglang else {}, FORMATS):
         if name in table:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-# What stands in an outline for all that is not literal text.
+# Control characters that stand for everything in an outline that is not literal text.
 VALUE, IF, ELSE, END = "\0\1\2\3"
 
 _STRING = r"""'(?:[^'\\]|\\.?)*+(?:'|\Z)|"(?:[^"\\]|\\.?)*+(?:"|\Z)"""
@@ -20,7 +20,7 @@ _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
 
 class Outline:
-    """A template's literal text, with a character for each value and each turn of its control flow."""
+    """A template's literal text, with one character for each value and each control-flow tag."""
 
     def __init__(self, source: str) -> None:
         self._constants: dict[str, str] = {}
@@ -62,7 +62,7 @@ class Outline:
     def _assign(self, name: str, expression: str) -> None:
         text = self._text_of(expression)
         self.assigned.append(text)
-        # Only a name that is set once, to text as short as a marker, is known wherever it is used.
+        # Only a name that is set once, to text as short as a marker, is treated as a constant.
         known = name not in self._constants and 0 < len(text.strip()) <= 64 and min(text) > END
         self._constants[name] = text if known else VALUE
 

@@ -4,8 +4,8 @@ import re
 
 _MAX_NAME = 256
 
-# Patterns are searched in the name in lower case, with "-" for each of "_", ":" and " ". The first that
-# matches wins, so a derived model comes before its base. None is a relative that does not think.
+# Patterns are searched in the lowercased name, with "_", ":" and " " replaced by "-". The first match wins,
+# so a derived model comes before its base. None marks a variant that does not think.
 _NAMES: tuple[tuple[str, str | None], ...] = (
     (r"embed|rerank|guard(?<!safeguard)|\bbase\b", None),
     (r"deepseek[.-]?r1|\br1-1776", "deepseek_r1"),
@@ -88,7 +88,7 @@ _NAMES: tuple[tuple[str, str | None], ...] = (
 
 def formats_named(model: str) -> list[str | None]:
     """The format of each row that the name matches."""
-    spelling = re.sub(r"[_: ]", "-", own_name(model).lower())
+    spelling = re.sub(r"[_: ]", "-", base_name(model).lower())
     return [name for pattern, name in _NAMES if re.search(pattern, spelling)]
 
 
@@ -97,7 +97,7 @@ def format_of_model(model: str) -> str | None:
     return next(iter(formats_named(model)), None)
 
 
-def own_name(model: str) -> str:
+def base_name(model: str) -> str:
     """The part of a hub id or a path that names the model, and not its owner or a folder above it."""
     parts = re.split(r"[/\\]+", model.rstrip("/\\"))
     # In the hub's cache, the last parts are a revision and perhaps a file with a generic name.

@@ -1,4 +1,4 @@
-"""The repairs that a model's own template calls for, by the model's name."""
+"""The request repairs that a model's chat template needs, by the model's name."""
 
 import re
 from typing import Literal, NamedTuple
@@ -9,13 +9,13 @@ CallIds = Literal["mistral", "kimi", "anthropic", "up_to_40", "up_to_64"]
 
 
 class Family(NamedTuple):
-    """What holds for a model on whichever server runs its template."""
+    """What a model needs on any server that runs its template."""
 
     repairs: tuple[Repair, ...] = ()
     call_ids: CallIds | None = None
 
 
-# From the published templates, which refuse or drop these. The first match of a name wins.
+# Based on what the published templates reject or drop. The first pattern that matches wins.
 _FAMILIES = (
     (
         r"qwen-?3[.p_][5-9]|gpt-oss|minimax|smollm3|nemotron-nano.*v2|apertus|r1-distill",
@@ -25,7 +25,8 @@ _FAMILIES = (
         r"(?:mis|mix|minis|magis|devs|codes|pix|vox)tral",
         Family(("developer_role", "late_system", "empty_turn", "call_ids"), "mistral"),
     ),
-    # Its ids are part of its prompt. With any others it stops calling, or writes calls that cannot be parsed.
+    # Call ids appear in Kimi's prompt. With ids of another form it stops calling tools, or writes calls that
+    # cannot be parsed.
     (r"kimi-?k2", Family(("call_ids",), "kimi")),
 )
 

@@ -21,7 +21,7 @@ class Switch(Struct, frozen=True):
     off: bool | int | str = False
 
 
-# Of several that one template reads, the first is taken. A text value counts if the template spells it.
+# If a template reads several of these, the first wins. A string value must appear in the template.
 _SWITCHES = (
     Switch("enable_thinking"),
     Switch("thinking"),
@@ -67,12 +67,12 @@ class Template:
             return not format.default_opened(True) or space not in ("", format.after_opener)
         if format.opens == "prompt":
             return not (self.is_prompt and format.switch)
-        # What the model writes before its opener is not the prompt's to write.
+        # If the model writes `before_opener` itself, the prompt cannot already end with it.
         prompt = self.jinja.generation_prompt.rstrip(END) if self.jinja else self.text
         return bool(format.before_opener) and prompt.endswith(format.before_opener)
 
-    def is_usual_for(self, format: Format) -> bool:
-        """Whether the format has this generation prompt without being told anything."""
+    def is_default_for(self, format: Format) -> bool:
+        """Whether this generation prompt is the format's default, with no switch set."""
         if self.is_go:
             return not self.opens(format) or bool(format.switch) == bool(_GO_SWITCH.search(self.text))
         if self.jinja:
@@ -84,7 +84,7 @@ class Template:
         """See `read_template`."""
         openers = re.findall(format.pattern(format.openers), self.text)
         if openers and (format.suffixed or (self.is_prompt and format.opened_by(self.text))):
-            format = _spelled(format, openers[-1])
+            format = _with_opener(format, openers[-1])
         return _with_whitespace(self._with_switch(format), self.jinja) if self.jinja else format
 
     def _after_opener(self, format: Format) -> str | None:
@@ -101,7 +101,7 @@ class Template:
         own = [Switch(format.switch, format.switch_on, format.switch_off)] if format.switch else []
         switch = next(filter(self._reads, [*own, *_SWITCHES]), None)
         if switch is None:
-            # A template that says nothing of thinking, such as an engine's fallback, is not the model's own.
+            # A template with no markers, such as an engine's fallback, is not the model's own.
             if not own or not re.search(format.pattern(format.openers + format.closers), self.text):
                 return format
             return replace(format, switch=None, switch_on=True, switch_off=False, thinks_by_default=True)
@@ -115,7 +115,7 @@ class Template:
         )
 
     def _default(self, switch: Switch) -> bool | None:
-        """Whether the template thinks while `switch` is unset, if it says so in a usual way."""
+        """Whether the template thinks when `switch` is unset, or None if no known idiom shows it."""
         for pattern in _SETS_DEFAULT:
             if found := self._search(pattern.replace("V", r"['\"]?(-?\w+)['\"]?"), switch):
                 return found[1].lower() != str(switch.off).lower()
@@ -140,16 +140,16 @@ class Template:
 
 
 def read_template(format: Format, template: str | None) -> Format:
-    """`format` as this one checkpoint has it. What the template does not show stays as it is.
+    """Adjust `format` to one checkpoint's template, keeping whatever the template does not show.
 
-    Jinja source gives the switch with its values and default, and the whitespace around the markers.
-    A rendered prompt gives the spelling of the markers. Ollama's Go gives nothing: it takes no
-    arguments, and its whitespace is often not the model's.
+    Jinja source gives the switch with its values and default, and the whitespace around the markers. A
+    rendered prompt gives the spelling of the markers. Ollama's Go templates give nothing: they take no
+    arguments, and their whitespace is often not the model's.
     """
     return Template(template or "").adjust(format)
 
 
-def _spelled(format: Format, opener: str) -> Format:
+def _with_opener(format: Format, opener: str) -> Format:
     """The format that writes `opener`, and the closer that belongs to it."""
     if format.paired and opener in format.openers:
         first = format.openers.index(opener)
@@ -170,7 +170,7 @@ def _spelled(format: Format, opener: str) -> Format:
 
 
 def _with_whitespace(format: Format, outline: Outline) -> Format:
-    """From how the template writes an earlier turn's thinking, or else an empty block."""
+    """Read the whitespace from how the template writes an earlier turn's thinking, or an empty block."""
     opener, closer = re.escape(format.openers[0]), re.escape(format.closers[0])
     filled = rf"{opener}(\s*+){IF}*+{VALUE}{END}*+(\s*+){closer}"
     for pattern in (filled, rf"{opener}(\n)(\n){closer}"):
@@ -186,7 +186,7 @@ def _with_whitespace(format: Format, outline: Outline) -> Format:
         ("after_opener", "before_closer", "after_closer"), zip(*blocks, strict=True), strict=False
     ):
         spaces = set(seen) - {None}
-        # A wrapper or a header after the closer is the row's to say.
+        # A wrapper or a header after the closer is kept as the format defines it.
         if len(spaces) == 1 and not getattr(format, field).strip():
             changes[field] = spaces.pop()
     return replace(format, **changes)

@@ -13,7 +13,7 @@ _CALL_FIELDS = {"name", "id", "index", "number", "any"}
 class ToolSyntax(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """One row of the table of syntaxes. docs/reference/tool-calls.md explains each field.
 
-    Of several templates in a field, all are read and the first is written.
+    If a field has several templates, the parser accepts all of them and thinkwire writes the first.
     """
 
     # Around all the calls of a turn.

@@ -8,7 +8,7 @@ from types import MappingProxyType
 from msgspec.structs import replace
 
 from thinkwire.profiles.formats import FORMATS
-from thinkwire.profiles.model_names import format_of_model, own_name
+from thinkwire.profiles.model_names import base_name, format_of_model
 from thinkwire.profiles.template import Template
 from thinkwire.profiles.tool_syntax import ToolSyntax
 
@@ -94,7 +94,7 @@ _COHERE = replace(
     id_key="tool_call_id",
 )
 _LLAMA = ToolSyntax(
-    # The last is all that is left of Hermes's tags once a reasoning parser has taken the opener.
+    # `</tool_call>` is what remains of a Hermes call after a reasoning parser has removed the opener.
     section_closers=("<|eom_id|>", "<|eot_id|>", "</tool_call>"),
     separator="; ",
     arguments="object",
@@ -108,7 +108,7 @@ _ROWS = {
     "hermes": ToolSyntax(
         separator="\n",
         openers=("<tool_call>\n",),
-        closers=("\n</tool_call>", "}\n</tool_call>"),  # Small models often close a brace too many.
+        closers=("\n</tool_call>", "}\n</tool_call>"),  # Small models often add a closing brace.
         arguments="object",
     ),
     "qwen_xml": _qwen_xml("tool_call"),
@@ -269,7 +269,7 @@ _ROWS = {
 
 TOOL_SYNTAXES: Mapping[str, ToolSyntax] = MappingProxyType(_ROWS)
 
-# Texts that a template, or a prompt with tools, has all of. The first row that matches wins.
+# Substrings that a template, or a prompt with tools, must all contain. The first match wins.
 _FINGERPRINTS: tuple[tuple[tuple[str, ...], str], ...] = (
     (("<|start_of_role|>", "<|tool_call|>"), "granite"),
     (("<|channel|>", "functions"), "harmony"),
@@ -344,7 +344,7 @@ _FORMATS = {
     "apertus": "apertus2509",
     "plamo3": "plamo3",
 }
-# Formats that engines use for many models beside their namesakes, and the syntaxes of those models.
+# Parsers that engines use for many unrelated models, and the syntaxes that those models write.
 _COMMON_FORMATS = ("qwen3", "qwen3-thinking", "deepseek_r1", "deepseek-r1")
 _COMMON_SYNTAXES = ("hermes", "qwen_xml")
 # Models that have no format, since they do not think. The patterns are searched in a name in lower case.
@@ -359,7 +359,7 @@ _NAMES = (
     (r"granite-?3", "granite"),
     (r"^lfm-?2", "lfm2"),
 )
-# Spellings that one model writes in place of each other, or that differ only among its versions.
+# Groups of syntaxes that one model mixes up, or that differ only between its versions.
 _RELATED = (
     "deepseek_v3 deepseek_v31 deepseek_v32 deepseek_v4 deepseek_v41 dsml_doubled dsml_ascii invoke",
     "minimax_m2 invoke",
@@ -377,7 +377,7 @@ _CLOSED = re.compile(
     r"|nova-(?:\d|micro|lite|pro|premier)|muse-?spark|qwen[\d.]*-(?:coder-|vl-)?(?:max|plus|turbo|flash)(?!-next))"
 )
 
-# The start of a tool's result as templates write it, unless a sentence only names the marker.
+# The start of a tool result as templates write it. The lookbehinds skip a mention in a sentence.
 TOOL_RESULT = re.compile(
     r"[<\[#O](?<![\w,] .)(?<![`'\"].)(?:"
     r"(?<=[<\[])(?i:[|｜]?(?:\w{1,16}[:|｜]|start_)?(?:(?:tool|function)[_▁](?:response|result|output)|observation))"
@@ -414,14 +414,15 @@ def syntax_of_model(model: str) -> str | None:
     """The name of the syntax that a model writes, or None if its name does not show it."""
     if format := format_of_model(model):
         return detect_tool_syntax(None, format)
-    return next((name for pattern, name in _NAMES if re.search(pattern, own_name(model).lower())), None)
+    return next((name for pattern, name in _NAMES if re.search(pattern, base_name(model).lower())), None)
 
 
 @lru_cache(256)
 def foreign_syntaxes(model: str, format: str | None, shown: str | None = None) -> frozenset[ToolSyntax]:
-    """The known syntaxes that a model does not write, if anything tells which it does.
+    """The known syntaxes that a model does not write.
 
-    `shown` is the syntax of its chat template, which outranks its name and its format.
+    It is empty if the model's syntax is unknown. `shown` is the syntax of its chat template, which overrides
+    its name and its format.
     """
     named, format = (shown, None) if shown else (syntax_of_model(model), format)
     common = _COMMON_SYNTAXES if named is None and format in _COMMON_FORMATS else ()
@@ -433,4 +434,4 @@ def foreign_syntaxes(model: str, format: str | None, shown: str | None = None) -
 
 def is_closed_model(model: str) -> bool:
     """Whether this is the name of a model whose weights are not published."""
-    return _CLOSED.match(own_name(model).lower()) is not None
+    return _CLOSED.match(base_name(model).lower()) is not None

@@ -119,7 +119,7 @@ class Http:
     def error_for(self, failure: BaseException) -> ApiError | None:
         """What the client is to be told. None where it has gone."""
         if isinstance(failure, ApiError):
-            return failure if self.context.admin else failure.for_anyone()
+            return failure if self.context.admin else failure.for_non_admin()
         cancelled = isinstance(failure, asyncio.CancelledError)
         if self.left or isinstance(failure, ConnectionError) or (cancelled and not self.own_server):
             return None

@@ -16,11 +16,11 @@ from thinkwire.upstreams.http.client import Client, Response
 from thinkwire.upstreams.http.errors import unexpected_body
 from thinkwire.upstreams.http.replicas import Replica
 from thinkwire.upstreams.http.sse import SseDecoder
+from thinkwire.upstreams.json_repair import JsonRepairer
 from thinkwire.upstreams.messages import encode as messages
-from thinkwire.upstreams.near_json import NearJson
 from thinkwire.upstreams.responses import encode as responses
 
-# It returns None, or something to wait for before any more is read.
+# Receives deltas. It may return an awaitable, which pauses reading until it is done.
 Send = Callable[[list[Delta]], Awaitable[None] | None]
 
 _ENCODERS = {
@@ -28,7 +28,7 @@ _ENCODERS = {
     "messages": messages.encode_request,
     "responses": responses.encode_request,
 }
-# What reading JSON of the wrong shape raises.
+# The exceptions that decoders raise on JSON of an unexpected shape.
 _WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 
 
@@ -45,12 +45,12 @@ class UpstreamCall:
         self.whole = False
         self._response: Response | None = None
         self._events = SseDecoder(client.bounds.event_bytes)
-        self._near_json = NearJson()
+        self._repairer = JsonRepairer()
         self._error: ApiError | None = None
         self._closed = False
 
     async def start(self, replica: Replica) -> bool:
-        """Send it, and wait until the reply begins. False if it was closed first."""
+        """Send the request and wait for the reply to begin. Returns False if the call was closed first."""
         outgoing, plan = self._outgoing, self._plan
         dialect = plan.model.dialect
         self._response = response = await self._client.open(
@@ -64,7 +64,7 @@ class UpstreamCall:
         if self._closed:
             response.close()
         await response.accepted()
-        # Servers do not always answer in the way they were asked, or label a stream as one.
+        # Some servers ignore `stream`, and some send a stream with the wrong content type.
         kind = response.transfer.content_type
         self.whole = kind != "text/event-stream" and (
             not outgoing.stream or kind in ("application/json", "text/html")
@@ -72,7 +72,7 @@ class UpstreamCall:
         return not self._closed
 
     async def read(self, send: Send) -> None:
-        """Push the deltas of each socket read. What came before a fault is sent before that is raised."""
+        """Send the deltas of each socket read. Deltas that precede an error are sent before it is raised."""
         response, decoder, out = self._response, self._decoder, list[Delta]()
         assert response
 
@@ -106,14 +106,14 @@ class UpstreamCall:
             try:
                 raise self._error
             finally:
-                self._error = cut = None  # The error's frames hold this call.
+                self._error = cut = None  # The traceback refers to this call, so break the cycle.
 
     def classified(self, error: ApiError) -> ApiError:
         error.failure = classify(error, self._plan, self.optional)
         return error
 
     def poke(self) -> None:
-        """Have `read` send no deltas, in its turn."""
+        """Make `read` call `send` with no deltas, as soon as it is not paused."""
         if self._response:
             self._response.transfer.poke()
 
@@ -123,12 +123,14 @@ class UpstreamCall:
             self._response.close()
 
     def _decode_events(self, events: list[bytes], out: list[Delta]) -> None:
-        rest = iter(events)
+        remaining = iter(events)
         while True:
             try:
-                return self._decoder.events(rest, out)
+                return self._decoder.events(remaining, out)
             except msgspec.DecodeError:
-                self._decoder.events([self._near_json.mended(events[-1 - length_hint(rest)])], out)
+                # The decoder stopped at the last event that it took. Repair that one, then go on.
+                invalid = events[len(events) - length_hint(remaining) - 1]
+                self._decoder.events([self._repairer.repaired(invalid)], out)
 
     def _decode_whole(self, data: bytes, status: int, out: list[Delta]) -> None:
         reply: Any
@@ -136,7 +138,7 @@ class UpstreamCall:
             try:
                 reply = decode_json(data)
             except ValueError:
-                reply = decode_json(self._near_json.mended(data))
+                reply = decode_json(self._repairer.repaired(data))
         except ValueError:
             error = unexpected_body(self._client.name, status, self._client.redaction.of_bytes(data))
             raise self._as_api_error(error) from None

@@ -1,7 +1,8 @@
-"""Write the start of the model's turn for it, byte for byte as the model would: its block, open or closed.
+"""Prefill the model's turn with its thinking block, open or closed, exactly as the model would write it.
 
-Engines and templates rewrite a last assistant message, and one missing newline can ruin the answer. So a way
-is used only if the engine renders it as the right bytes. An engine that renders nothing has to be trusted.
+Engines and templates rewrite a final assistant message, and one missing newline can ruin the answer. So a
+continuation method is used only if the engine renders it to the right bytes. An engine with no render route
+has to be trusted.
 """
 
 from collections.abc import Awaitable, Callable
@@ -20,16 +21,16 @@ from thinkwire.reasoning.prompt import QUESTION, TEMPLATE_FIELDS, template_input
 from thinkwire.upstreams.model import Model
 
 _SAMPLE = "Zebras think twice."
-# The raw route reads these otherwise, or not at all.
+# Fields that the raw completions route ignores or interprets differently.
 _CHAT_ONLY = ("logprobs", "top_logprobs", "max_completion_tokens", "tools", "tool_choice", *TEMPLATE_FIELDS)
-# How much of the prompt before the thinking is compared. Earlier turns may be rendered otherwise.
+# How much of the prompt before the thinking is compared. Earlier turns may be rendered differently.
 _CONTEXT_CHARS = 24
 
 Render = Callable[[Json], Awaitable[str | None]]
 
 
 class Block(Struct, frozen=True):
-    """The bytes of a block, in three parts."""
+    """The text of a thinking block, in three parts."""
 
     opening: str
     thinking: str
@@ -38,39 +39,36 @@ class Block(Struct, frozen=True):
 
 
 async def with_prefill(plan: CallPlan, model: Model) -> CallPlan | None:
-    """The plan with its prefill written into its request, or None if its method spoils the bytes."""
+    """The plan with its prefill written into its request, or None if its method alters the text."""
     assert plan.prefill
     method, block = plan.prefill.method, _block(plan.model.format, plan.prefill)
     if method.form == "raw":
         written = await _as_prompt(plan.request, model, method, block)
     else:
-        whole = any(other.form == "raw" for other in plan.model.continuation_methods(plan.request))
-        written = await _as_message(plan.request, model, method, block, model.routes.render, whole=whole)
+        exact = any(other.form == "raw" for other in plan.model.continuation_methods(plan.request))
+        written = await _as_message(plan.request, model, method, block, model.routes.render, exact=exact)
     return replace(plan, request=written) if written else None
 
 
-async def spoiled_methods(model: Model) -> tuple[Continuation, ...]:
-    """Those that are seen to fail on a sample. R1's template deletes the thinking."""
+async def broken_methods(model: Model) -> tuple[Continuation, ...]:
+    """The continuation methods that alter a sample prefill. R1's template, for one, deletes the thinking."""
     methods = model.profile.dialect.continuations
     return tuple([method for method in methods if not await _keeps_sample(model, Prefill(method, _SAMPLE))])
 
 
 async def can_resume(plan: CallPlan, model: Model) -> bool:
-    """Whether the model can be made to go on in the middle of its thinking."""
+    """Whether some method can make the model continue from the middle of its thinking."""
     return any(
         [await _keeps_sample(model, Prefill(method, _SAMPLE, closed=False)) for method in plan.methods]
     )
 
 
 async def _keeps_sample(model: Model, prefill: Prefill) -> bool:
-    sample, block, method = (
-        Request(model="", messages=QUESTION),
-        _block(model.profile.format, prefill),
-        prefill.method,
-    )
-    return method.form == "raw" or bool(
-        await _as_message(sample, model, method, block, model.sample, whole=False)
-    )
+    sample, method = Request(model="", messages=QUESTION), prefill.method
+    if method.form == "raw":
+        return True
+    block = _block(model.profile.format, prefill)
+    return await _as_message(sample, model, method, block, model.sample, exact=False) is not None
 
 
 def _block(format: Format, prefill: Prefill) -> Block:
@@ -81,13 +79,16 @@ def _block(format: Format, prefill: Prefill) -> Block:
 
 
 async def _as_message(
-    request: Request, model: Model, method: Continuation, block: Block, render: Render, *, whole: bool
+    request: Request, model: Model, method: Continuation, block: Block, render: Render, *, exact: bool
 ) -> Request | None:
-    """Unless `whole`, the last whitespace may be missing. Some templates trim it, and the model writes it."""
+    """The request with the block as a final assistant message, or None if it renders incorrectly.
+
+    Unless `exact`, trailing whitespace may be lost: some templates trim it, and the model then writes it.
+    """
     prompt = await render(template_input(request))
-    before, block = ("", block) if prompt is None else _after(prompt, model.profile.format, block)
+    before, block = ("", block) if prompt is None else _split_prompt(prompt, model.profile.format, block)
     if method.form != "inline":
-        block, message = await _in_field(model, method, block, seen=prompt is not None)
+        block, message = await _in_field(model, method, block, can_render=prompt is not None)
     else:
         opened = method.after_prompt and _is_open(prompt, model.profile)
         message = {"content": ("" if opened else block.opening) + block.thinking + block.closing}
@@ -96,7 +97,7 @@ async def _as_message(
         return written
     wanted = before[-_CONTEXT_CHARS:] + block.opening + block.thinking + block.closing
     rendered = await render(template_input(written)) or ""
-    return written if rendered.endswith(wanted if whole else (wanted, wanted.rstrip())) else None
+    return written if rendered.endswith(wanted if exact else (wanted, wanted.rstrip())) else None
 
 
 def _is_open(prompt: str | None, model: ModelProfile) -> bool:
@@ -105,8 +106,8 @@ def _is_open(prompt: str | None, model: ModelProfile) -> bool:
     return model.format.opened_by(prompt)
 
 
-def _after(prompt: str, format: Format, block: Block) -> tuple[str, Block]:
-    """The prompt without any block that it starts, and the block with the prompt's own opening."""
+def _split_prompt(prompt: str, format: Format, block: Block) -> tuple[str, Block]:
+    """Remove a thinking block that the prompt starts, and give `block` the prompt's own opening."""
     before, opener, rest = prompt.rpartition(format.openers[0].rstrip())
     if opener and not rest.strip() and format.opened_by(prompt):
         return before, replace(block, opening=opener + rest)
@@ -115,13 +116,18 @@ def _after(prompt: str, format: Format, block: Block) -> tuple[str, Block]:
     return prompt, block
 
 
-async def _in_field(model: Model, method: Continuation, block: Block, *, seen: bool) -> tuple[Block, Json]:
-    """The engine writes the markers around the field. What it leaves out goes in the field and after it."""
+async def _in_field(
+    model: Model, method: Continuation, block: Block, *, can_render: bool
+) -> tuple[Block, Json]:
+    """Put the block in a reasoning field, around which the engine writes the markers.
+
+    Whitespace that the engine does not write is added to the field or the content.
+    """
     closed, format = bool(block.closing), model.profile.format
     sample = _with_message(
         Request(model="", messages=QUESTION), method, {method.form: _SAMPLE}, closed=closed
     )
-    rendered = await model.sample(template_input(sample)) if seen else None
+    rendered = await model.sample(template_input(sample)) if can_render else None
     if rendered is None:
         lead, trail = "", format.before_closer if closed else ""
         content = block.closing.removeprefix(format.closing)
@@ -129,7 +135,7 @@ async def _in_field(model: Model, method: Continuation, block: Block, *, seen: b
         head, _, tail = rendered.rpartition(_SAMPLE)
         lead = block.opening[len(block.opening.rstrip()) + len(head) - len(head.rstrip()) :]
         trail, _, content = block.closing.partition(tail) if tail else (block.closing, "", "")
-    # llama.cpp leaves out a turn that is all empty. It reads no content while the block is open.
+    # llama.cpp drops an empty turn, and ignores the content while the block is open.
     if not (lead or block.thinking or trail or content):
         block, content = (replace(block, thinking=" "), "") if closed else (block, " ")
     return block, {"content": content, method.form: lead + block.thinking + trail}
@@ -148,19 +154,20 @@ async def _as_prompt(request: Request, model: Model, method: Continuation, block
     prompt = await model.routes.detokenize(given) if isinstance(given, list) else given
     if not isinstance(prompt, str):
         return None
-    before, block = _after(prompt, model.profile.format, block)
+    before, block = _split_prompt(prompt, model.profile.format, block)
     text = before + block.opening + block.thinking + block.closing
     if isinstance(given, list):
-        # The engine's own ids are kept, since their text may be tokenized otherwise.
+        # The engine's own ids are kept, since their text may tokenize differently.
         ids = await model.routes.tokenize(text[len(prompt) :]) if text.startswith(prompt) else None
         if ids is None:
             return None
         given += ids
     fields = {key: value for key, value in request.fields.items() if key not in _CHAT_ONLY} | method.body
     if request.fields.get("logprobs") and not block.closing.endswith(model.profile.format.closing):
-        fields["logprobs"] = 1  # For a probe. A client's own would come in another shape.
+        # Only a probe gets logprobs here, since a client would expect them in chat's shape.
+        fields["logprobs"] = 1
     if method.schema_field and request.wants_json:
         fields[method.schema_field] = dig(fields, "response_format.json_schema.schema") or {"type": "object"}
-    # Left out, vLLM's limit on this route is 16 tokens.
+    # Without `max_tokens`, vLLM's limit on this route is 16 tokens.
     fields |= {"prompt": given if isinstance(given, list) else text, "max_tokens": request.max_tokens}
     return replace(request, fields=fields)

@@ -1,4 +1,4 @@
-"""Ask an engine what its API does not say: its template, a rendered prompt, the ids of a text."""
+"""Query an engine's own routes for its template, a rendered prompt or the token ids of a text."""
 
 from typing import Any, TypeVar
 
@@ -13,26 +13,26 @@ T = TypeVar("T")
 
 
 async def ask_route(client: Client, path: str, body: Json | None = None) -> Any:
-    """What a side route answers, or None if it refuses or does not exist. A failure is raised.
+    """The route's reply, or None if it rejects the request or does not exist.
 
-    A quick failure gets a second try, since a request is waiting for the answer.
+    A transient error is retried once unless it was slow, and then raised.
     """
-    may_repeat = True
+    may_retry = True
     while True:
         try:
             return await client.look_up(path, body)
         except ApiError as error:
             if not error.is_transient or error.status == 501 or isinstance(error, NoSuchRoute):
                 return None
-            if not may_repeat or error.code in ("upstream_timeout", "upstream_unreachable"):
+            if not may_retry or error.code in ("upstream_timeout", "upstream_unreachable"):
                 raise
-            may_repeat = False
+            may_retry = False
 
 
 class EngineRoutes:
-    """Every answer is None where the engine has no such route, refuses the question, or fails.
+    """Each method returns None if the engine has no such route, rejects the request, or fails.
 
-    `failures` counts the last kind. What is concluded while it rises is a guess, and must not be remembered.
+    `failures` counts the last case. A conclusion drawn while it rises is a guess, and must not be cached.
     """
 
     def __init__(self, client: Client, dialect: Dialect, model: str) -> None:
@@ -86,7 +86,8 @@ class EngineRoutes:
         try:
             answer = dig(await ask_route(self._client, route.path, body), route.read)
         except ApiError as error:
-            # llama.cpp answers 500 when a template refuses a request. A plain one tells that from a fault.
+            # llama.cpp returns 500 when a template rejects a request. Rendering a plain request tells that
+            # apart from a real failure.
             plain = {"messages": QUESTION}
             if error.status == 500 and route is self._dialect.render and fields != plain:
                 await self._ask(route, object, fields=plain)

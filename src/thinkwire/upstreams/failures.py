@@ -1,26 +1,26 @@
-"""Classify the failure of a call, once. Nothing else reads an error's words."""
+"""Classify a failed call. No other module matches the text of an error."""
 
 import re
 from collections.abc import Iterable, Mapping
 
 from thinkwire.core.errors import ApiError, Failure
-from thinkwire.profiles import failures as words
+from thinkwire.profiles import failures as patterns
 from thinkwire.reasoning.plan import CallPlan
 
-_MOST_READ = 4000
-# Left for what a cut adds to the prompt: the closing phrase and the markers.
+_MAX_MESSAGE_CHARS = 4000
+# Tokens left free for what a cut adds to the prompt: the closing phrase and the markers.
 _MARGIN = 64
 # With less room for output than this, it is the prompt that is too long.
-_LEAST_OUTPUT = 16
-# A smaller figure in a message may be its status.
-_LEAST_CEILING = 512
-_FIGURE = re.compile(r"(?<![\w./-])\d{3,10}(?![\w/-]|\.\d)")
+_MIN_OUTPUT = 16
+# A smaller number in a message may be an HTTP status.
+_MIN_CEILING = 512
+_NUMBER = re.compile(r"(?<![\w./-])\d{3,10}(?![\w/-]|\.\d)")
 
 
 def classify(error: ApiError, call: CallPlan, added_fields: Iterable[str]) -> Failure:
     """The first kind that fits both the error and the call. `added_fields` were not sent by the client."""
     dialect, request = call.model.dialect, call.request
-    message = error.message[:_MOST_READ]
+    message = error.message[:_MAX_MESSAGE_CHARS]
     text = f"{error.code} {error.kind} {error.param or ''} {message}"
 
     parses_calls = call.recovers_calls and request.fields.get("tool_choice") != "none"
@@ -38,34 +38,38 @@ def classify(error: ApiError, call: CallPlan, added_fields: Iterable[str]) -> Fa
             return Failure("field_refused", client_fields=unknown)
         if named := frozenset(field for field in added_fields if field in text):
             return Failure("field_refused", own_fields=named)
-    # llama.cpp gives a 500 for what a template refuses.
-    if error.status in (400, 413, 422, 500) and words.CONTEXT_OVERFLOW.search(text):
+    # llama.cpp returns 500 when a template rejects a request.
+    if error.status in (400, 413, 422, 500) and patterns.CONTEXT_OVERFLOW.search(text):
         return Failure("context_overflow")
-    if error.status in (400, 422, 500) and not words.CALLERS_FAULT.search(text):
+    if error.status in (400, 422, 500) and not patterns.CALLERS_FAULT.search(text):
         complaint = f"{error.param or ''} {message}"
-        if repairs := tuple(names for pattern, names in words.HISTORY_REFUSED if pattern.search(complaint)):
+        if repairs := tuple(
+            names for pattern, names in patterns.HISTORY_REFUSED if pattern.search(complaint)
+        ):
             return Failure("history_refused", repairs=repairs)
     return error.failure
 
 
 def fitting_limit(message: str, max_tokens: int | None) -> int | None:
-    """A lower limit that will be taken, 0 to send none, or None if the limit is not what was wrong."""
+    """A lower `max_tokens` that fits, 0 to send none, or None if the error is not about that limit."""
     if not max_tokens:
         return None
-    if found := next(filter(None, (pattern.search(message) for pattern in words.NO_ROOM_FOR_OUTPUT)), None):
-        if not (figures := {name: int(value) for name, value in found.groupdict().items()}):
+    if found := next(
+        filter(None, (pattern.search(message) for pattern in patterns.NO_ROOM_FOR_OUTPUT)), None
+    ):
+        if not (numbers := {name: int(value) for name, value in found.groupdict().items()}):
             return 0
-        prompt = figures["prompt"] if "prompt" in figures else figures["total"] - figures["output"]
-        room = figures["context"] - prompt
-        return room - min(_MARGIN, room // 4) if _LEAST_OUTPUT <= room < max_tokens else None
-    if words.OUTPUT_LIMIT.search(message) and words.BOUND.search(message):
-        ceilings = (one for one in map(int, _FIGURE.findall(message)) if _LEAST_CEILING <= one < max_tokens)
-        return None if words.OTHER_LIMIT.search(message) else max(ceilings, default=None)
+        prompt = numbers["prompt"] if "prompt" in numbers else numbers["total"] - numbers["output"]
+        room = numbers["context"] - prompt
+        return room - min(_MARGIN, room // 4) if _MIN_OUTPUT <= room < max_tokens else None
+    if patterns.OUTPUT_LIMIT.search(message) and patterns.BOUND.search(message):
+        ceilings = (one for one in map(int, _NUMBER.findall(message)) if _MIN_CEILING <= one < max_tokens)
+        return None if patterns.OTHER_LIMIT.search(message) else max(ceilings, default=None)
     return None
 
 
 def _unknown_fields(message: str, phrases: Mapping[str, str], fields: Iterable[str]) -> frozenset[str]:
-    """Those that are refused in the words that the dialect gives for them, or for any field under `*`."""
+    """The fields that the message rejects, by the dialect's phrase for each or its default under `*`."""
     return frozenset(
         field
         for field in fields

@@ -1,4 +1,4 @@
-"""See what a model's template drops or refuses, in the engine's render of a sample history."""
+"""Learn what a model's template drops or rejects, by having the engine render sample histories."""
 
 import asyncio
 import dataclasses
@@ -15,26 +15,26 @@ from thinkwire.reasoning.request.turns import INSTRUCTING
 from thinkwire.upstreams.model import Model
 
 _ONE, _TWO, _ID = "Zebra", "Quokka", "a1b2c3d4e"
-_ASKED = {"role": "user", "content": "Okapi?"}
+_USER_TURN = {"role": "user", "content": "Okapi?"}
 _PARAMETERS = {"type": "object", "properties": {"q": {"type": "string", "description": "A word."}}}
 _TOOLS = [
     {"type": "function", "function": {"name": "find", "description": "Find.", "parameters": _PARAMETERS}}
 ]
 _CALL = {"id": _ID, "type": "function", "function": {"name": "find", "arguments": f'{{"q": "{_ONE}"}}'}}
-_LOOP = {
+_TOOL_LOOP = {
     "tools": _TOOLS,
     "messages": [
-        _ASKED,
+        _USER_TURN,
         {"role": "assistant", "content": "", "tool_calls": [_CALL]},
         {"role": "tool", "tool_call_id": _ID, "content": _TWO},
     ],
 }
-_LATE = [
+_LATE_SYSTEM = [
     {"role": "system", "content": _ONE},
-    _ASKED,
+    _USER_TURN,
     {"role": "assistant", "content": "Yes."},
     {"role": "system", "content": _TWO},
-    _ASKED,
+    _USER_TURN,
 ]
 
 
@@ -42,22 +42,23 @@ class _Sample(NamedTuple):
     query: Json
     # The repair is needed if the prompt lacks one of these.
     words: tuple[str, ...]
-    # False where an engine may refuse the sample for another reason, such as its flags.
+    # False if an engine may reject the sample for another reason, such as its flags.
     refusal_counts: bool = True
 
 
 _SAMPLES: dict[Repair, _Sample] = {
-    "developer_role": _Sample({"messages": [{"role": "developer", "content": _ONE}, _ASKED]}, (_ONE,)),
-    "late_system": _Sample({"messages": _LATE}, (_ONE, _TWO)),
-    "calls_as_text": _Sample(_LOOP, (_ONE,), refusal_counts=False),
-    "results_as_text": _Sample(_LOOP, (_TWO,), refusal_counts=False),
+    "developer_role": _Sample({"messages": [{"role": "developer", "content": _ONE}, _USER_TURN]}, (_ONE,)),
+    "late_system": _Sample({"messages": _LATE_SYSTEM}, (_ONE, _TWO)),
+    "calls_as_text": _Sample(_TOOL_LOOP, (_ONE,), refusal_counts=False),
+    "results_as_text": _Sample(_TOOL_LOOP, (_TWO,), refusal_counts=False),
 }
 
 
 async def learn_template(model: Model, request: Request) -> None:
-    """Add to the model's facts what a history with these roles depends on.
+    """Add to the model's facts which repairs its template needs for this request's roles.
 
-    A sample waits until it matters, since engines log a refusal, and Ollama loads the model to render.
+    Each sample is rendered only when needed, since engines log rejections and Ollama loads the model to
+    render.
     """
     facts, messages = model.profile.facts, request.messages
     if not (facts.renders and may_repair(request, model.profile)):
@@ -67,20 +68,22 @@ async def learn_template(model: Model, request: Request) -> None:
     late = any(map(roles[1:].count, INSTRUCTING))
     if not (has_calls or late or "developer" in roles):
         return
-    matters: dict[Repair, bool] = {
+    relevant: dict[Repair, bool] = {
         "developer_role": "developer" in roles,
         "late_system": late,
         "calls_as_text": has_calls,
         "results_as_text": has_calls,
     }
-    if not (new := [name for name, does in matters.items() if does and name not in facts.template_needs]):
+    if not (
+        new := [name for name, applies in relevant.items() if applies and name not in facts.template_needs]
+    ):
         return
-    queries = [{"messages": [_ASKED]}, *(_SAMPLES[name].query for name in new)]
+    queries = [{"messages": [_USER_TURN]}, *(_SAMPLES[name].query for name in new)]
     samples = await asyncio.gather(*map(model.look_up_sample, queries))
     if any(one.lookup_failed for one in samples):
         return
     plain, *prompts = (one.prompt for one in samples)
-    renders = plain is not None and _ASKED["content"] in plain
+    renders = plain is not None and _USER_TURN["content"] in plain
     seen = {
         name: _is_needed(_SAMPLES[name], prompt) if renders else None
         for name, prompt in zip(new, prompts, strict=True)
@@ -89,7 +92,7 @@ async def learn_template(model: Model, request: Request) -> None:
     evidence = facts.evidence | {name: "a sample's prompt" for name in seen if seen[name] is not None}
     facts = replace(facts, template_needs=facts.template_needs | seen, evidence=evidence)
     if seen.get("calls_as_text"):
-        # Such a template still shows the syntax, where it tells the model of its tools.
+        # A template that drops calls still shows their syntax in its instructions about tools.
         syntax = detect_tool_syntax(prompts[new.index("calls_as_text")], facts.format_name)
         facts = replace(facts, history_syntax=syntax or facts.history_syntax)
     model.profile = dataclasses.replace(model.profile, facts=facts)

@@ -18,9 +18,9 @@ from thinkwire.profiles.tool_syntaxes import detect_tool_syntax
 from thinkwire.reasoning.model import UNKNOWN_FORMAT, Facts
 from thinkwire.reasoning.prompt import SAMPLE_TOOLS
 from thinkwire.reasoning.switch import template_switch
-from thinkwire.upstreams.continuation import spoiled_methods
+from thinkwire.upstreams.continuation import broken_methods
 from thinkwire.upstreams.model import Model
-from thinkwire.upstreams.upstream import KNOWLEDGE_SECONDS
+from thinkwire.upstreams.upstream import FACTS_TTL_SECONDS
 
 
 async def inspect(model: Model, find_format: Callable[[str], Format]) -> None:
@@ -59,24 +59,24 @@ async def inspect(model: Model, find_format: Callable[[str], Format]) -> None:
             "format": "the config" if parser else "the dialect" if profile.dialect.format else seen,
             "thinks": why,
         },
-        expires=time.monotonic() + KNOWLEDGE_SECONDS,
+        expires=time.monotonic() + FACTS_TTL_SECONDS,
     )
     dialect = profile.dialect
     if capable is False:
-        # The engine then neither splits the thinking nor takes a switch, whatever the model can do.
+        # The engine then neither separates the thinking nor accepts a switch, whatever the model can do.
         dialect = replace(dialect, splits=False, on=False, off=False, effort_field="")
     model.profile = dataclasses.replace(profile, dialect=dialect, facts=facts)
     # Ollama loads a model in order to render its prompt, which takes too long to wait for.
     if thinks is not False and routes.renders and not dialect.splits:
         failures, rendered = routes.failures, await _rendered(model)
-        # A prompt that could not be had would be read as one that the template refuses.
+        # A failed render would be mistaken for a request that the template rejects.
         if routes.failures == failures:
             model.profile = dataclasses.replace(model.profile, facts=rendered)
     model.lookup_failed |= routes.failures > 0
 
 
 async def _rendered(model: Model) -> Facts:
-    """Add what the prompt of a short question shows."""
+    """Add the facts that rendering a short question reveals."""
     dialect, facts = model.profile.dialect, model.profile.facts
 
     async def prompts(*queries: Json) -> list[str | None]:
@@ -95,20 +95,20 @@ async def _rendered(model: Model) -> Facts:
                 facts = replace(facts, thinks_with_tools=on != off or facts.format.opened_by(on))
         if dialect.effort_field and dialect.efforts and dialect.effort_by_template:
             facts = await _with_efforts(model, facts)
-    # With a switch there is always a way to an answer, so none has to be known beforehand.
-    return facts if facts.reads_switch else replace(facts, spoiled=await spoiled_methods(model))
+    # With a switch, an answer can always be had by turning thinking off, so the methods need no test.
+    return facts if facts.reads_switch else replace(facts, spoiled=await broken_methods(model))
 
 
 async def _with_efforts(model: Model, facts: Facts) -> Facts:
-    """A template that refuses one of the dialect's efforts has a scale of its own."""
+    """Find the efforts that the template accepts. If it rejects one of the dialect's, try them all."""
     dialect = model.profile.dialect
 
-    async def taken(efforts: tuple[Effort, ...]) -> dict[Effort, str]:
+    async def accepted(efforts: tuple[Effort, ...]) -> dict[Effort, str]:
         found = await asyncio.gather(*(model.sample(nested(dialect.effort_field, one)) for one in efforts))
         return {effort: prompt for effort, prompt in zip(efforts, found, strict=True) if prompt is not None}
 
-    prompts = await taken(dialect.efforts)
+    prompts = await accepted(dialect.efforts)
     if 0 < len(prompts) < len(dialect.efforts):
-        prompts = await taken(get_args(Effort))
+        prompts = await accepted(get_args(Effort))
         facts = replace(facts, efforts=tuple(prompts))
     return replace(facts, reads_effort=len(set(prompts.values())) > 1)

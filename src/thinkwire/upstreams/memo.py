@@ -1,4 +1,4 @@
-"""Remember what an upstream answered, for a while."""
+"""Cache the results of upstream lookups for a limited time."""
 
 import asyncio
 import time
@@ -8,8 +8,8 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
-# A question that keeps failing, or that times out, must not delay every request. Once it has been failing
-# for the first of these times, the next try waits as long as it has been failing, up to the second.
+# A lookup that keeps failing must not delay every request. After the first of these times, each retry waits
+# as long as the lookup has been failing, up to the second.
 _BACKOFF_AFTER_SECONDS = 1
 _MAX_BACKOFF_SECONDS = 30
 
@@ -23,10 +23,10 @@ class _Entry(Generic[T]):
 
 
 class Memo(Generic[T]):
-    """A bounded cache. Callers that ask at once share one run, and an exception is not kept.
+    """A bounded TTL cache.
 
-    A value for which `is_known` is false rests on a failed lookup. The last known value is given in its
-    place, if there is one, and the question is asked again.
+    Concurrent callers share one lookup, and exceptions are not cached. A value for which `is_known` is false
+    comes from a failed lookup: the last known value, if any, is returned instead, and the lookup is retried.
     """
 
     def __init__(
@@ -45,7 +45,7 @@ class Memo(Generic[T]):
             self._entries[key] = entry
             task = entry.task = asyncio.create_task(self._refresh(entry, make))
             task.add_done_callback(lambda done: self._forget_failure(key, done))
-        # Shielded, so that one caller who leaves does not cancel it for the others.
+        # Shielded, so that one cancelled caller does not cancel the lookup for the others.
         return task.result() if task.done() else await asyncio.shield(task)
 
     async def _refresh(self, entry: _Entry[T], make: Callable[[], Coroutine[Any, Any, T]]) -> T:

@@ -1,4 +1,4 @@
-"""One model on one upstream: its profile, and the questions that its engine can be asked."""
+"""One model on one upstream: its profile, and the lookups that its engine supports."""
 
 import asyncio
 from dataclasses import dataclass, field, replace
@@ -23,14 +23,14 @@ from thinkwire.upstreams.engine_routes import EngineRoutes
 from thinkwire.upstreams.http.client import Client
 from thinkwire.upstreams.http.replicas import Replica
 from thinkwire.upstreams.memo import Memo
-from thinkwire.upstreams.upstream import KNOWLEDGE_SECONDS
+from thinkwire.upstreams.upstream import FACTS_TTL_SECONDS
 
-# The least that the Responses protocol takes.
+# The smallest output limit that the Responses API accepts.
 _PROBE_TOKENS = 16
 
 
 class Sample(NamedTuple):
-    """A rendered prompt. Without one, the template refused the request, unless the lookup failed."""
+    """A rendered prompt. If it is None and the lookup did not fail, the template rejected the request."""
 
     prompt: str | None
     lookup_failed: bool = False
@@ -38,34 +38,38 @@ class Sample(NamedTuple):
 
 @dataclass
 class Model:
-    """What a request's model name leads to."""
+    """What a request's model name resolves to."""
 
     client: Client
     routes: EngineRoutes
     profile: ModelProfile
     vocabulary: Vocabulary | None = None
-    # The alias that the name is, if any, and the default fields that it gives, the strongest first.
+    # The alias that was requested, if any, and its default fields, highest priority first.
     alias: str = ""
     defaults: tuple[Defaults, ...] = ()
-    # A side route failed while it was inspected, so its facts may be incomplete.
+    # A lookup failed during inspection, so the facts may be incomplete.
     lookup_failed: bool = False
     _prompts: Memo[Sample] = field(
-        default_factory=lambda: Memo(KNOWLEDGE_SECONDS, 32, lambda one: not one.lookup_failed)
+        default_factory=lambda: Memo(FACTS_TTL_SECONDS, 32, lambda one: not one.lookup_failed)
     )
-    _probes: Memo[None] = field(default_factory=lambda: Memo(KNOWLEDGE_SECONDS, 32))
+    _probes: Memo[None] = field(default_factory=lambda: Memo(FACTS_TTL_SECONDS, 32))
 
     @property
     def has_vocabulary(self) -> bool:
         return self.vocabulary is not None
 
     def with_defaults(self, request: Request, first: "Model | None" = None) -> Request:
-        """A fallback that is no alias keeps the defaults of the `first` model, which it stands in for."""
+        """Apply the alias's defaults. A fallback that is not an alias uses those of the `first` model."""
         for defaults in first.defaults if first and not self.alias else self.defaults:
-            request = defaults.under(request)
+            request = defaults.apply_to(request)
         return request
 
     def check_ceiling(self, request: Request) -> None:
-        """Only its prompt shows that a model of unknown format starts inside a block, which must be cut."""
+        """Reject a request whose `max_budget` cannot be enforced because a lookup failed.
+
+        For a model of unknown format, only the rendered prompt shows whether the reply starts inside a
+        thinking block.
+        """
         profile, facts = self.profile, self.profile.facts
         if not self.lookup_failed or facts.format_name or facts.thinks is False or profile.dialect.splits:
             return
@@ -102,7 +106,7 @@ class Model:
         return await self.sample(outline(plan.request))
 
     async def sample(self, query: Json) -> str | None:
-        """The prompt of a short question with these fields, or of their own messages. It is remembered."""
+        """The cached prompt for a short question with these fields, or for their own `messages`."""
         return (await self.look_up_sample(query)).prompt
 
     async def look_up_sample(self, query: Json) -> Sample:
@@ -117,9 +121,9 @@ class Model:
         return await self.routes.prompt_size(query)
 
     async def check_refusal(self, fields: frozenset[str], replica: Replica) -> None:
-        """Remember that these fields are refused, if they are so in a request of thinkwire's own too.
+        """Record that the upstream rejects these fields, if a probe request confirms it.
 
-        A caller's refused request proves nothing: the error may only quote its body.
+        The rejection of a caller's request proves nothing, since the error may only be quoting its body.
         """
 
         async def probe() -> None:

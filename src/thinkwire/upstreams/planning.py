@@ -1,4 +1,4 @@
-"""Plan a request's first call, with the questions to its engine that the plan depends on."""
+"""Plan a request's first call, after the engine lookups that the plan depends on."""
 
 from thinkwire.core.request import Request
 from thinkwire.reasoning.plan import CallPlan, plan, with_prompt, without_early_stop

@@ -1,4 +1,4 @@
-"""Take a chat-shaped request apart, for a protocol that has another shape."""
+"""Shared steps of translating a chat-shaped request to the Messages or Responses protocol."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,8 +11,8 @@ from thinkwire.profiles.dialect import Dialect
 from thinkwire.reasoning.carry.history import verifiable
 from thinkwire.reasoning.plan import CallPlan
 
-# Said in other ways by every protocol.
-_SPENT = ("stream", "stream_options", "n", "max_tokens", "max_completion_tokens")
+# Each encoder translates these itself.
+_TRANSLATED = ("stream", "stream_options", "n", "max_tokens", "max_completion_tokens")
 _CHAT_ONLY = (
     "audio",
     "frequency_penalty",
@@ -30,11 +30,13 @@ _CHAT_ONLY = (
 )
 
 
-def placeable(request: Request, also_unplaced: tuple[str, ...] = ()) -> Json:
-    """A copy of the fields without those that have no place, which are noted. Unknown ones stay."""
-    fields = {key: value for key, value in request.fields.items() if value is not None and key not in _SPENT}
+def supported_fields(request: Request, also_unsupported: tuple[str, ...] = ()) -> Json:
+    """A copy of the fields without the unsupported ones, which are reported. Unknown fields stay."""
+    fields = {
+        key: value for key, value in request.fields.items() if value is not None and key not in _TRANSLATED
+    }
     request.notes.adapted |= {
-        key for key in _CHAT_ONLY + also_unplaced if fields.pop(key, False) is not False
+        key for key in _CHAT_ONLY + also_unsupported if fields.pop(key, False) is not False
     }
     return fields
 
@@ -50,19 +52,23 @@ def picked(source: Json, *keys: str) -> Json:
 
 
 def label(plan: CallPlan) -> Json:
-    """What each of the reply's details says of where it was made."""
+    """The fields that record a reasoning detail's origin."""
     verifies = plan.model.dialect.verifies
     origin: Json = {"format": verifies[0]} if verifies else {}
-    # This key is stored, and sealed in signatures that clients hold.
+    # The key "afresh" is stored, and sealed in signatures that clients hold.
     return origin | ({"afresh": True} if plan.request.without_signatures else {})
 
 
 def sendable_details(messages: list[Json], dialect: Dialect) -> list[list[Json]]:
-    """For each message. Those before a turn that was made `afresh` were rejected, and would be again."""
+    """Each message's reasoning details that the upstream will accept.
+
+    A detail marked "afresh" was generated after the upstream rejected all earlier ones, so those are left
+    out.
+    """
     found: list[list[Json]] = [[] for _ in messages]
     for at in reversed(range(len(messages))):
         if details := messages[at].get("reasoning_details"):
-            with reading(f"messages[{at}]"):
+            with validating(f"messages[{at}]"):
                 found[at] = verifiable(details, dialect)
                 if any(detail.get("afresh") for detail in found[at]):
                     break
@@ -70,8 +76,8 @@ def sendable_details(messages: list[Json], dialect: Dialect) -> list[list[Json]]
 
 
 @contextmanager
-def reading(name: str) -> Iterator[None]:
-    """A chat upstream would judge this field's shape itself. Here a wrong one is ours to refuse."""
+def validating(name: str) -> Iterator[None]:
+    """Turn an exception from reading a malformed field into a 400 that names the field."""
     try:
         yield
     except KeyError as missing:

@@ -13,10 +13,10 @@ from thinkwire.upstreams.engine_routes import ask_route
 from thinkwire.upstreams.http.client import Client
 from thinkwire.upstreams.memo import Memo
 
-# An engine may be restarted with another model or other flags, so nothing about it is kept for long.
-KNOWLEDGE_SECONDS = 60
+# How long facts are cached. An engine may be restarted with another model or other flags.
+FACTS_TTL_SECONDS = 60
 _LIST_SECONDS = 5
-_MOST_PAGES = 10
+_MAX_PAGES = 10
 
 
 class Identity(NamedTuple):
@@ -25,12 +25,12 @@ class Identity(NamedTuple):
     dialect: str
     # The server answered as that engine does, so its other routes are safe to call.
     confirmed: bool
-    # A route that might have told failed, so the server may yet be an engine.
+    # An identifying route failed, so the server may still be a known engine.
     lookup_failed: bool = False
 
 
 class Upstream:
-    """A named engine or provider. `listed` has the names of its last list, and is None before the first."""
+    """A named engine or provider. `listed` holds the last model list's names, or None before the first."""
 
     def __init__(self, client: Client, dialect: str | None, dialects: DialectTable) -> None:
         self.client = client
@@ -39,7 +39,7 @@ class Upstream:
         self.as_named = Identity(dialect or "generic", confirmed=False)
         self._dialects = dialects
         self.listed: set[str] | None = None
-        self._identity: Memo[Identity] = Memo(KNOWLEDGE_SECONDS, is_known=lambda one: not one.lookup_failed)
+        self._identity: Memo[Identity] = Memo(FACTS_TTL_SECONDS, is_known=lambda one: not one.lookup_failed)
         self._models: Memo[list[Json]] = Memo(_LIST_SECONDS)
 
     async def identity(self) -> Identity:
@@ -67,15 +67,15 @@ class Upstream:
         )
 
     async def _answers_as(self, dialect: Dialect) -> bool | None:
-        """None if the route that would tell has failed."""
+        """Whether the server is this dialect's engine, or None if the identifying route failed."""
         if dialect.identify is None:
             return False
         try:
             reply = await ask_route(self.client, dialect.identify.path)
-            # Another thinkwire answers one of these routes too, and says so.
+            # Another thinkwire serves one of these routes too, and marks its reply.
             return dig(reply, dialect.identify.read) is not None and not dig(reply, "thinkwire")
         except ApiError as error:
-            # llama.cpp answers 503 while it loads. Neither that nor a dead server says what it is.
+            # A loading llama.cpp (503) or an unreachable server cannot be identified yet.
             if error.code == "upstream_unreachable" or (
                 error.status == 503 and error.kind == "unavailable_error"
             ):
@@ -86,7 +86,7 @@ class Upstream:
         """Anthropic's list comes in pages."""
         found: dict[str, Json] = {}
         path = "models"
-        for _ in range(_MOST_PAGES):
+        for _ in range(_MAX_PAGES):
             reply = await self.client.look_up(path)
             page = (reply.get("data") or []) if isinstance(reply, dict) else reply
             if not isinstance(page, list) or not all(isinstance(dig(entry, "id"), str) for entry in page):
@@ -99,7 +99,7 @@ class Upstream:
         return [*found.values()]
 
     async def list_models(self) -> list[Json]:
-        """Ask now. `models` remembers the answer for a moment."""
+        """Fetch the list, bypassing the cache that `models` uses."""
         entries = await self._read_pages()
         if renamed := [pair for replica in self.client.replicas.all for pair in replica.models.items()]:
             # Whichever replica answered, a model is listed under the upstream's name for it.

@@ -10,9 +10,9 @@ from thinkwire.core.events import Delta, Json, Summary
 
 
 class Decoder(Protocol):
-    """Reads one reply."""
+    """Decodes one reply."""
 
-    # The protocol's own end was seen.
+    # Whether the protocol's end marker was seen.
     done: bool
 
     def events(self, events: Iterable[bytes], out: list[Delta]) -> None:
@@ -27,19 +27,19 @@ class Decoder(Protocol):
 
 
 class Outgoing(Struct):
-    """A call in its protocol's own terms."""
+    """An encoded request, and the decoder for its reply."""
 
     path: str
     body: Json
     decoder: Decoder
     stream: bool
-    # The fields that the client did not send, and that the reply can do without.
+    # The fields that thinkwire added, which can be dropped if the upstream rejects them.
     optional: set[str]
     headers: dict[str, str] = {}
 
 
 class TypedEvents(ABC):
-    """What the decoders share whose events each name their own type."""
+    """The base of decoders whose events each name their own type."""
 
     done = False
 

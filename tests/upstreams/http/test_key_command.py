@@ -89,7 +89,7 @@ def test_a_key_beside_a_command_is_refused(through):
     ],
 )
 async def test_a_command_that_fails_says_how(monkeypatch, caplog, command, problem, logged):
-    monkeypatch.setattr(key_command, "_RUN_SECONDS", 0.05 if "sleep" in command else 30)
+    monkeypatch.setattr(key_command, "_TIMEOUT_SECONDS", 0.05 if "sleep" in command else 30)
     monkeypatch.setattr(key_command.log, "handlers", [caplog.handler])
     with pytest.raises(ApiError, match=problem) as raised:
         await KeyCommand("cloud", command, print).key()

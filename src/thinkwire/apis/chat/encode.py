@@ -27,11 +27,13 @@ _NEVER_NULL = frozenset(
         "completion_tokens_details",
     }
 )
-# An id with fewer characters after its prefix is a constant or a small number, as Ollama's 0 to 999 are.
-_SHORTEST_ID = 12
-# Most clients count bytes, so most pings are comments. OpenCode counts only chunks.
+# An id with a shorter suffix is unlikely to be unique: Ollama's run from 0 to 999.
+_MIN_ID_CHARS = 12
+# Most clients' idle timers count bytes, so most pings are comments. OpenCode's counts only chunks.
 _PINGS_PER_CHUNK = 4
-_ROUTINE = frozenset({"id", "object", "created", "model", "choices", "system_fingerprint", "index", "role"})
+_ENVELOPE_FIELDS = frozenset(
+    {"id", "object", "created", "model", "choices", "system_fingerprint", "index", "role"}
+)
 
 UNOPENED = Unopened(lambda: COMMENT, error_event)
 
@@ -48,7 +50,7 @@ class StreamEncoder:
         self.id: str | None = None
         self._head: Json = {}
         self._details: dict[int, list[Json]] = {}
-        self._templates: dict[int, list[list[bytes]]] = {}
+        self._templates: dict[int, tuple[list[bytes], list[bytes]]] = {}
         self._finished: set[int] = set()
         self._pings = 0
 
@@ -59,17 +61,19 @@ class StreamEncoder:
         for delta in deltas:
             if delta.details:
                 self._details.setdefault(delta.choice, []).extend(delta.details)
-            # A delta that is only text fills a template; any other is encoded whole.
+            # For speed, a text-only delta is spliced into a pre-encoded chunk.
             if (
                 delta.reply_fields is None
                 and not (delta.finish or delta.calls)
-                and (shapes := self._templates.get(delta.choice))
+                and (templates := self._templates.get(delta.choice))
             ):
+                thinking_template, answer_template = templates
                 if delta.thinking:
-                    events.append(encode(delta.thinking).join(shapes[0]))
+                    events.append(encode(delta.thinking).join(thinking_template))
                     continue
                 if delta.answer:
-                    events.append(encode(delta.answer).join(shapes[1]))
+                    events.append(encode(delta.answer).join(answer_template))
+                    continue
                     continue
             if delta.choice not in self._templates:
                 self._start(delta, opens_answer=not delta.thinking)
@@ -81,7 +85,10 @@ class StreamEncoder:
         return b"".join(events)
 
     def ping(self) -> bytes:
-        """The chunk is an empty delta of a running choice, since many clients read `choices[0]` unchecked."""
+        """An SSE comment, or at intervals an empty delta.
+
+        The chunk has a choice, since many clients read `choices[0]` unchecked.
+        """
         self._pings += 1
         running = (index for index in range(self._request.choices) if index not in self._finished)
         if self._pings % _PINGS_PER_CHUNK or (index := next(running, None)) is None:
@@ -94,22 +101,23 @@ class StreamEncoder:
         return self._event(delta)
 
     def _begin(self, deltas: list[Delta], kind: str) -> None:
-        theirs = next((delta.reply_fields for delta in deltas if delta.reply_fields), {})
-        reply_id, created = theirs.get("id"), theirs.get("created")
-        long = type(reply_id) is str and len(reply_id.removeprefix("chatcmpl-")) >= _SHORTEST_ID
+        upstream_fields = next((delta.reply_fields for delta in deltas if delta.reply_fields), {})
+        reply_id, created = upstream_fields.get("id"), upstream_fields.get("created")
+        long = type(reply_id) is str and len(reply_id.removeprefix("chatcmpl-")) >= _MIN_ID_CHARS
         unique = long and not self._is_taken(str(reply_id))
         self.id = reply_id if unique else f"chatcmpl-{secrets.token_hex(16)}"
         created = created if type(created) is int else int(time.time())
         self._head = {"id": self.id, "object": kind, "created": created, "model": self._request.model}
-        if fingerprint := theirs.get("system_fingerprint"):
+        if fingerprint := upstream_fields.get("system_fingerprint"):
             self._head["system_fingerprint"] = fingerprint
 
     def _start(self, first: Delta, *, opens_answer: bool) -> None:
         opening = {"role": "assistant", "content": ""} if opens_answer else {"role": "assistant"}
         first.message_fields = opening | (first.message_fields or {})
-        gap = secrets.token_hex(16)
-        samples = (Delta(first.choice, thinking=gap), Delta(first.choice, answer=gap))
-        self._templates[first.choice] = [self._event(sample).split(encode(gap)) for sample in samples]
+        placeholder = secrets.token_hex(16)
+        samples = (Delta(first.choice, thinking=placeholder), Delta(first.choice, answer=placeholder))
+        thinking, answer = (self._event(sample).split(encode(placeholder)) for sample in samples)
+        self._templates[first.choice] = thinking, answer
 
     def _event(self, delta: Delta) -> bytes:
         message = delta.message_fields or {}
@@ -120,7 +128,8 @@ class StreamEncoder:
         if delta.calls:
             message["tool_calls"] = delta.calls
         if delta.finish and is_sealed(details := self._details.pop(delta.choice, [])):
-            # Sent once, since SDKs join the strings of entries that share an index. They also need one.
+            # Details are sent once, with an index each: SDKs require the index, and concatenate the strings
+            # of entries that share one.
             message["reasoning_details"] = [{"index": at} | one for at, one in enumerate(details)]
         choice = delta.choice_fields or {}
         choice["index"] = delta.choice
@@ -147,7 +156,7 @@ class StreamEncoder:
 
 
 class WholeEncoder(StreamEncoder):
-    """Gathers one unstreamed reply, and writes nothing until its finish."""
+    """Collects a non-streaming reply, and encodes it in `finish`."""
 
     def __init__(self, request: Request, thinking_as: ThinkingAs, metrics_provider: str | None) -> None:
         super().__init__(request, thinking_as, is_taken=lambda reply_id: False)
@@ -162,11 +171,11 @@ class WholeEncoder(StreamEncoder):
 
     def finish(self, summary: Summary) -> bytes:
         reply = _without_nulls(self._fold.reply_fields | summary.reply_fields) | self._head
-        reply["choices"] = [_whole_choice(*pair, self._keys) for pair in sorted(self._fold.choices.items())]
+        reply["choices"] = [_encode_choice(*pair, self._keys) for pair in sorted(self._fold.choices.items())]
         if summary.usage:
             reply["usage"] = _usage(summary.usage)
             if self._metrics_provider:
-                if isinstance(reply.get("metrics"), dict):  # vLLM's timings go by the same name.
+                if isinstance(reply.get("metrics"), dict):  # vLLM's timings use the same field name.
                     reply["upstream_metrics"] = reply["metrics"]
                 request = self._request
                 reply["metrics"] = metrics_list(
@@ -178,11 +187,14 @@ class WholeEncoder(StreamEncoder):
 def _is_empty(delta: Delta) -> bool:
     levels = (delta.reply_fields, delta.choice_fields, delta.message_fields)
     return not (delta.thinking or delta.answer or delta.finish or delta.calls) and all(
-        key in _ROUTINE or value is None for fields in levels if fields for key, value in fields.items()
+        key in _ENVELOPE_FIELDS or value is None
+        for fields in levels
+        if fields
+        for key, value in fields.items()
     )
 
 
-def _whole_choice(index: int, choice: Choice, keys: tuple[str, ...]) -> Json:
+def _encode_choice(index: int, choice: Choice, keys: tuple[str, ...]) -> Json:
     answer = "".join(choice.answer)
     message = {"role": "assistant", "refusal": None} | _without_nulls(choice.message_fields)
     message["content"] = answer or (None if choice.thinking or choice.calls or message["refusal"] else "")
@@ -194,10 +206,14 @@ def _whole_choice(index: int, choice: Choice, keys: tuple[str, ...]) -> Json:
         for call in choice.calls.values():
             del call["index"]
         message["tool_calls"] = list(choice.calls.values())
-    whole: Json = choice.choice_fields | {"index": index, "message": message, "finish_reason": choice.finish}
-    if whole.setdefault("logprobs", None):
-        _complete_logprobs(whole["logprobs"])
-    return whole
+    encoded: Json = choice.choice_fields | {
+        "index": index,
+        "message": message,
+        "finish_reason": choice.finish,
+    }
+    if encoded.setdefault("logprobs", None):
+        _complete_logprobs(encoded["logprobs"])
+    return encoded
 
 
 def _complete_logprobs(logprobs: Json) -> None:

@@ -1,4 +1,4 @@
-"""Gather the pieces of a tool call, which may have to wait for its block."""
+"""Collect the deltas of a tool call until its content block can be streamed."""
 
 import secrets
 from dataclasses import dataclass, field
@@ -12,13 +12,13 @@ from thinkwire.core.jsontext import dig
 
 @dataclass
 class Call:
-    """One call so far, with the text of its input that is ready and has not been written."""
+    """One tool call in progress. `ready` holds input text that can be sent and has not been yet."""
 
     id: str = ""
     name: str = ""
     input: ToolInput = field(default_factory=ToolInput)
     ready: list[str] = field(default_factory=list)
-    begun: bool = False
+    started: bool = False
 
     def add(self, piece: Json) -> None:
         self.id = piece.get("id") or self.id
@@ -33,12 +33,12 @@ class Call:
         return {"type": "tool_use", "id": call_id, "name": self.name, "input": {}}
 
     def take(self) -> str:
-        """Arguments that have all come before any was written are judged whole, at the end."""
-        if not self.begun and (len(self.ready) < 2 or not self.input.is_open):
+        """The input text to send now. Arguments that arrive complete are held, and validated in `rest`."""
+        if not self.started and (len(self.ready) < 2 or not self.input.is_open):
             return ""
-        self.begun, text = True, "".join(self.ready)
+        self.started, text = True, "".join(self.ready)
         self.ready.clear()
         return text
 
     def rest(self, *, cut: bool) -> str:
-        return self.take() + self.input.end(cut=cut) if self.begun else encode(self.input.value).decode()
+        return self.take() + self.input.end(cut=cut) if self.started else encode(self.input.value).decode()

@@ -15,7 +15,7 @@ from thinkwire.core.request import Notes, Request
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.reasoning.cap.stops import MAX_STOP_CHARS, MAX_STOPS
 
-_READ = frozenset(
+_HANDLED = frozenset(
     {"model", "messages", "system", "stream", "max_tokens", "stop_sequences", "tools", "tool_choice"}
     | {"output_config", "output_format", "temperature", "top_p", "top_k", "chat_template_kwargs"}
 )
@@ -23,7 +23,7 @@ _READ = frozenset(
 _NATIVE = frozenset({"metadata", "cache_control", "service_tier", "inference_geo"})
 # They need Anthropic's servers, or a beta header.
 _NEVER_SENT = frozenset({"context_management", "container", "diagnostics", "speed"})
-# Without these the reply would answer another request than the one that was made.
+# Dropping one of these would change what the request means, so they are rejected.
 _REFUSED = {
     "mcp_servers": "names servers that only Anthropic can call. Send their tools in `tools`",
     "thread": "is not supported: no conversation is kept here. Send all of it in `messages`",
@@ -34,14 +34,14 @@ _REFUSED = {
 def decode_request(
     body: Json, dialect: Dialect, signatures: Signatures, *, counting: bool = False
 ) -> Request:
-    """A request that is only for `counting` needs no `max_tokens`."""
+    """Decode the body. With `counting`, it is for `count_tokens` and needs no `max_tokens`."""
     native = dialect.wire == "messages"
     max_tokens = None if counting else required(body, "max_tokens", int)
     if max_tokens is not None and not 0 <= max_tokens < 2**31:
         raise bad_field("max_tokens", f"must be from 0 to {2**31 - 1}")
     notes = Notes()
     if max_tokens == 0 and not native:
-        # It asks only that the prompt be cached, and chat has no limit below 1.
+        # A limit of 0 only warms the prompt cache. Chat's lowest limit is 1.
         max_tokens = 1
         notes.adapted.add("max_tokens=1")
     for name, problem in _REFUSED.items():
@@ -51,7 +51,7 @@ def decode_request(
         raise bad_field("billing_policy", "is not supported: the gateway's own account would be billed")
     optional(body, "output_config", dict)
     control = take_thinking(body, max_tokens, dialect)
-    # Where history goes as it is written, nothing later would take out a signature that is another's.
+    # History that is forwarded unchanged is not filtered later, so others' signatures are dropped now.
     reader = PartReader(native, notes.adapted)
     messages = decode_turns(body, reader, signatures, foreign="as_sent" not in dialect.history)
     request = Request(
@@ -95,19 +95,19 @@ def _format(body: Json) -> Json:
 
 
 def _other_fields(request: Request, body: Json, dialect: Dialect) -> None:
-    """Unknown fields are Anthropic's, which a chat server may refuse, so they are left out."""
-    native, left_out = dialect.wire == "messages", request.notes.adapted
+    """Forward the remaining fields that the upstream supports, and report the rest as dropped."""
+    native, dropped = dialect.wire == "messages", request.notes.adapted
     if (top_k := optional(body, "top_k", int)) is not None:
-        # It is not in OpenAI's API, but the engines that run a template have it.
+        # `top_k` is not in OpenAI's API, but self-hosted engines accept it.
         if native or dialect.template_switch:
             request.fields["top_k"] = top_k
         else:
-            left_out.add("top_k")
-    for name in body.keys() - _READ:
+            dropped.add("top_k")
+    for name in body.keys() - _HANDLED:
         if native and name in _NATIVE:
             request.fields[name] = body[name]
         elif body[name]:
-            left_out.add(name if name in _NATIVE | _NEVER_SENT else "unknown_fields")
+            dropped.add(name if name in _NATIVE | _NEVER_SENT else "unknown_fields")
     if request.stream and dialect.controls_as_sent:
-        # This API always has usage, and agents compact by it.
+        # A Messages reply always has usage, and agents use it to decide when to compact.
         request.fields["stream_options"] = {"include_usage": True}

@@ -1,4 +1,4 @@
-"""Events as a Messages reply. A stream and a whole body are written from the same blocks."""
+"""Encode events as a Messages reply, streaming or not."""
 
 import secrets
 from collections import deque
@@ -20,8 +20,8 @@ from thinkwire.core.request import Request
 from thinkwire.reasoning.carry.history import is_sealed
 
 _STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
-# The choice's field that has the stop string that matched: vLLM's and thinkwire's, and SGLang's.
-_MATCHED_AT = ("stop_reason", "matched_stop")
+# Where a choice names the stop string that matched: in vLLM and thinkwire, and in SGLang.
+_MATCHED_STOP_FIELDS = ("stop_reason", "matched_stop")
 _DELTA = b'event: content_block_delta\ndata: {"type":"content_block_delta","index":%d,"delta":{"type":'
 
 
@@ -46,13 +46,13 @@ class MessageEncoder:
         self._open: str | None = None
         self._text = StringIO()
         self._template: bytes | None = None
-        # White space alone is no text block: Anthropic refuses one that comes back.
+        # Whitespace waits for other text, since Anthropic rejects a blank text block in later requests.
         self._blank = ""
-        # Blocks come one at a time, and calls may be interleaved. So calls queue, with the first one's
-        # block open, and whatever is said once they have begun follows the last.
+        # Blocks are sequential, but an upstream may interleave calls. So calls queue with the first one's
+        # block open, and text that arrives after the first call is written after the last.
         self._calls: dict[int, Call] = {}
         self._queue = deque[Call]()
-        self._late: list[Delta] = []
+        self._after_calls: list[Delta] = []
         self._finish: str | None = None
         self._refused = False
         self._matched: str | None = None
@@ -69,16 +69,16 @@ class MessageEncoder:
                 self._refused = True
                 delta = replace(delta, answer=delta.answer + refusal)
             if not self._calls:
-                self._say(delta)
+                self._write_delta(delta)
                 if delta.part is not None or delta.message_fields:
                     self._cite(delta)
             elif delta.thinking or delta.answer or delta.details:
-                self._late.append(Delta(0, delta.thinking, delta.answer, details=delta.details))
+                self._after_calls.append(Delta(0, delta.thinking, delta.answer, details=delta.details))
             if delta.calls:
                 self._add_calls(delta.calls)
             if delta.finish:
                 self._finish = delta.finish
-                found = (dig(delta.choice_fields, key) for key in _MATCHED_AT)
+                found = (dig(delta.choice_fields, key) for key in _MATCHED_STOP_FIELDS)
                 self._matched = next(
                     (one for one in found if one in self._request.fields.get("stop", ())), None
                 )
@@ -90,13 +90,13 @@ class MessageEncoder:
         while self._queue:
             self._write_call()
             self._close()
-        for delta in self._late:
-            self._say(delta)
+        for delta in self._after_calls:
+            self._write_delta(delta)
         if self._blank and not self._calls:
             self._write("text", self._blank)
         self._close()
-        usual = "tool_use" if self._calls else "stop_sequence" if self._matched else "end_turn"
-        reason = "refusal" if self._refused else _STOP_REASONS.get(self._finish or "", usual)
+        default = "tool_use" if self._calls else "stop_sequence" if self._matched else "end_turn"
+        reason = "refusal" if self._refused else _STOP_REASONS.get(self._finish or "", default)
         stop = {"stop_reason": reason, "stop_sequence": self._matched if reason == "stop_sequence" else None}
         totals = {"usage": _usage(summary.usage or Usage())} | thinkwire_field(summary)
         if not self._request.stream:
@@ -113,7 +113,7 @@ class MessageEncoder:
 
     def _begin(self) -> None:
         self.id = f"msg_{secrets.token_hex(16)}"
-        # The counts are not known yet. Those of `message_delta` replace these.
+        # The token counts are not known yet. `message_delta` replaces them.
         unknown = {
             "stop_reason": None,
             "stop_sequence": None,
@@ -125,7 +125,7 @@ class MessageEncoder:
         head = {"id": self.id, "type": "message", "role": "assistant"}
         return head | {"model": self._request.model, "content": self._blocks}
 
-    def _say(self, delta: Delta) -> None:
+    def _write_delta(self, delta: Delta) -> None:
         if delta.thinking:
             self._write("thinking", delta.thinking)
         if delta.details:
@@ -134,7 +134,7 @@ class MessageEncoder:
             self._answer(delta.answer)
 
     def _cite(self, delta: Delta) -> None:
-        """Cited text is a block of its own."""
+        """Start a new block for cited text, and attach its citations."""
         if delta.part is not None and "phase" not in delta.part:
             self._close()
             if "citations" in delta.part:
@@ -182,16 +182,16 @@ class MessageEncoder:
             call.add(piece)
         while self._queue and self._queue[0].name:
             self._write_call()
-            if len(self._queue) == 1 or not self._is_over(self._queue[0]):
+            if len(self._queue) == 1 or not self._is_complete(self._queue[0]):
                 break
             self._close()
 
-    def _is_over(self, call: Call) -> bool:
-        """A tool that takes no arguments is often called with no text at all."""
-        return call.input.is_whole or (call.input.is_empty and call.name in self._bare_tools)
+    def _is_complete(self, call: Call) -> bool:
+        """Whether all of the call's arguments have arrived. A tool without parameters often gets none."""
+        return call.input.is_complete or (call.input.is_empty and call.name in self._parameterless_tools)
 
     @cached_property
-    def _bare_tools(self) -> list[str]:
+    def _parameterless_tools(self) -> list[str]:
         functions = (tool["function"] for tool in self._request.fields.get("tools", ()))
         return [one["name"] for one in functions if one["parameters"].get("properties") == {}]
 
@@ -243,7 +243,7 @@ class MessageEncoder:
 
 
 def _usage(usage: Usage) -> Json:
-    """Here `input_tokens` is only the part of the prompt that no cache was involved in."""
+    """Anthropic's `input_tokens` excludes the tokens read from or written to the cache."""
     read = _count(usage, "prompt_tokens_details.cached_tokens")
     written = _count(usage, "prompt_tokens_details.cache_write_tokens", "cache_creation_input_tokens")
     wire: Json = {

@@ -21,5 +21,5 @@ def error_body(error: ApiError) -> Json:
     kind = _KINDS.get(error.status, "invalid_request_error" if error.status < 500 else "api_error")
     message = error.message
     if error.failure.kind == "context_overflow" and not message.startswith(_TOO_LONG):
-        message = f"{_TOO_LONG}: {message}"  # Clients know Anthropic's words, and compact.
+        message = f"{_TOO_LONG}: {message}"  # Clients compact the conversation when they see this phrase.
     return {"type": "error", "error": {"type": kind, "message": message}}

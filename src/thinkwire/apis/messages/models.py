@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 
 from thinkwire.core.events import Json
 
-_LAST_SECOND = 2**32
+_MAX_TIMESTAMP = 2**32
 
 
 def model_info(entry: Json) -> Json:
-    created = datetime.fromtimestamp(entry["created"] if 0 < entry["created"] < _LAST_SECOND else 0, UTC)
+    created = datetime.fromtimestamp(entry["created"] if 0 < entry["created"] < _MAX_TIMESTAMP else 0, UTC)
     return entry | {
         "type": "model",
         "display_name": entry["id"],

@@ -27,7 +27,11 @@ def blocks_of(holder: Json, key: str, within: str) -> Blocks:
 
 @dataclass
 class PartReader:
-    """A `native` upstream gets the blocks that chat lacks as they are. What another loses is `adapted`."""
+    """Converts content blocks to chat parts.
+
+    A `native` (Messages) upstream gets blocks that chat lacks unchanged. For any other, `adapted` records
+    what was lost.
+    """
 
     native: bool
     adapted: set[str]

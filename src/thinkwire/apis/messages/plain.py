@@ -13,9 +13,9 @@ _REMINDER = "<system-reminder>"
 
 
 def plain_messages(messages: list[Json], adapted: set[str]) -> list[Json]:
-    """The messages are used up."""
+    """Flatten the messages, which are modified in place."""
     plain: list[Json] = []
-    # Chat has no images or files in a tool's result, so they follow the results as a user's.
+    # A chat tool message cannot hold images or files, so they follow in a user message.
     media: list[Json] = []
     for message in messages:
         role, parts = message["role"], message["content"]
@@ -33,8 +33,8 @@ def plain_messages(messages: list[Json], adapted: set[str]) -> list[Json]:
         elif role == "system" and all(one["role"] == "system" for one in plain):
             if parts := _without_attribution(parts):
                 _add(plain, "system", parts)
-        elif plain and plain[-1]["role"] == "tool" and _is_aside(role, parts):
-            # As a user's turn it would end the tool loop, and templates delete the thinking before one.
+        elif plain and plain[-1]["role"] == "tool" and _is_injected(role, parts):
+            # A user message here would end the tool loop, and templates drop the thinking before it.
             plain[-1]["content"] += parts
         else:
             _add(plain, role, parts)
@@ -48,9 +48,9 @@ def plain_messages(messages: list[Json], adapted: set[str]) -> list[Json]:
         if len(parts) == 1 and "text" in parts[0]:
             message["content"] = parts[0]["text"]
         elif all("text" in part for part in parts):
-            # An assistant's blocks are pieces of one text. Others' were written apart.
-            gap = "" if message["role"] == "assistant" else "\n\n"
-            message["content"] = gap.join([part["text"] for part in parts])
+            # An assistant's blocks are pieces of one text. Other roles' blocks are separate paragraphs.
+            separator = "" if message["role"] == "assistant" else "\n\n"
+            message["content"] = separator.join([part["text"] for part in parts])
     return plain
 
 
@@ -76,7 +76,7 @@ def _without_attribution(parts: list[Json]) -> list[Json]:
     return [part for part in cut if part.get("text") != ""]
 
 
-def _is_aside(role: str, parts: list[Json]) -> bool:
+def _is_injected(role: str, parts: list[Json]) -> bool:
     """Whether the client program wrote this, and not its user."""
     return all(
         "text" in part and (role == "system" or part["text"].lstrip().startswith(_REMINDER)) for part in parts

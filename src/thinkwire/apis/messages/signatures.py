@@ -1,4 +1,4 @@
-"""What a thinking block's signature holds: all of the thinking that the block's text does not give back."""
+"""Encode in a thinking block's signature whatever its visible text lacks, and read that back."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,13 +8,13 @@ from thinkwire.reasoning.carry.history import Carried
 
 _TEXT_KEYS = ("text", "summary")
 _ANTHROPIC = "anthropic-claude-v1"
-# In a sealed detail: where in the block's text each of its own texts is.
+# The key of a sealed detail that holds the offsets of its texts within the block's text.
 _SPANS = "thinkwire_spans"
 
 
 @dataclass
 class Signatures:
-    """Works for one caller and one upstream, whose name is `origin`."""
+    """Signs and reads thinking blocks for one caller and one upstream, named by `origin`."""
 
     seal: Callable[[Carried], str]
     unseal: Callable[[str], Carried | None]
@@ -27,7 +27,10 @@ class Signatures:
         return self.seal(Carried("" if shown else text, slim, origin=self.origin if slim else ""))
 
     def read(self, text: str, signature: str, *, redacted: bool) -> Carried:
-        """The thinking of a block that came back. The `origin` is empty unless it is this upstream's."""
+        """Recover the thinking of a block that the client sent back.
+
+        The result's `origin` is empty unless this upstream produced the block.
+        """
         if signature and not signature.startswith(self.prefix):
             detail = (
                 {"type": "reasoning.encrypted", "data": signature}

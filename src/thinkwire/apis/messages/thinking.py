@@ -1,8 +1,8 @@
-"""What a Messages body asks of the thinking."""
+"""Read the thinking controls of a Messages body."""
 
 from typing import cast, get_args
 
-from thinkwire.apis.control import settled, take_control
+from thinkwire.apis.control import resolve_conflicts, take_control
 from thinkwire.apis.fields import objects, optional
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
@@ -10,15 +10,15 @@ from thinkwire.core.jsontext import dig, merged, without
 from thinkwire.core.request import Control, Effort
 from thinkwire.profiles.dialect import Dialect
 
-# Anthropic's smallest budget. A reply of no more tokens could not hold any thinking there.
-_NO_ROOM_TO_THINK = 1024
+# Anthropic's smallest budget. A client that sets `max_tokens` this low expects no thinking.
+_MIN_BUDGET = 1024
 _EFFORT = "output_config.effort"
 
 
 def take_thinking(body: Json, max_tokens: int | None, dialect: Dialect) -> Control:
     omitted = optional(body, "thinking.display", str) == "omitted"
     if dig(body, "thinking.type") == "between_tools":
-        # The least that some models can be asked for, and so their way to say off.
+        # Some models cannot turn thinking off, and clients send this as the nearest setting.
         body["thinking"] = {"type": "disabled"}
     control = take_control(body)
     control.omitted = omitted
@@ -28,29 +28,29 @@ def take_thinking(body: Json, max_tokens: int | None, dialect: Dialect) -> Contr
         control.effort, control.names["effort"] = effort, _EFFORT
     if dialect.wire == "messages":
         control.effort_asks = dialect.thinking != "off" or control.names.get("effort") != _EFFORT
-        return settled(control)
+        return resolve_conflicts(control)
 
-    # An effort alone does not ask for thinking here: it also governs a reply that has none.
-    if control.names.keys() <= {"effort"} and max_tokens and max_tokens <= _NO_ROOM_TO_THINK:
+    # In this API, effort also applies to replies without thinking, so it does not turn thinking on.
+    if control.names.keys() <= {"effort"} and max_tokens and max_tokens <= _MIN_BUDGET:
         control.enabled, control.off_unasked = False, True
-    control = settled(control)
+    control = resolve_conflicts(control)
     control.leftovers = without(control.leftovers, "thinking")
     if dialect.controls_as_sent:
-        # Nothing is known of the server, but it speaks chat.
-        spelled: Json = {"reasoning_effort": control.effort} if control.effort else {}
-        # "adaptive" leaves it to the model, as saying nothing does.
+        # The server is of an unknown kind, so the controls are translated to common chat fields.
+        translated: Json = {"reasoning_effort": control.effort} if control.effort else {}
+        # "adaptive" lets the model decide, which is the same as omitting the field.
         if dig(control.as_sent, "thinking.type") == "enabled":
-            spelled["thinking"] = {"type": "enabled"} | (
+            translated["thinking"] = {"type": "enabled"} | (
                 {"budget_tokens": control.budget} if control.budget else {}
             )
         if control.enabled is False and isinstance(dialect.off, dict):
-            spelled = dialect.off
-        control.as_sent, control.respelled = merged(spelled, without(control.as_sent, "thinking")), True
+            translated = dialect.off
+        control.as_sent, control.respelled = merged(translated, without(control.as_sent, "thinking")), True
     return control
 
 
 def _effort(body: Json) -> Effort | None:
-    """A system message can change the effort in mid-conversation. The last word stands."""
+    """The effort of the last system message that sets one, or else the body's."""
     turns = enumerate(objects(optional(body, "messages", list) or [], "messages"))
     holders = [(turn, f"messages[{at}].") for at, turn in turns if turn.get("role") == "system"]
     for holder, within in (*reversed(holders), (body, "")):

@@ -1,6 +1,6 @@
-"""A call's arguments as a `tool_use` block's input, passed on as far as they can begin a JSON object.
+"""Stream a call's arguments as a `tool_use` input, for as long as they are a valid JSON prefix.
 
-SDKs parse the input at every delta, and raise on anything else.
+SDKs parse the input at every delta, and raise on invalid JSON.
 """
 
 import re
@@ -21,15 +21,18 @@ _CHARACTERS = re.compile(
         "H", "[0-9a-f]"
     )
 )
-# A pair of surrogates is the longest escape. A number is waited for up to the other length.
+# A surrogate pair is the longest escape. A literal longer than its limit is treated as invalid.
 _LONGEST_ESCAPE, _LONGEST_LITERAL = 12, 400
-# The state that a mark leads to from each state. Values and closing brackets are apart.
-_STEPS = {("first key", '"'): "in key", ("key", '"'): "in key", ("colon", ":"): "value"}
+# Transitions by state and character. `_step` handles values and brackets itself.
+_TRANSITIONS = {("first key", '"'): "in key", ("key", '"'): "in key", ("colon", ":"): "value"}
 _CLOSERS = {"{": "}", "[": "]"}
 
 
 class ToolInput:
-    """What is passed on can always be closed: a key waits for its value, and the last brace for the end."""
+    """An incremental JSON validator whose output can always be completed to a valid object.
+
+    To that end, a key is held until its value starts, and the last brace until `end`.
+    """
 
     def __init__(self) -> None:
         self._text = StringIO()
@@ -37,16 +40,16 @@ class ToolInput:
         # The brackets that would close what is open, and the keys of the outermost object.
         self._open: list[str] = []
         self._keys: list[str] = []
-        # Read and held back; and not yet read, since more must come before it can be judged.
+        # Text that is validated but not sent, and text that cannot be validated until more arrives.
         self._held: list[str] = []
         self._unread = ""
         self._key_at = 0
-        # How much has been passed on, and whether that ends in a string.
-        self._passed, self._in_string = 0, False
+        # How many characters have been sent, and whether they end inside a string.
+        self._sent, self._in_string = 0, False
 
     @property
-    def is_whole(self) -> bool:
-        return self._state == "whole"
+    def is_complete(self) -> bool:
+        return self._state == "complete"
 
     @property
     def is_empty(self) -> bool:
@@ -54,16 +57,16 @@ class ToolInput:
 
     @property
     def is_open(self) -> bool:
-        return self._state not in ("start", "whole", "invalid")
+        return self._state not in ("start", "complete", "invalid")
 
     @property
     def value(self) -> Json:
-        """Arguments that are no object are wrapped, so that the client's check fails and tells the model."""
+        """The parsed input. Invalid arguments are wrapped, so that the client reports them to the model."""
         parsed = self._parsed()
         return {_INVALID: self._text.getvalue()} if parsed is None else parsed
 
     def feed(self, piece: str) -> str:
-        """The text that can be passed on now."""
+        """Add a piece of the arguments, and return the text that can be sent now."""
         self._text.write(piece)
         text, at, out = self._unread + piece, 0, list[str]()
         while self._state != "invalid" and (end := self._step(text, at)) > at:
@@ -73,22 +76,22 @@ class ToolInput:
                 out += self._held
                 self._held.clear()
         self._unread = "" if self._state == "invalid" else text[at:]
-        self._passed += len(passed := "".join(out))
-        return passed
+        self._sent += len(sent := "".join(out))
+        return sent
 
     def end(self, *, cut: bool) -> str:
-        """What follows all that was passed on. A call that was `cut` stays unfinished, as at Anthropic."""
+        """The remaining text. A call `cut` by a limit stays unfinished, as in Anthropic's API."""
         text = self._text.getvalue()
         if self._parsed() is not None:
-            return text[self._passed :].rstrip()
+            return text[self._sent :].rstrip()
         if cut and self._state != "invalid":
             return "".join(self._held)
-        # What was passed on cannot be taken back. A key's last value stands, so each gets one that is void.
-        passed = text[: self._passed]
+        # Sent text cannot be retracted. The last duplicate of a key wins, so each key is repeated as null.
+        sent = text[: self._sent]
         closing = '"' * self._in_string + "".join(reversed(self._open[1:]))
         members = [f"{key}:null" for key in dict.fromkeys(self._keys)]
         members.append(f'"{_INVALID}":{encode(text).decode()}')
-        return closing + ("" if passed.strip() == "{" else ",") + ",".join(members) + "}"
+        return closing + ("" if sent.strip() == "{" else ",") + ",".join(members) + "}"
 
     def _parsed(self) -> Json | None:
         with suppress(ValueError):
@@ -97,26 +100,26 @@ class ToolInput:
         return None
 
     def _step(self, text: str, at: int) -> int:
-        """Read one token, or a run of a string, and give its end. That is `at` if nothing can be read."""
+        """Read one token or a run of string characters, and return its end, or `at` if none can be read."""
         if self._state in ("in key", "in string"):
             return self._in_quotes(text, at)
         if (end := _end(_SPACE, text, at)) > at or at == len(text):
             return end
-        state, mark = self._state, text[at]
+        state, char = self._state, text[at]
         wants_value = state in ("value", "first value")
-        if (state, mark) in _STEPS:
-            self._state, self._key_at = _STEPS[state, mark], len(self._held)
-        elif (wants_value and mark in _CLOSERS) or (state, mark) == ("start", "{"):
+        if (state, char) in _TRANSITIONS:
+            self._state, self._key_at = _TRANSITIONS[state, char], len(self._held)
+        elif (wants_value and char in _CLOSERS) or (state, char) == ("start", "{"):
             if len(self._open) == MAX_DEPTH:
                 return self._invalid(at)
-            self._open.append(_CLOSERS[mark])
-            self._state = "first key" if mark == "{" else "first value"
-        elif state in ("first key", "first value", "after value") and mark == self._open[-1]:
+            self._open.append(_CLOSERS[char])
+            self._state = "first key" if char == "{" else "first value"
+        elif state in ("first key", "first value", "after value") and char == self._open[-1]:
             self._open.pop()
-            self._state = "after value" if self._open else "whole"
-        elif (state, mark) == ("after value", ","):
+            self._state = "after value" if self._open else "complete"
+        elif (state, char) == ("after value", ","):
             self._state = "key" if self._open[-1] == "}" else "value"
-        elif wants_value and mark == '"':
+        elif wants_value and char == '"':
             self._state, self._in_string = "in string", True
         elif wants_value:
             return self._literal(text, at)

@@ -1,4 +1,4 @@
-"""A Messages body's tools and tool choice as chat's."""
+"""Convert a Messages body's `tools` and `tool_choice` to chat's."""
 
 import msgspec
 

@@ -13,7 +13,7 @@ from thinkwire.reasoning.carry.history import Carried, text_of
 def decode_turns(body: Json, reader: PartReader, signatures: Signatures, *, foreign: bool) -> list[Json]:
     """Every `content` is a list of parts. `foreign` keeps signatures that thinkwire did not make."""
     turns = objects(required(body, "messages", list), "messages")
-    # Messages in a row with one role are one turn.
+    # Consecutive messages with the same role form one turn.
     runs: list[tuple[str, Blocks]] = []
     for index, turn in enumerate(turns):
         role, at = turn.get("role"), f"messages[{index}]."
@@ -34,13 +34,13 @@ def decode_turns(body: Json, reader: PartReader, signatures: Signatures, *, fore
         messages += (
             [_assistant(blocks, reader, signatures, foreign)]
             if role == "assistant"
-            else _said(role, blocks, reader)
+            else _user_or_system(role, blocks, reader)
         )
     return messages
 
 
-def _said(role: str, blocks: Blocks, reader: PartReader) -> list[Json]:
-    """Tool results go first: nothing may stand between a call and its result."""
+def _user_or_system(role: str, blocks: Blocks, reader: PartReader) -> list[Json]:
+    """Convert a user or system turn. Tool results go first, since they must directly follow their calls."""
     results, parts = [], []
     for block, at in blocks:
         if block["type"] != "tool_result":
@@ -72,10 +72,10 @@ def _assistant(blocks: Blocks, reader: PartReader, signatures: Signatures, forei
         elif kind == "tool_use":
             calls.append(_call(block, at))
         else:
-            parts += (said := reader.parts(block, at))
-            chars += len(text_of(said)) if reader.native else 0
+            parts += (converted := reader.parts(block, at))
+            chars += len(text_of(converted)) if reader.native else 0
         if (chars or calls) and reader.native and kind.endswith("thinking"):
-            # thinkwire's own signatures hold the place that the block had.
+            # Record the block's position among the text and calls, so that it is sent back in that order.
             thoughts[-1].details = [{"after": [chars, len(calls)]} | one for one in thoughts[-1].details]
     if not (thoughts or calls):
         return {"role": "assistant", "content": parts}

@@ -13,16 +13,16 @@ from thinkwire.core.request import Control, Effort, Request
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.reasoning.switch import template_switch
 
-# The options that OpenAI's API has too, and those that only some dialects have, with their types.
+# Options and their types: those that OpenAI's API shares, and those that only some dialects accept.
 _COMMON = {"temperature": float, "top_p": float, "presence_penalty": float, "frequency_penalty": float}
 _SAMPLERS = {"top_k": int, "min_p": float, "typical_p": float, "repeat_penalty": float, "repeat_last_n": int}
-_READ_OPTIONS = frozenset({*_COMMON, *_SAMPLERS, "seed", "num_predict", "stop"})
-_READ = frozenset(
+_HANDLED_OPTIONS = frozenset({*_COMMON, *_SAMPLERS, "seed", "num_predict", "stop"})
+_HANDLED = frozenset(
     {"model", "messages", "prompt", "system", "images", "stream", "options", "format", "tools"}
     | {"logprobs", "top_logprobs", "chat_template_kwargs"}
 )
-# They say how Ollama loads and runs a model, which an upstream decides for itself.
-_FOR_THE_RUNNER = frozenset(
+# These control how Ollama loads and runs a model. The upstream decides that, so they are dropped.
+_RUNNER_FIELDS = frozenset(
     {"keep_alive", "truncate", "shift", "options.num_ctx", "options.num_keep", "options.num_batch"}
     | {"options.num_gpu", "options.main_gpu", "options.use_mmap", "options.num_thread"}
 )
@@ -59,18 +59,18 @@ def _request(body: Json, messages: list[Json], dialect: Dialect) -> Request:
     _add_options(request, body, dialect)
     if optional(body, "logprobs", bool):
         request.fields["logprobs"] = True
-        if most := optional(body, "top_logprobs", int):
-            request.fields["top_logprobs"] = most
+        if top_logprobs := optional(body, "top_logprobs", int):
+            request.fields["top_logprobs"] = top_logprobs
     if body.get("chat_template_kwargs"):
         request.fields["chat_template_kwargs"] = body["chat_template_kwargs"]
     if request.stream and dialect.controls_as_sent:
         request.fields["stream_options"] = {"include_usage": True}  # This API always has the counts.
 
-    # Ollama skips the fields that it does not know, and a provider may refuse them.
+    # Ollama ignores unknown fields but other providers may reject them, so they are dropped.
     options = body.get("options") or {}
-    rest = [name for name in body.keys() - _READ if body[name]]
-    rest += [f"options.{name}" for name in options.keys() - _READ_OPTIONS if options[name] is not None]
-    request.notes.adapted.update(name if name in _FOR_THE_RUNNER else "unknown_fields" for name in rest)
+    rest = [name for name in body.keys() - _HANDLED if body[name]]
+    rest += [f"options.{name}" for name in options.keys() - _HANDLED_OPTIONS if options[name] is not None]
+    request.notes.adapted.update(name if name in _RUNNER_FIELDS else "unknown_fields" for name in rest)
     return request
 
 
@@ -79,10 +79,12 @@ def _control(body: Json, dialect: Dialect) -> Control:
         raise bad_field("think", f"must be true, false or one of {', '.join(get_args(Effort))}")
     control = take_control(body)
     if dialect.controls_as_sent and level is not None:
-        # Nothing is known of the server, but it speaks chat, which has no `think`.
-        spelled: Any = {"reasoning_effort": level} if control.effort == level else template_switch(None, True)
-        spelled = (dialect.off or {}) if control.enabled is False else spelled
-        control.as_sent, control.respelled = merged(spelled, without(control.as_sent, "think")), True
+        # The server is of an unknown kind, so `think` is translated to common chat fields.
+        translated: Any = (
+            {"reasoning_effort": level} if control.effort == level else template_switch(None, True)
+        )
+        translated = (dialect.off or {}) if control.enabled is False else translated
+        control.as_sent, control.respelled = merged(translated, without(control.as_sent, "think")), True
     return control
 
 
@@ -95,9 +97,9 @@ def _add_options(request: Request, body: Json, dialect: Dialect) -> None:
             fields[field] = value
         else:
             request.notes.adapted.add(f"options.{name}")
-    # Below these, Ollama takes a random seed, and sets no limit.
-    for name, field, least in (("seed", "seed", 0), ("num_predict", "max_tokens", 1)):
-        if (value := _number(options, name, int)) is not None and value >= least:
+    # Ollama reads a negative seed as random, and a `num_predict` below 1 as no limit.
+    for name, field, minimum in (("seed", "seed", 0), ("num_predict", "max_tokens", 1)):
+        if (value := _number(options, name, int)) is not None and value >= minimum:
             fields[field] = value
     if stops := optional(body, "options.stop", list):
         if not all(type(one) is str for one in stops):
@@ -125,13 +127,13 @@ def _format(body: Json) -> Json:
 
 
 def _tool(tool: Json, at: str) -> Json:
-    """Ollama does not check a schema, and its clients write some that others refuse."""
+    """Normalize a tool's schema. Ollama does not validate schemas, so its clients send invalid ones."""
     required(tool, "function.name", str, at)
     given = optional(tool, "function.parameters", dict, at) or {}
     schema = {key: value for key, value in given.items() if value not in (None, "")}
     properties = optional(tool, "function.parameters.properties", dict, at) or {}
     for one in properties.values():
-        # Its Python package writes a union as "integer, string".
+        # Ollama's Python package writes a union as "integer, string".
         if type(one) is dict and type(kinds := one.get("type")) is str and ", " in kinds:
             one["type"] = kinds.split(", ")
     parameters = {"type": "object"} | schema | {"properties": properties}

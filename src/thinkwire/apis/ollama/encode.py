@@ -17,7 +17,7 @@ from thinkwire.reasoning.request.calls import arguments_of, has_broken_arguments
 STREAM_TYPE = "application/x-ndjson"
 _NANOSECONDS = 10**9
 
-# Where a route has the thinking, the answer and the calls.
+# Places the thinking, the answer and the calls in the fields that one route uses.
 Shape = Callable[[str, str, list[Json]], Json]
 
 
@@ -42,7 +42,7 @@ class OllamaEncoder:
     def __init__(self, model: str, shape: Shape, elapsed: Callable[[], float], *, stream: bool) -> None:
         self._model, self._shape, self._elapsed, self._stream = model, shape, elapsed, stream
         self._calls = Fold()
-        self._whole, self._logprobs = Choice(), list[Json]()
+        self._collected, self._logprobs = Choice(), list[Json]()
         self._thought = self._answered = False
         self._first_token: float | None = None
 
@@ -54,8 +54,8 @@ class OllamaEncoder:
             thinking, answer = self._texts(delta)
             logprobs = dig(delta.choice_fields, "logprobs.content") if delta.choice_fields else None
             if not self._stream:
-                self._whole.thinking.append(thinking)
-                self._whole.answer.append(answer)
+                self._collected.thinking.append(thinking)
+                self._collected.answer.append(answer)
                 self._logprobs += logprobs or ()
                 continue
             if self._first_token is None and (delta.thinking or delta.answer or delta.calls or delta.tokens):
@@ -67,25 +67,27 @@ class OllamaEncoder:
     def finish(self, summary: Summary) -> bytes:
         ended = self._calls.choices.get(0) or Choice()
         reason = "stop" if ended.finish in (None, "tool_calls") else ended.finish
-        # A call that the limit cut is left out, or the client would run it with half of its arguments.
-        whole = (one for one in ended.calls.values() if reason != "length" or not has_broken_arguments(one))
-        calls = [_call(index, call) for index, call in enumerate(whole)]
+        # Drop a call that the token limit truncated, or the client would run it with partial arguments.
+        complete = (
+            one for one in ended.calls.values() if reason != "length" or not has_broken_arguments(one)
+        )
+        calls = [_call(index, call) for index, call in enumerate(complete)]
         last = {"done": True, "done_reason": reason} | self._metrics(summary)
         if self._stream:
-            # As in Ollama, calls come whole, and not on the last line.
+            # As in Ollama, each call is sent complete, before the last line.
             return (self._line(calls=calls) if calls else b"") + self._line(more=last)
         last |= {"logprobs": self._logprobs} if self._logprobs else {}
-        return self._line("".join(self._whole.thinking), "".join(self._whole.answer), calls, last)
+        return self._line("".join(self._collected.thinking), "".join(self._collected.answer), calls, last)
 
     def ping(self) -> bytes:
-        """Clients parse every line, so it cannot be a blank one."""
+        """An empty chunk. A blank line would not do, since clients parse every line as JSON."""
         return self._line()
 
     def fail(self, error: ApiError) -> bytes:
         return _as_line(error_body(error))
 
     def nothing(self, reason: str) -> bytes:
-        """The whole reply to a request that has nothing for the model to answer."""
+        """The reply to a request with no prompt, which in Ollama only loads or unloads the model."""
         return self._line(more={"done": True, "done_reason": reason})
 
     def _texts(self, delta: Delta) -> tuple[str, str]:
@@ -108,9 +110,9 @@ class OllamaEncoder:
 
     def _metrics(self, summary: Summary) -> Json:
         usage, total, waited = summary.usage or Usage(), self._elapsed(), self._first_token or 0
-        told = thinkwire_field(summary)
+        extension = thinkwire_field(summary)
         if summary.thought:
-            told["thinkwire"]["reasoning_tokens"] = summary.thought.tokens
+            extension["thinkwire"]["reasoning_tokens"] = summary.thought.tokens
         return {
             "total_duration": round(total * _NANOSECONDS),
             "load_duration": 0,
@@ -118,11 +120,11 @@ class OllamaEncoder:
             "prompt_eval_duration": round(waited * _NANOSECONDS),
             "eval_count": usage.completion,
             "eval_duration": round((total - waited) * _NANOSECONDS),
-        } | told
+        } | extension
 
 
 def _as_line(value: Json) -> bytes:
-    """Ollama's Python package splits a stream as `str.splitlines` does, also at these three."""
+    """Encode one line. Unicode line separators are escaped, since Ollama's Python package splits on them."""
     if not (data := encode(value)).isascii():
         for separator in "\x85\u2028\u2029":
             data = data.replace(separator.encode(), b"\\u%04x" % ord(separator))
@@ -131,5 +133,5 @@ def _as_line(value: Json) -> bytes:
 
 def _call(index: int, call: Json) -> Json:
     function = call.get("function") or {}
-    made = {"index": index, "name": function.get("name") or "", "arguments": arguments_of(function)}
-    return {"id": call.get("id") or f"call_{secrets.token_hex(12)}", "function": made}
+    converted = {"index": index, "name": function.get("name") or "", "arguments": arguments_of(function)}
+    return {"id": call.get("id") or f"call_{secrets.token_hex(12)}", "function": converted}

@@ -10,15 +10,15 @@ from thinkwire.reasoning.model import ModelProfile
 # The release of Ollama whose API this is. Clients refuse a server whose version is too low.
 VERSION = "0.32.15"
 # Where vLLM and SGLang, llama.cpp, OpenRouter, Groq, Mistral and Anthropic list the size of the context.
-_CONTEXT_AT = (
+_CONTEXT_WINDOW_PATHS = (
     *("max_model_len", "meta.n_ctx", "context_length"),
     *("context_window", "max_context_length", "max_input_tokens"),
 )
-_LAST_SECOND = 253402300799
+_MAX_TIMESTAMP = 253402300799
 
 
 def tag(entry: Json) -> Json:
-    """An entry of /api/tags, from one of /v1/models. Clients need a digest, so the name's stands in."""
+    """Convert a /v1/models entry to an /api/tags entry. Clients need a digest, so the name is hashed."""
     name = entry["id"]
     return {
         "name": name,
@@ -33,7 +33,9 @@ def tag(entry: Json) -> Json:
 def shown(model: ModelProfile, entry: Json) -> Json:
     family = model.facts.format_name or "unknown"
     info: Json = {"general.architecture": family, "general.basename": model.name}
-    if context := next((size for path in _CONTEXT_AT if type(size := dig(entry, path)) is int), None):
+    if context := next(
+        (size for path in _CONTEXT_WINDOW_PATHS if type(size := dig(entry, path)) is int), None
+    ):
         info[f"{family}.context_length"] = context
     return {
         "modified_at": _created(entry),
@@ -45,7 +47,9 @@ def shown(model: ModelProfile, entry: Json) -> Json:
 
 def _created(entry: Json) -> datetime:
     seconds = entry.get("created")
-    return datetime.fromtimestamp(seconds if type(seconds) is int and 0 < seconds <= _LAST_SECOND else 0, UTC)
+    return datetime.fromtimestamp(
+        seconds if type(seconds) is int and 0 < seconds <= _MAX_TIMESTAMP else 0, UTC
+    )
 
 
 def _details(family: str) -> Json:

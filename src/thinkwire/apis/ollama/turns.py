@@ -13,7 +13,7 @@ from thinkwire.apis.fields import objects, optional, required
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
 
-# An image comes as bare base64, and chat wants its type too. These are a type's bytes, and where they stand.
+# Ollama's images are bare base64, but chat needs a media type. These are magic bytes and offsets.
 _IMAGE_TYPES = {
     "png": (b"\x89PNG", 0),
     "jpeg": (b"\xff\xd8\xff", 0),
@@ -24,7 +24,7 @@ _IMAGE_TYPES = {
 
 def chat_turns(body: Json) -> list[Json]:
     messages: list[Json] = []
-    numbers, calls = count(), _OpenCalls([])
+    numbers, calls = count(), _PendingCalls([])
     for index, turn in enumerate(objects(optional(body, "messages", list) or [], "messages")):
         at = f"messages[{index}]."
         role = required(turn, "role", str, at).lower()
@@ -32,9 +32,9 @@ def chat_turns(body: Json) -> list[Json]:
         if role == "assistant":
             if thinking := optional(turn, "thinking", str, at):
                 message["reasoning_content"] = thinking
-            if made := _calls(turn, at, numbers):
-                message |= {"content": message["content"] or None, "tool_calls": made}
-                calls = _OpenCalls(made)
+            if tool_calls := _calls(turn, at, numbers):
+                message |= {"content": message["content"] or None, "tool_calls": tool_calls}
+                calls = _PendingCalls(tool_calls)
         elif role == "tool":
             # Older clients name the tool in `name`.
             name = optional(turn, "tool_name", str, at) or optional(turn, "name", str, at)
@@ -51,27 +51,27 @@ def prompt_turns(body: Json) -> list[Json]:
     return [{"role": "system", "content": system}, question] if system else [question]
 
 
-class _OpenCalls:
-    """One turn's calls that have had no result. A result may name its call, only the tool, or neither."""
+class _PendingCalls:
+    """One turn's calls that have no result yet. A result may name its call's id, its tool, or neither."""
 
     def __init__(self, calls: list[Json]) -> None:
-        self._open = {call["id"] for call in calls}
+        self._pending = {call["id"] for call in calls}
         self._by_name = defaultdict[str | None, deque[str]](deque)
         for call in calls:
             for name in (call["function"]["name"], None):
                 self._by_name[name].append(call["id"])
 
     def answer(self, call_id: str | None, name: str | None) -> str:
-        """The id of the call that this result is for. It is empty if there is none."""
-        if call_id is None or call_id not in self._open:
+        """The id of the call that a result answers, or an empty string."""
+        if call_id is None or call_id not in self._pending:
             # Some clients keep a result's id, and not the call's.
             call_id = self._next(name) or self._next(None) or call_id or ""
-        self._open.discard(call_id)
+        self._pending.discard(call_id)
         return call_id
 
     def _next(self, name: str | None) -> str | None:
         ids = self._by_name[name]
-        while ids and ids[0] not in self._open:
+        while ids and ids[0] not in self._pending:
             ids.popleft()
         return ids[0] if ids else None
 
@@ -96,11 +96,11 @@ def _content(holder: Json, field: str, at: str) -> str | list[Json]:
 
 
 def _image(data: Any, name: str) -> Json:
-    # The base64 program breaks its lines, and Ollama takes that.
+    # The `base64` command wraps its lines, and Ollama accepts that.
     text = "".join(data.split()) if type(data) is str else ""
     with suppress(ValueError):
         start = a2b_base64(text[:16], strict_mode=True)
-        for kind, (mark, place) in _IMAGE_TYPES.items():
-            if start.startswith(mark, place):
+        for kind, (magic, offset) in _IMAGE_TYPES.items():
+            if start.startswith(magic, offset):
                 return {"type": "image_url", "image_url": {"url": f"data:image/{kind};base64,{text}"}}
     raise bad_field(name, "must be a PNG, JPEG, GIF or WebP image, as base64 with no prefix")

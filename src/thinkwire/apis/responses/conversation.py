@@ -6,8 +6,7 @@ results straight after their calls.
 
 from collections.abc import Callable
 from itertools import groupby
-from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.json import encode
 
@@ -23,25 +22,31 @@ from thinkwire.reasoning.request.turns import one_system
 Unseal = Callable[[str], Carried | None]
 
 _ROLES = ("user", "assistant", "system", "developer")
-_PHASE = itemgetter(2)
 _TEXT_AT = dict.fromkeys(("input_text", "output_text", "text", "summary_text", "reasoning_text"), "text") | {
     "refusal": "refusal"
 }
 
 
+class _AssistantMessage(NamedTuple):
+    """An assistant `message` item, and the chat turn that it was merged into."""
+
+    turn: Json
+    parts: list[Json]
+    phase: str | None
+
+
 class Conversation:
-    """Gathers one request's items, those of earlier responses in its chain first, into chat's turns."""
+    """Converts input items to chat messages. Items of previous responses in the chain are added first."""
 
     def __init__(self, instructions: str | None, tools: Tools, unseal: Unseal, notes: Notes) -> None:
         self._tools = tools
         self._unseal = unseal
         self._notes = notes
-        # Until the end, a message's content and reasoning are lists of parts.
+        # Until `messages` is called, a turn's content and reasoning are lists of parts.
         self._turns: list[Json] = (
             [{"role": "system", "content": [_text(instructions)]}] if instructions else []
         )
-        # Each message of the assistant's: its turn, its parts and its phase.
-        self._said: list[tuple[Json, list[Json], str | None]] = []
+        self._assistant_messages: list[_AssistantMessage] = []
         # Filled by `messages`.
         self.phases: dict[str, list[tuple[str, str | None]]] = {}
         # Where the next result goes, if the assistant's last turn has calls.
@@ -82,17 +87,18 @@ class Conversation:
         if "system" in pluck(turns[1:], "role"):
             turns = one_system(turns)
             self._notes.adapted.add("input.role=user")
-        if any(map(_PHASE, self._said)):
+        if any(one.phase for one in self._assistant_messages):
             self._note_phases()
         return list(map(_finished, turns))
 
     def _note_phases(self) -> None:
-        for _, group in groupby(self._said, lambda one: id(one[0])):
-            turn = (messages := list(group))[0][0]
-            if any(map(_PHASE, messages)) and _only_text(turn["content"]):
-                said = [(text_of(parts), phase) for _, parts, phase in messages]
-                turn["content"] = [_text(text := PART_GAP.join(piece for piece, _ in said))]
-                self.phases[text] = said
+        for _, group in groupby(self._assistant_messages, lambda one: id(one.turn)):
+            messages = list(group)
+            turn = messages[0].turn
+            if any(one.phase for one in messages) and _only_text(turn["content"]):
+                pieces = [(text_of(one.parts), one.phase) for one in messages]
+                text = PART_GAP.join(piece for piece, _ in pieces)
+                turn["content"], self.phases[text] = [_text(text)], pieces
 
     def _turn(self, role: str) -> Json:
         if not (turns := self._turns) or (turn := turns[-1])["role"] != role:
@@ -109,7 +115,8 @@ class Conversation:
             self._turn(role)["content"] += parts
         elif role == "assistant":
             (turn := self._turn(role))["content"] += parts
-            self._said.append((turn, parts, optional(item, "phase", str, at) if "phase" in item else None))
+            phase = optional(item, "phase", str, at)
+            self._assistant_messages.append(_AssistantMessage(turn, parts, phase))
         elif not _only_text(parts):
             # A system message holds only text.
             self._turn("user")["content"] += parts

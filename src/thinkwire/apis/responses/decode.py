@@ -1,4 +1,4 @@
-"""A Responses body as a Request, and what its reply has to repeat of it."""
+"""Decode a Responses body to a Request, and collect the fields that its response must echo."""
 
 from typing import Any, NamedTuple, get_args
 
@@ -13,8 +13,8 @@ from thinkwire.core.request import Control, Effort, Notes, Request
 
 # Sampling fields that a reply must state, with the API's defaults.
 _NUMBERS = {"temperature": 1.0, "top_p": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
-# Fields that mean the same to a chat upstream. All but the first few are engines' and routers' own.
-_PASSED = (
+# Fields forwarded to a chat upstream unchanged. Most are extensions of engines and routers.
+_FORWARDED = (
     *_NUMBERS,
     *("user", "seed", "stop", "logit_bias", "top_k", "min_p", "repetition_penalty"),
     *("chat_template_kwargs", "provider"),
@@ -25,7 +25,7 @@ _REFUSED = {
     "prompt": "Send `instructions` and `input`",
     "moderation": "Moderate the text before you send it",
 }
-# Fields that would change the reply but have no effect here, each with the value that asks for nothing.
+# Fields that thinkwire ignores, each with its default. Any other value is reported as ignored.
 _IGNORED = {
     "truncation": "disabled",
     "top_logprobs": 0,
@@ -41,7 +41,7 @@ _ACCOUNT = (
 )
 _KNOWN = {
     *_ACCOUNT,
-    *_PASSED,
+    *_FORWARDED,
     *_REFUSED,
     *_IGNORED,
     *("model", "input", "instructions", "previous_response_id", "store", "include", "text", "metadata"),
@@ -51,7 +51,7 @@ _KNOWN = {
 _SUMMARIES = ("auto", "concise", "detailed")
 
 
-class Asked(NamedTuple):
+class DecodedRequest(NamedTuple):
     """A decoded request, with what only the encoder of its response needs."""
 
     request: Request
@@ -74,13 +74,13 @@ def input_items(body: Json) -> list[Json]:
 
 def decode_request(
     body: Json, earlier: list[Json], items: list[Json], unseal: Unseal, *, can_store: bool
-) -> Asked:
+) -> DecodedRequest:
     """`earlier` are the items of the responses that this one follows, and `items` are its own."""
     notes = Notes()
     for name, advice in _REFUSED.items():
         if body.get(name):
             raise bad_field(name, f"is not supported. {advice}")
-    notes.ignored |= {path for path, idle in _IGNORED.items() if dig(body, path) not in (None, idle)}
+    notes.ignored |= {path for path, default in _IGNORED.items() if dig(body, path) not in (None, default)}
     include = optional(body, "include", list) or []
     if "message.output_text.logprobs" in include:
         notes.ignored.add("include.logprobs")
@@ -106,12 +106,12 @@ def decode_request(
         messages=messages,
         stream=bool(optional(body, "stream", bool)),
         control=control,
-        fields=fields | {name: body[name] for name in _PASSED if body.get(name) is not None},
+        fields=fields | {name: body[name] for name in _FORWARDED if body.get(name) is not None},
         account_fields={name: body[name] for name in _ACCOUNT if body.get(name) not in (None, "auto")},
         phases=conversation.phases,
         notes=notes,
     )
-    return Asked(request, tools, echo, "reasoning.encrypted_content" in include or not echo["store"])
+    return DecodedRequest(request, tools, echo, "reasoning.encrypted_content" in include or not echo["store"])
 
 
 def _control(body: Json) -> Control:
@@ -120,7 +120,7 @@ def _control(body: Json) -> Control:
     if not body["reasoning"]:
         del body["reasoning"]
     control = take_control(body)
-    # A server of which nothing is known gets the effort in chat's standard spelling.
+    # `as_sent` goes to servers of an unknown kind, which are likelier to accept `reasoning_effort`.
     if effort := dig(control.as_sent, "reasoning.effort"):
         control.as_sent = without(control.as_sent, "reasoning.effort") | {"reasoning_effort": effort}
     return control
@@ -165,7 +165,7 @@ def _echo(body: Json, can_store: bool) -> Json:
             "summary": summary if summary in _SUMMARIES else None,
         },
         "text": {"format": dig(body, "text.format") or {"type": "text"}},
-        "tools": [_whole_tool(tool) for tool in body.get("tools") or ()],
+        "tools": [_tool_with_defaults(tool) for tool in body.get("tools") or ()],
         "tool_choice": body.get("tool_choice") or "auto",
         "parallel_tool_calls": body.get("parallel_tool_calls") is not False,
         "max_output_tokens": limit,
@@ -186,7 +186,7 @@ def _number(body: Json, name: str, default: float) -> Any:
     return default if value is None else value
 
 
-def _whole_tool(tool: Json) -> Json:
+def _tool_with_defaults(tool: Json) -> Json:
     return (
         {"description": None, "parameters": None, "strict": False} | tool
         if tool["type"] == "function"

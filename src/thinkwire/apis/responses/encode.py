@@ -1,4 +1,4 @@
-"""Events as a response. A streamed one and an unstreamed one are built by the same steps."""
+"""Encode events as a Responses reply, streaming or not."""
 
 import secrets
 import time
@@ -8,7 +8,7 @@ from msgspec.json import encode
 
 from thinkwire.apis.api import COMMENT, Unopened
 from thinkwire.apis.chat.errors import error_body
-from thinkwire.apis.responses.decode import Asked
+from thinkwire.apis.responses.decode import DecodedRequest
 from thinkwire.apis.responses.events import Events
 from thinkwire.apis.responses.output import (
     ANSWER,
@@ -27,9 +27,9 @@ from thinkwire.core.events import PART_GAP, Delta, Json, Summary, Usage
 from thinkwire.core.jsontext import dig
 from thinkwire.reasoning.carry.history import Carried
 
-_CUT_BY = {"length": "max_output_tokens", "content_filter": "content_filter"}
-# A response's own error has a closed list of codes. The `error` event has the real one.
-# OpenAI itself goes beyond the list for a full context, and Codex compacts by that.
+_INCOMPLETE_REASONS = {"length": "max_output_tokens", "content_filter": "content_filter"}
+# A response's `error.code` is an enum, so only the `error` event has the exact code. OpenAI makes an
+# exception for context overflow, and Codex compacts when it sees that code.
 _OVERFLOW = "context_length_exceeded"
 _CODES = {400: "invalid_prompt", 429: "rate_limit_exceeded"}
 _TIERS = ("flex", "scale", "priority")
@@ -41,32 +41,32 @@ def _error_fields(error: ApiError) -> Json:
     return {"code": error.code, "message": error.message, "param": error.param} | error_body(error)
 
 
-def _lone_error(error: ApiError) -> bytes:
+def _error_event(error: ApiError) -> bytes:
     events = Events(streamed=True)
     events.write("error", _error_fields(error))
     return events.take()
 
 
-UNOPENED = Unopened(lambda: COMMENT, _lone_error)
+UNOPENED = Unopened(lambda: COMMENT, _error_event)
 
 
 class ResponseEncoder:
-    """Writes one response, and seals its thinking where the client is to hold that."""
+    """Encodes one response, with its thinking as `encrypted_content` if the client has to keep it."""
 
-    def __init__(self, asked: Asked, seal: Callable[[Carried], str]) -> None:
+    def __init__(self, decoded: DecodedRequest, seal: Callable[[Carried], str]) -> None:
         self.id: str | None = None
-        self._asked = asked
+        self._decoded = decoded
         self._seal = seal
-        self._thinking = SUMMARY if asked.echo["reasoning"]["summary"] else THINKING
-        self._events = Events(streamed=asked.request.stream)
+        self._thinking = SUMMARY if decoded.echo["reasoning"]["summary"] else THINKING
+        self._events = Events(streamed=decoded.request.stream)
         response_id = f"resp_{secrets.token_hex(16)}"
         self._output = Output(response_id, self._events)
         self._text: Text | None = None
         # Calls stay open to the end, since an upstream may interleave their pieces.
         self._calls: dict[int, Item] = {}
-        self._nameless: dict[int, list[Json]] = {}
+        self._awaiting_name: dict[int, list[Json]] = {}
         self._finish = ""
-        # For the next message.
+        # The `phase` field for the next message item.
         self._phase: Json = {}
         self.response: Json = {
             "id": response_id,
@@ -75,7 +75,7 @@ class ResponseEncoder:
             "status": "in_progress",
             **dict.fromkeys(("completed_at", "error", "incomplete_details", "usage")),
             "output": self._output.items,
-            **asked.echo,
+            **decoded.echo,
         }
 
     def feed(self, deltas: list[Delta]) -> bytes:
@@ -85,18 +85,18 @@ class ResponseEncoder:
             if delta.thinking:
                 text = self._text
                 if text is None or text.form is not self._thinking:
-                    text = self._writing(self._thinking)
+                    text = self._text_item(self._thinking)
                 text.add(delta.thinking)
             if delta.details:
                 self._add_details(delta.details)
             if delta.answer:
                 answer = delta.answer.removeprefix(PART_GAP) if self._phase else delta.answer
-                self._writing(ANSWER).add(answer)
+                self._text_item(ANSWER).add(answer)
             if delta.part and "phase" in delta.part:
                 self._end_text()
                 self._phase = delta.part
             if delta.message_fields and (refusal := delta.message_fields.get("refusal")):
-                self._writing(REFUSAL).add(str(refusal))
+                self._text_item(REFUSAL).add(str(refusal))
             for piece in delta.calls or ():
                 self._add_call(piece)
             if delta.finish:
@@ -109,11 +109,11 @@ class ResponseEncoder:
         """Give `response` its final content, so that it can be stored before `finish` sends it."""
         if self.id is None:
             self._begin()
-        reason = _CUT_BY.get(self._finish)
+        reason = _INCOMPLETE_REASONS.get(self._finish)
         status = "incomplete" if reason else "completed"
         last = self._output.items[-1] if self._output.items else None
         for call in self._calls.values():
-            # Calls may be interleaved, so the cut need not be in the last.
+            # Calls may be interleaved, so the truncated one need not be the last.
             call.end(status if reason and (call.fields is last or call.is_unfinished) else "completed")
         self._end_text(status)
         self.response |= {
@@ -126,16 +126,16 @@ class ResponseEncoder:
     def finish(self, summary: Summary) -> bytes:
         if self.response["status"] == "in_progress":
             self.complete(summary)
-        if not self._asked.request.stream:
+        if not self._decoded.request.stream:
             return encode(self.response)
         self._events.write(f"response.{self.response['status']}", {"response": self.response})
         return self._events.take() + _DONE
 
     def ping(self) -> bytes:
-        """An event of the API's own, since Codex does not count comments.
+        """A real event, since Codex's idle timer ignores comments.
 
-        SDKs replace what they have gathered with the response in `response.in_progress`, which lacks the
-        text of an open item. So such an item gets an empty delta instead.
+        An open item gets an empty delta. `response.in_progress` would make SDKs discard the text that they
+        have collected for it.
         """
         if self.id is None:
             self._begin()
@@ -148,7 +148,7 @@ class ResponseEncoder:
             self._begin()
         self._events.write("error", _error_fields(error))
         code = _OVERFLOW if error.code == _OVERFLOW else _CODES.get(error.status, "server_error")
-        # An open item is not ended: a client would run a call that is only half there.
+        # Open items are left out, or a client would run a truncated call.
         self.response |= {
             "status": "failed",
             "error": {"code": code, "message": error.message},
@@ -162,7 +162,7 @@ class ResponseEncoder:
         self._events.write("response.created", {"response": self.response})
         self._events.write("response.in_progress", {"response": self.response})
 
-    def _writing(self, form: Form) -> Text:
+    def _text_item(self, form: Form) -> Text:
         if self._text is None or self._text.form is not form:
             self._end_text()
             self._text = Text(self._output, form, self._phase if form is ANSWER else {})
@@ -172,12 +172,16 @@ class ResponseEncoder:
     def _end_text(self, status: str = "completed") -> None:
         text, self._text = self._text, None
         if text:
-            if text.form is self._thinking and self._asked.wants_sealed:
+            if text.form is self._thinking and self._decoded.wants_sealed:
                 text.fields["encrypted_content"] = self._seal(Carried(text.text))
             text.end(status)
 
     def _add_details(self, details: list[Json]) -> None:
-        """They end the thinking that they sign. They are sealed unasked, as nothing else can hold them."""
+        """End the thinking item with its signed details.
+
+        They go in `encrypted_content` even if the client did not ask for it, since no other field can hold
+        them.
+        """
         item: Item
         if self._text and self._text.form is self._thinking:
             item, self._text = self._text, None
@@ -190,12 +194,12 @@ class ResponseEncoder:
     def _add_call(self, piece: Json) -> None:
         index, pieces = piece["index"], [piece]
         if index not in self._calls:
-            pieces = self._nameless.setdefault(index, [])
+            pieces = self._awaiting_name.setdefault(index, [])
             pieces.append(piece)
             if not (name := dig(piece, "function.name")):
                 return
             self._end_text()
-            origin = self._asked.tools.origin(str(name))
+            origin = self._decoded.tools.origin(str(name))
             self._calls[index] = start_call(self._output, pieces[0]["id"], origin)
         for one in pieces:
             if arguments := dig(one, "function.arguments"):

@@ -6,7 +6,7 @@ from thinkwire.core.events import Json
 
 
 class Events:
-    """For an unstreamed reply it writes nothing."""
+    """Buffers encoded events. For a non-streaming reply it writes nothing."""
 
     def __init__(self, *, streamed: bool) -> None:
         self._streamed = streamed
@@ -20,7 +20,7 @@ class Events:
             self._number += 1
 
     def template(self, kind: str, fields: Json) -> bytes:
-        """For `write_delta`, whose events differ only in their number and their text. Empty if unstreamed."""
+        """Pre-encode a delta event for `write_delta`, which fills in the number and the text."""
         if not self._streamed:
             return b""
         head = encode({"type": kind} | fields)[:-1].replace(b"%", b"%%")

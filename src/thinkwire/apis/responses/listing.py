@@ -25,7 +25,7 @@ def page(items: list[Json], query: Mapping[str, str]) -> Json:
     if one_of(dict(query), "order", ("asc", "desc")) != "asc":
         items = items[::-1]
     if after := query.get("after"):
-        # A client may send one id twice. Going on from the last of them means that paging ends.
+        # A client may repeat an id. Continuing from its last occurrence ensures that paging ends.
         positions = {item["id"]: at for at, item in enumerate(items)}
         if after not in positions:
             raise bad_field("after", "is not an input item of this response")

@@ -42,7 +42,7 @@ _PREFIXES = {
 
 
 def response_of(item_id: str) -> str:
-    """An output item's id names its response, so that a reference to it needs no index."""
+    """The id of the response that an output item belongs to, which is embedded in the item's id."""
     return "resp_" + item_id.partition("_")[2].partition("_")[0]
 
 
@@ -56,15 +56,15 @@ class Output:
 
 
 class Item:
-    """One item of the output. To make it is to add it there, and to write the event that says so."""
+    """One output item. Constructing it appends it to the output and writes `output_item.added`."""
 
     def __init__(self, output: Output, fields: Json) -> None:
         self._events, self._index = output.events, len(output.items)
         item_id = f"{_PREFIXES[fields['type']]}_{output.token}_{self._index}"
         self.fields = {"id": item_id, "status": "in_progress"} | fields
-        self._place: Json = {"item_id": item_id, "output_index": self._index}
+        self._position: Json = {"item_id": item_id, "output_index": self._index}
         self._text = StringIO()
-        # Of the event for each piece of text, if there is one.
+        # The pre-encoded delta event. It is empty if this item streams no deltas.
         self._template = b""
         output.items.append(self.fields)
         self._events.write("response.output_item.added", {"output_index": self._index, "item": self.fields})
@@ -75,7 +75,7 @@ class Item:
 
     @property
     def is_unfinished(self) -> bool:
-        """For a call: whether its arguments have begun, and are no object."""
+        """Whether a call's arguments have started but are not yet a JSON object."""
         return bool(self.text) and not isinstance(_parsed(self.text), dict)
 
     def add(self, piece: str) -> None:
@@ -103,50 +103,50 @@ class Text(Item):
         )
         super().__init__(output, kind | fields | {form.holder: []})
         self.form = form
-        self._place[f"{form.holder}_index"] = 0
+        self._position[f"{form.holder}_index"] = 0
         self._part = {"type": form.part, form.key: ""} | form.part_fields
-        self._events.write(f"response.{form.part_events}.added", self._place | {"part": self._part})
+        self._events.write(f"response.{form.part_events}.added", self._position | {"part": self._part})
         self._template = self._events.template(
-            f"response.{form.events}.delta", self._place | form.event_fields
+            f"response.{form.events}.delta", self._position | form.event_fields
         )
 
     def end(self, status: str) -> None:
         form, text = self.form, {self.form.key: self.text}
         self.fields[form.holder] = [part := self._part | text]
-        self._events.write(f"response.{form.events}.done", self._place | form.event_fields | text)
-        self._events.write(f"response.{form.part_events}.done", self._place | {"part": part})
+        self._events.write(f"response.{form.events}.done", self._position | form.event_fields | text)
+        self._events.write(f"response.{form.part_events}.done", self._position | {"part": part})
         super().end(status)
 
 
 class FunctionCall(Item):
     def __init__(self, output: Output, fields: Json) -> None:
         super().__init__(output, {"type": "function_call", "arguments": ""} | fields)
-        self._template = self._events.template("response.function_call_arguments.delta", self._place)
+        self._template = self._events.template("response.function_call_arguments.delta", self._position)
 
     def end(self, status: str) -> None:
         if not self._text.tell() and status == "completed":
             self.add("{}")  # Clients parse the arguments.
         self.fields["arguments"] = self.text
-        whole = {key: self.fields[key] for key in ("name", "arguments")}
-        self._events.write("response.function_call_arguments.done", self._place | whole)
+        final = {key: self.fields[key] for key in ("name", "arguments")}
+        self._events.write("response.function_call_arguments.done", self._position | final)
         super().end(status)
 
 
 class CustomCall(Item):
-    """Its text is inside the function's JSON, so it is written once that is whole."""
+    """A custom tool call. Its input is wrapped in JSON arguments, so it is written once they are complete."""
 
     def __init__(self, output: Output, fields: Json) -> None:
         super().__init__(output, {"type": "custom_tool_call", "input": ""} | fields)
 
     def ping(self) -> bool:
-        self._events.write("response.custom_tool_call_input.delta", self._place | {"delta": ""})
+        self._events.write("response.custom_tool_call_input.delta", self._position | {"delta": ""})
         return True
 
     def end(self, status: str) -> None:
         inner = dig(_parsed(self.text), "input")
         self.fields["input"] = text = inner if isinstance(inner, str) else self.text
-        self._events.write("response.custom_tool_call_input.delta", self._place | {"delta": text})
-        self._events.write("response.custom_tool_call_input.done", self._place | {"input": text})
+        self._events.write("response.custom_tool_call_input.delta", self._position | {"delta": text})
+        self._events.write("response.custom_tool_call_input.done", self._position | {"input": text})
         super().end(status)
 
 
@@ -169,7 +169,7 @@ def start_call(output: Output, call_id: str, origin: Origin) -> Item:
 
 
 def _parsed(arguments: str) -> Any:
-    """What is not JSON goes to the client as the model wrote it."""
+    """Parse the arguments. Invalid JSON goes to the client as the model wrote it."""
     with suppress(ValueError):
         return decode_json(arguments.encode())
     return arguments

@@ -1,4 +1,4 @@
-"""Offer every kind of tool that a client runs as a chat function, and remember what each one was."""
+"""Convert each kind of client-run tool to a chat function, and map function names back to tools."""
 
 import hashlib
 from typing import NamedTuple
@@ -33,7 +33,7 @@ class Origin(NamedTuple):
 
 
 class Tools:
-    """One request's tools as functions, and the way back from a function's name to its tool."""
+    """One request's tools, as chat functions."""
 
     def __init__(self, notes: Notes) -> None:
         self._notes = notes
@@ -41,11 +41,11 @@ class Tools:
         self._origins: dict[str, Origin] = {}
 
     def origin(self, function: str) -> Origin:
-        """A name that the model made up is a plain function, for the client to refuse."""
+        """The tool behind a function name. An unknown name is a plain function, for the client to reject."""
         return self._origins.get(function) or Origin("function", function)
 
     def add(self, tools: list[Json], path: str, namespace: str | None = None) -> list[str]:
-        """The names of the functions that they became."""
+        """Add the tools, and return their function names."""
         names = []
         for index, tool in enumerate(objects(tools, path)):
             at = f"{path}[{index}]."
@@ -58,11 +58,11 @@ class Tools:
             elif kind == TOOL_SEARCH and tool.get("execution") == "client":
                 names.append(self._offer(Origin(kind, kind), tool, at))
             elif kind == TOOL_SEARCH:
-                self._notes.adapted.add(
-                    "tools.tool_search"
-                )  # Every tool is offered, so none is left to find.
+                # Deferred tools are all offered at once, so there is nothing to search for.
+                self._notes.adapted.add("tools.tool_search")
             elif kind == "web_search":
-                self._notes.adapted.add("tools.web_search")  # Codex sends it unasked.
+                # Codex sends it by default, so it is dropped and not rejected.
+                self._notes.adapted.add("tools.web_search")
             else:
                 raise bad_field(f"{at}type", f"is {kind[:64]!r}, a tool that thinkwire cannot run or offer")
         return names
@@ -86,7 +86,7 @@ class Tools:
         return name
 
     def fields(self, body: Json) -> Json:
-        """`tools` and the fields that providers refuse without it."""
+        """The chat fields for tools. There are none without a tool, as providers reject a lone choice."""
         choice, offered = body.get("tool_choice"), self._functions
         if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
             at = "tool_choice.tools"

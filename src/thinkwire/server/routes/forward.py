@@ -25,7 +25,7 @@ from thinkwire.server.services import Route, Services
 from thinkwire.server.stream import Stream
 from thinkwire.upstreams.chat.usage import read_usage
 from thinkwire.upstreams.http.client import Client
-from thinkwire.upstreams.http.errors import reported, unexpected_body
+from thinkwire.upstreams.http.errors import parse_error, unexpected_body
 from thinkwire.upstreams.http.sse import SseDecoder
 
 # A list, not any path: engines also keep routes that manage them under /v1.
@@ -80,7 +80,7 @@ async def _route(services: Services, path: str, http: Http, stream: Stream, body
                 told = client.redaction.of_json(msgspec.json.decode(client.redaction.of_bytes(data)))
                 fields = _top_level(msgspec.json.encode(told))
                 if told.get("error") is not None:
-                    context.failed(reported(told))
+                    context.failed(parse_error(told))
             if usage := _usage(fields):
                 context.spent(Summary(usage=usage), price)
             if not record.reply_id and isinstance(own := msgspec.json.decode(fields.get("id", _NULL)), str):

@@ -1,7 +1,7 @@
 """The Responses API: create a response, and retrieve, list or delete a stored one."""
 
 from thinkwire.apis.fields import optional, required
-from thinkwire.apis.responses.decode import Asked, decode_request, input_items
+from thinkwire.apis.responses.decode import DecodedRequest, decode_request, input_items
 from thinkwire.apis.responses.encode import UNOPENED, ResponseEncoder
 from thinkwire.apis.responses.listing import page, with_ids
 from thinkwire.apis.responses.output import response_of
@@ -37,7 +37,7 @@ def routes(services: Services) -> list[Route]:
         earlier, thinking_keys = _items_of(chain), list[bytes]()
         del chain  # The rest of its records would be held for as long as the reply takes.
 
-        def decoded(body: Json, model: Model) -> Asked:
+        def decoded(body: Json, model: Model) -> DecodedRequest:
             def unseal(token: str) -> Carried | None:
                 """Only the upstream that signed a block is sent it."""
                 carried = seal.open(token, owner)

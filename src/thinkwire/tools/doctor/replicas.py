@@ -14,7 +14,7 @@ async def check_replicas(client: Client) -> Finding:
             await client.check(replica)
         except ApiError as error:
             if error.status >= 500 or error.status in (401, 402, 403):
-                client.replicas.rest(replica)
+                client.replicas.cool_down(replica)
                 return error.message
         return ""
 

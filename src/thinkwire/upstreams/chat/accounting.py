@@ -1,9 +1,9 @@
-"""Read an engine's token accounting off its chunks."""
+"""Read per-token counts and ids from an engine's chunks."""
 
 from thinkwire.core.events import Delta, Json
 from thinkwire.core.jsontext import dig
 from thinkwire.profiles.dialect import Accounting
-from thinkwire.upstreams.chat.usual import Logprobs, Timings
+from thinkwire.upstreams.chat.fast_path import Logprobs, Timings
 
 # Inside a JSON string these quotes would be escaped, so this can only be the key.
 _PROMPT_IDS = b'"prompt_token_ids":['
@@ -20,12 +20,12 @@ class TokenReader:
         self.hides_ids = hide and accounting.kind == "token_ids"
         self._hides_timings = "timings" in self._hidden and accounting.total == "timings.predicted_n"
         self._hides_logprobs = hide and accounting.kind == "logprobs"
-        self.expects_usual = self.hides_ids or self._hides_timings or self._hides_logprobs
-        # The size of the prompt, which a reply that is cancelled tells in no other way.
+        self.allows_fast_path = self.hides_ids or self._hides_timings or self._hides_logprobs
+        # The prompt's size in tokens. A cancelled reply has no usage, so this is its only source.
         self.prompt: int | None = None
 
     def trim(self, data: bytes) -> bytes:
-        """Cut out the prompt's ids before decoding: a long history has a hundred thousand."""
+        """Remove the prompt's token ids before decoding, since a long history has 100,000 of them."""
         if self.hides_ids and (start := data.find(_PROMPT_IDS)) >= 0 and (end := data.find(b"]", start)) >= 0:
             self.prompt = data.count(b",", start, end) + 1
             return data[: start + len(_PROMPT_IDS)] + data[end:]
@@ -36,8 +36,8 @@ class TokenReader:
         for key in self._hidden:
             choice.pop(key, None)
 
-    def read_usual(self, delta: Delta, timings: Timings | None, logprobs: Logprobs | None) -> bool:
-        """`read`, for a usual chunk. False if that has to be read the general way after all."""
+    def read_fast(self, delta: Delta, timings: Timings | None, logprobs: Logprobs | None) -> bool:
+        """The equivalent of `read` for a fast-path chunk. Returns False if the chunk needs `read`."""
         if timings and not logprobs and self._hides_timings and self.prompt:
             self._take_total(delta, timings.predicted_n)
         elif logprobs and not timings and self._hides_logprobs:
@@ -47,7 +47,7 @@ class TokenReader:
         return True
 
     def hide(self, chunk: Json, *, last: bool) -> None:
-        # llama.cpp's last timings are sent whether or not each token's were asked for.
+        # llama.cpp always sends timings in its last chunk, so the client expects those.
         if not (last and self._accounting.kind == "running"):
             for key in self._hidden:
                 chunk.pop(key, None)
@@ -61,7 +61,7 @@ class TokenReader:
 
     def _running(self, delta: Delta, chunk: Json, choice: Json) -> None:
         if "message" in choice:
-            # A whole reply has no steps, but its logprobs, if the client wants them, have every id.
+            # A non-streaming reply has no running total, but its logprobs, if requested, have every id.
             ids = [entry.get("id") for entry in dig(choice, "logprobs.content") or ()]
             self._ids(delta, chunk, {"token_ids": ids if None not in ids else None})
             return
@@ -84,7 +84,7 @@ class TokenReader:
         delta.tokens = len(tokens)
         written = self._held + "".join(tokens)
         if delta.thinking and delta.thinking != written:
-            # Ollama holds back what may start a marker, and drops the entry of a token that it holds whole.
+            # Ollama buffers text that may start a marker, and omits the logprobs of a fully buffered token.
             _, found, self._held = written.partition(delta.thinking)
             if not found and delta.thinking.isascii():
                 delta.tokens = None

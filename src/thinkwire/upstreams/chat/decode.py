@@ -1,4 +1,4 @@
-"""An upstream's chat chunks, or its whole reply, as events."""
+"""Decode a Chat Completions reply, streaming or not, to events."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,13 +13,13 @@ from thinkwire.profiles.dialect import Dialect
 from thinkwire.reasoning.carry.history import details_text, split_parts, text_of
 from thinkwire.upstreams.chat.accounting import TokenReader
 from thinkwire.upstreams.chat.calls import Calls
+from thinkwire.upstreams.chat.fast_path import decode_text_chunk
 from thinkwire.upstreams.chat.shapes import Details, Increments
 from thinkwire.upstreams.chat.usage import read_usage
-from thinkwire.upstreams.chat.usual import decode_usual
-from thinkwire.upstreams.http.errors import reported
+from thinkwire.upstreams.http.errors import parse_error
 
 _OVERFLOW = "model_context_window_exceeded"
-_FINISHES = {
+_FINISH_REASONS = {
     "eos": "stop",
     "eos_token": "stop",
     "end_turn": "stop",
@@ -29,11 +29,11 @@ _FINISHES = {
     _OVERFLOW: "length",
     "sensitive": "content_filter",
 }
-_FAILED = frozenset({"abort", "error", "network_error", "insufficient_system_resource"})
+_FAILED_FINISHES = frozenset({"abort", "error", "network_error", "insufficient_system_resource"})
 
 
 class ChatDecoder:
-    """Reads one reply. `tokens` reads the engine's accounting off it."""
+    """Decodes one reply. `tokens` reads the engine's token counts from it."""
 
     def __init__(
         self, dialect: Dialect, tokens: TokenReader | None, *, keep_running_usage: bool = False
@@ -43,9 +43,9 @@ class ChatDecoder:
         self._tokens = tokens
         self._keep_running_usage = keep_running_usage
         self._hides_ids = bool(tokens and tokens.hides_ids)
-        self._expects_usual = (tokens is None or tokens.expects_usual) and not dialect.cumulative
-        # The choices that have begun and not finished, while a usual chunk needs nothing more done.
-        self._usual: set[int] = set()
+        self._allows_fast_path = (tokens is None or tokens.allows_fast_path) and not dialect.cumulative
+        # The running choices whose next chunks may take the fast path.
+        self._fast_choices: set[int] = set()
         self._calls: defaultdict[int, Calls] = defaultdict(Calls)
         self._details: defaultdict[int, Details] = defaultdict(Details)
         self._increments: defaultdict[tuple[int, str], Increments] = defaultdict(Increments)
@@ -54,24 +54,24 @@ class ChatDecoder:
         self._wrote = False
         self._usage: Usage | None = None
         # The fields of chunks that had no choice, until a delta or the summary can carry them.
-        self._spare: Json = {}
+        self._pending_fields: Json = {}
 
     def events(self, events: Iterable[bytes], out: list[Delta]) -> None:
         for data in events:
-            if self._usual:
+            if self._fast_choices:
                 try:
-                    (choice,) = (chunk := decode_usual(data)).choices
+                    (choice,) = (chunk := decode_text_chunk(data)).choices
                 except msgspec.DecodeError:
                     pass
                 else:
                     message, ids = choice.delta, choice.token_ids
-                    if choice.index in self._usual and (ids is None or self._hides_ids):
+                    if choice.index in self._fast_choices and (ids is None or self._hides_ids):
                         thinking = message.reasoning_content or message.reasoning or ""
                         delta = Delta(
                             choice.index, thinking, message.content or "", len(ids) if ids else None, ids
                         )
                         if (chunk.timings is None and choice.logprobs is None) or (
-                            self._tokens and self._tokens.read_usual(delta, chunk.timings, choice.logprobs)
+                            self._tokens and self._tokens.read_fast(delta, chunk.timings, choice.logprobs)
                         ):
                             out.append(delta)
                             continue
@@ -82,7 +82,7 @@ class ChatDecoder:
 
     def _chunk(self, chunk: Any, out: list[Delta]) -> None:
         if chunk.get("error") or chunk.get("object") == "error":
-            raise reported(chunk)
+            raise parse_error(chunk)
         for path in self._dialect.usage_at:
             self._read_usage(dig(chunk, path))
         choices = chunk.pop("choices", None)
@@ -91,8 +91,8 @@ class ChatDecoder:
         if not choices:
             self._without_choice(chunk, out)
             return
-        if self._spare:
-            chunk, self._spare = self._spare | chunk, {}
+        if self._pending_fields:
+            chunk, self._pending_fields = self._pending_fields | chunk, {}
         for choice in choices:
             self._choice(chunk, choice, out)
         if self._tokens:
@@ -117,12 +117,12 @@ class ChatDecoder:
         for index, finished in (self._finished or {0: False}).items():
             if not finished:
                 finish = "tool_calls" if index in self._calls else "stop"
-                out.append(Delta(index, finish=finish, details=self._whole_details(index)))
+                out.append(Delta(index, finish=finish, details=self._take_details(index)))
         return True
 
     def summary(self) -> Summary:
         prompt = self._tokens.prompt if self._tokens else None
-        return Summary(usage=self._usage, prompt_tokens=prompt, reply_fields=self._spare)
+        return Summary(usage=self._usage, prompt_tokens=prompt, reply_fields=self._pending_fields)
 
     def _choice(self, chunk: Json, choice: Json, out: list[Delta]) -> None:
         index = choice.get("index") or 0
@@ -148,7 +148,7 @@ class ChatDecoder:
         if (delta.thinking or delta.answer) and self._finished.get(index):
             raise ValueError("it has text after its finish reason")
         if self._details and (delta.answer or delta.calls) and self._details[index].sealed:
-            delta.details = self._whole_details(index)
+            delta.details = self._take_details(index)
         if choice.get("logprobs"):
             _check_logprobs(choice["logprobs"])
         if self._tokens:
@@ -159,25 +159,25 @@ class ChatDecoder:
             raise ApiError(400, problem, code="context_length_exceeded")
         out.append(delta)
         if finish := choice.pop("finish_reason", None):
-            if finish in _FAILED or type(finish) is not str:
+            if finish in _FAILED_FINISHES or type(finish) is not str:
                 failure = choice.pop("error", None) or f"The upstream gave up on the reply ({finish})."
-                raise ApiError(502, reported(failure).message, code="upstream_cut")
+                raise ApiError(502, parse_error(failure).message, code="upstream_cut")
             if not self._finished.get(index):
-                delta.finish = _FINISHES.get(finish, finish)
-                delta.details = delta.details or self._whole_details(index)
+                delta.finish = _FINISH_REASONS.get(finish, finish)
+                delta.details = delta.details or self._take_details(index)
             self._finished[index], self._last_finished = True, index
         elif index not in self._finished:
             self._finished[index] = False
-        if self._expects_usual and self._wrote and not (self._finished[index] or index in self._details):
-            self._usual.add(index)
+        if self._allows_fast_path and self._wrote and not (self._finished[index] or index in self._details):
+            self._fast_choices.add(index)
         else:
-            self._usual.discard(index)
+            self._fast_choices.discard(index)
 
-    def _whole_details(self, index: int) -> list[Json] | None:
-        return self._details.pop(index).whole() if index in self._details else None
+    def _take_details(self, index: int) -> list[Json] | None:
+        return self._details.pop(index).joined() if index in self._details else None
 
     def _rest_of_message(self, delta: Delta, message: Json, *, had_thinking: bool) -> None:
-        # The role is said once, by the encoder: SDKs join a repeated one into "assistantassistant".
+        # The encoder sends the role once, since SDKs concatenate a repeated one to "assistantassistant".
         message.pop("role", None)
         if calls := message.pop("tool_calls", None):
             delta.calls = [self._calls[delta.choice].read(call, whole=self.done) for call in calls]
@@ -195,13 +195,13 @@ class ChatDecoder:
     def _without_choice(self, chunk: Json, out: list[Delta]) -> None:
         if self._tokens:
             if self._last_finished is not None:
-                # llama.cpp tells a choice's last tokens in the usage chunk that follows its finish.
+                # llama.cpp reports a choice's last tokens in the usage chunk that follows its finish.
                 last = Delta(self._last_finished)
                 self._tokens.read(last, chunk, {})
                 if last.tokens:
                     out.append(last)
             self._tokens.hide(chunk, last=True)
-        self._spare |= chunk
+        self._pending_fields |= chunk
 
     def _read_usage(self, fields: Json | None) -> None:
         if not fields:

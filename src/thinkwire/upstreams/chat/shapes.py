@@ -1,11 +1,11 @@
-"""Undo providers' own ways of sending thinking and text. Each class reads one choice."""
+"""Normalize providers' nonstandard streams of thinking and text. Each class reads one choice."""
 
 from thinkwire.core.events import Json
 from thinkwire.reasoning.carry.history import is_sealed
 
 
 class Increments:
-    """Turns texts that may each repeat all before them into increments. The second one shows which it is."""
+    """Converts cumulative text to increments. The second chunk shows whether the text is cumulative."""
 
     def __init__(self) -> None:
         self._so_far: str | None = ""
@@ -23,7 +23,7 @@ class Increments:
 
 
 class Details:
-    """Joins the pieces of `reasoning_details` into the blocks that have to go back."""
+    """Joins the pieces of `reasoning_details` into the blocks that later requests send back."""
 
     def __init__(self) -> None:
         self._blocks: list[tuple[Json, str, list[str]]] = []
@@ -43,5 +43,5 @@ class Details:
         """Whether the last block has its signature, and so is complete."""
         return is_sealed([block for block, _, _ in self._blocks[-1:]])
 
-    def whole(self) -> list[Json]:
+    def joined(self) -> list[Json]:
         return [block | {key: "".join(texts)} if any(texts) else block for block, key, texts in self._blocks]

@@ -1,4 +1,4 @@
-"""Read an upstream's usage so that the thinking is always inside `completion`."""
+"""Read an upstream's usage, normalized so that `completion` includes the reasoning tokens."""
 
 from thinkwire.core.events import Json, Usage
 from thinkwire.core.jsontext import dig, merged

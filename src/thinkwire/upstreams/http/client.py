@@ -1,4 +1,4 @@
-"""The HTTP connection to one upstream. Only a key that has expired makes it send a request again."""
+"""The HTTP client for one upstream. It resends a request only to replace an expired key."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -12,7 +12,7 @@ from thinkwire.config.validate import Server
 from thinkwire.core.errors import ApiError, upstream_fault
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import decode_json
-from thinkwire.upstreams.http.errors import refusal
+from thinkwire.upstreams.http.errors import response_error
 from thinkwire.upstreams.http.health import Health
 from thinkwire.upstreams.http.key_command import KeyCommand
 from thinkwire.upstreams.http.redaction import Redaction
@@ -25,11 +25,11 @@ _ERROR_BYTES = 2**20
 
 
 class NoSuchRoute(ApiError):
-    """A lookup got a page or a redirect, as a web UI gives for every path. Asking again will not help."""
+    """A lookup got a page or a redirect, as a web UI returns for every path. A retry will not help."""
 
 
 class Bounds(Struct, frozen=True, kw_only=True):
-    """The sizes and times that an upstream has to keep to."""
+    """The size limits and timeouts for one upstream."""
 
     event_bytes: int
     reply_bytes: int
@@ -40,7 +40,7 @@ class Bounds(Struct, frozen=True, kw_only=True):
 
 
 class Client:
-    """One upstream's replicas and connections. A caller that generates holds one of its `slots`."""
+    """One upstream's replicas and connections. A generation must hold one of its `slots`."""
 
     def __init__(
         self, name: str, servers: Sequence[Server], bounds: Bounds, slots: Slots | None = None
@@ -78,7 +78,7 @@ class Client:
         repeatable: bool = False,
         keep_alive: bool = True,
     ) -> "Response":
-        """Start to POST the body, or to GET without one. The response has to be closed."""
+        """Start a POST, or a GET if there is no body. The caller must close the response."""
         url, body = replica.route(path, body)
         data = None if body is None else encode(body)
 
@@ -106,7 +106,7 @@ class Client:
         return Response(self, replica, send(key), with_new_key)
 
     async def look_up(self, path: str, body: Json | None = None) -> Any:
-        """Ask a quick side question, such as the list of models, of the first replica that answers."""
+        """Make a short request, such as for the model list, to the first replica that answers."""
         try:
             async with asyncio.timeout(_LOOKUP_SECONDS):
                 *others, last = self.replicas.order(None)
@@ -119,21 +119,21 @@ class Client:
                         self.replicas.failed(replica, error)
                 return decode_json(await self._ask(last, path, body))
         except TimeoutError:
-            raise self._slow() from None
+            raise self._lookup_timeout() from None
         except ValueError:
             message = f"The upstream {self.name!r} answered {path} with something other than JSON."
             raise NoSuchRoute(502, message, code="upstream_invalid_reply") from None
 
     async def check(self, replica: Replica) -> None:
-        """Ask this very replica for its models."""
+        """The health check: ask this replica for its models."""
         try:
             async with asyncio.timeout(_LOOKUP_SECONDS):
                 await self._ask(replica, "models", None)
         except TimeoutError:
-            raise self._slow() from None
+            raise self._lookup_timeout() from None
 
     def failure(self, error: TransferError, replica: Replica) -> ApiError:
-        place = replica.base.origin()
+        origin = replica.base.origin()
         if error.code == SILENCE:
             waited = f"{self.bounds.silence_seconds:g} seconds (limits.silence_seconds)"
             return ApiError(
@@ -146,16 +146,16 @@ class Client:
         status, code, problem, detail = 502, "upstream_unreachable", "cannot be reached", ""
         if error.code == pycurl.E_OPERATION_TIMEDOUT:
             waited = f"{self.bounds.connect_seconds:g} seconds (limits.connect_seconds)"
-            status, problem = 504, f"took no connection in {waited}"
+            status, problem = 504, f"did not accept a connection within {waited}"
         elif error.code in NOT_HTTP:
             code, problem = "upstream_invalid_reply", "does not answer in HTTP"
         else:
             detail = f": {error}"
-        fault = ApiError(status, f"The upstream {self.name!r} {problem} at {place}{detail}.", code=code)
-        fault.public = f"The upstream {self.name!r} {problem}."
-        return self.redaction.of_error(fault)
+        failure = ApiError(status, f"The upstream {self.name!r} {problem} at {origin}{detail}.", code=code)
+        failure.public = f"The upstream {self.name!r} {problem}."
+        return self.redaction.of_error(failure)
 
-    def _slow(self) -> ApiError:
+    def _lookup_timeout(self) -> ApiError:
         return ApiError(504, f"The upstream {self.name!r} is slow to answer.", code="upstream_timeout")
 
     async def _ask(self, replica: Replica, path: str, body: Json | None) -> bytes:
@@ -172,7 +172,7 @@ class Client:
 
 
 class Response:
-    """An upstream's reply as it arrives. Every fault is an ApiError that names the upstream."""
+    """An upstream's reply as it arrives. Every failure is an ApiError that names the upstream."""
 
     def __init__(
         self,
@@ -188,15 +188,15 @@ class Response:
         self.transfer.close(complete=complete)
 
     async def accepted(self) -> None:
-        """Wait for the start of the body. A status that is no success is raised, with its own message."""
+        """Wait for the body to start. An error status is raised with the upstream's message."""
         client, transfer = self._client, self.transfer
         try:
             await transfer.started()
         except TransferError as error:
-            raise self._unanswered(error) from None
+            raise self._no_response(error) from None
         if 200 <= transfer.status < 300:
             client.health.note(self._replica)
-        # It holds the request's body, which a long reply has no more use for.
+        # The closure holds the request's body, which should be freed during a long reply.
         with_new_key, self._with_new_key = self._with_new_key, None
         if transfer.status < 300:
             return None
@@ -207,7 +207,9 @@ class Response:
                 again.close()
             transfer.close()
             return await self.accepted()
-        raise client.redaction.of_error(refusal(client.name, transfer.status, transfer.header_lines, text))
+        raise client.redaction.of_error(
+            response_error(client.name, transfer.status, transfer.header_lines, text)
+        )
 
     async def stream(self, consume: Consumer) -> None:
         try:
@@ -227,8 +229,8 @@ class Response:
         await self.stream(add)
         return bytes(body)
 
-    def _unanswered(self, error: TransferError) -> ApiError:
-        fault = self._client.failure(error, self._replica)
-        if fault.code == "upstream_unreachable":
-            self._client.health.note(self._replica, fault.message)
-        return fault
+    def _no_response(self, error: TransferError) -> ApiError:
+        failure = self._client.failure(error, self._replica)
+        if failure.code == "upstream_unreachable":
+            self._client.health.note(self._replica, failure.message)
+        return failure

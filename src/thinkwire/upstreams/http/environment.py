@@ -14,7 +14,9 @@ _BUNDLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
 def proxy_options(urls: Sequence[URL]) -> dict[int, object]:
-    """libcurl knows the ranges in `NO_PROXY`, and Python its ports and the system's own settings."""
+    """Combine libcurl, which supports ranges in `NO_PROXY`, with Python, which supports ports and OS
+    settings.
+    """
     proxies = urllib.request.getproxies()
     direct = [
         url.host or ""
@@ -28,20 +30,20 @@ def proxy_options(urls: Sequence[URL]) -> dict[int, object]:
 
 
 def trust_options() -> dict[int, object]:
-    """libcurl's wheels look for certificates where their builder kept them. Python knows this machine's."""
-    usual = ssl.get_default_verify_paths()
-    # OpenSSL takes a list of directories in this variable, which `usual.capath` leaves out.
-    directories = [os.environ.get(usual.openssl_capath_env) or usual.capath]
+    """Use Python's CA paths, since those compiled into libcurl's wheel are its build machine's."""
+    defaults = ssl.get_default_verify_paths()
+    # OpenSSL takes a list of directories in this variable, which `defaults.capath` leaves out.
+    directories = [os.environ.get(defaults.openssl_capath_env) or defaults.capath]
     named = next(filter(None, map(os.environ.get, _BUNDLES)), "")
     bundle = None
     if named and Path(named).is_dir():
         directories.insert(0, named)
-    elif Path(named).is_file() and named != usual.cafile:
-        bundle = b"\n".join(Path(file).read_bytes() for file in filter(None, (named, usual.cafile)))
+    elif Path(named).is_file() and named != defaults.cafile:
+        bundle = b"\n".join(Path(file).read_bytes() for file in filter(None, (named, defaults.cafile)))
     search_path = os.pathsep.join(filter(None, directories)) or None
-    # libcurl verifies an HTTPS proxy by options of its own.
+    # libcurl has separate options for verifying an HTTPS proxy.
     return {
-        **dict.fromkeys((pycurl.CAINFO, pycurl.PROXY_CAINFO), usual.cafile),
+        **dict.fromkeys((pycurl.CAINFO, pycurl.PROXY_CAINFO), defaults.cafile),
         **dict.fromkeys((pycurl.CAPATH, pycurl.PROXY_CAPATH), search_path),
         **dict.fromkeys((pycurl.CAINFO_BLOB, pycurl.PROXY_CAINFO_BLOB), bundle),
     }

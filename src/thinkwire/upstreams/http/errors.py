@@ -44,10 +44,10 @@ def unexpected_body(upstream: str, status: int, body: bytes) -> ApiError:
     return error
 
 
-def refusal(upstream: str, status: int, header_lines: list[bytes], body: bytes) -> ApiError:
+def response_error(upstream: str, status: int, header_lines: list[bytes], body: bytes) -> ApiError:
     """An upstream's own error, with its status and message."""
     try:
-        error = reported(decode_json(body), status if status >= 400 else 502)
+        error = parse_error(decode_json(body), status if status >= 400 else 502)
     except ValueError:
         error = unexpected_body(upstream, status, body)
     for name, _, value in (line.decode("latin-1").partition(":") for line in header_lines):
@@ -60,8 +60,8 @@ def refusal(upstream: str, status: int, header_lines: list[bytes], body: bytes) 
     return error
 
 
-def reported(body: Any, status: int | None = None) -> ApiError:
-    """Read an error in any of the shapes in use. Inside a stream it has no status but its own code."""
+def parse_error(body: Any, status: int | None = None) -> ApiError:
+    """Parse an error body in any common shape. In a stream, its status is inferred from its code."""
     if isinstance(body, list) and body:
         body = body[0]
     if isinstance(body, dict) and body.get("error"):
@@ -82,7 +82,7 @@ def reported(body: Any, status: int | None = None) -> ApiError:
 
 
 def retry_after(error: ApiError) -> float | None:
-    """The seconds that the upstream asked us to wait: it gives a number or a date."""
+    """The seconds that the upstream asks to wait, from a number or a date."""
     if re.fullmatch(_NUMBER, milliseconds := error.headers.get("Retry-After-Ms", "")):
         return float(milliseconds) / 1000
     text = error.headers.get("Retry-After", "")

@@ -1,4 +1,4 @@
-"""Get an upstream's key from a command, and again before it expires or once it is refused."""
+"""Get an upstream's key from a command, and renew it before it expires or when it is rejected."""
 
 import asyncio
 import base64
@@ -14,14 +14,14 @@ from thinkwire.core.errors import upstream_fault
 
 log = logging.getLogger("thinkwire")
 
-_RUN_SECONDS = 30
-# What a key that does not tell its own end is taken to last.
-_USUAL_SECONDS = 600
-# A key is renewed this long before its end, or at half its life if that is later.
+_TIMEOUT_SECONDS = 30
+# The assumed lifetime of a key that does not state its expiry.
+_DEFAULT_TTL_SECONDS = 600
+# A key is renewed this long before it expires, or halfway through its life if that is later.
 _EARLY_SECONDS = 300
-# After a run that failed or brought nothing new, so that the command is not run for every request.
-_REST_SECONDS = 5
-_MOST_CHARS = 16384
+# The pause after a run that failed or gave the same key, so that not every request runs the command.
+_COOLDOWN_SECONDS = 5
+_MAX_KEY_CHARS = 16384
 
 
 class _Claims(msgspec.Struct):
@@ -29,20 +29,20 @@ class _Claims(msgspec.Struct):
 
 
 class KeyCommand:
-    """One command of one upstream. A string is run by the shell. `hide` is told each key that it prints."""
+    """An upstream's key command. A string is run by the shell. `hide` is called with each new key."""
 
     def __init__(self, upstream: str, command: str | tuple[str, ...], hide: Callable[[str], None]) -> None:
         self._upstream, self._command, self._hide = upstream, command, hide
         self._key = self._problem = ""
-        # By `time.time`, in which tokens tell their end.
-        self._renew_at = self._expires = self._rest_until = 0.0
+        # Wall-clock times, since that is how a token states its expiry.
+        self._renew_at = self._expires = self._cooldown_until = 0.0
         self._running: asyncio.Task[None] | None = None
 
     async def key(self, *, refused: str | None = None) -> str:
-        """A request waits only if the key is `refused` or has expired. Those that wait share one run."""
+        """The current key. A caller waits only if it is `refused` or expired, and callers share one run."""
         now = time.time()
         unusable = self._key == refused or now >= self._expires
-        if (unusable or now >= self._renew_at) and now >= self._rest_until and not self._running:
+        if (unusable or now >= self._renew_at) and now >= self._cooldown_until and not self._running:
             self._running = asyncio.create_task(self._renew())
         if unusable and self._running:
             await asyncio.shield(self._running)
@@ -57,14 +57,14 @@ class KeyCommand:
         finally:
             self._running = None
         now = time.time()
-        self._rest_until = now + _REST_SECONDS if key in ("", self._key) else 0
+        self._cooldown_until = now + _COOLDOWN_SECONDS if key in ("", self._key) else 0
         if key:
             self._hide(key)
-            self._key, self._expires = key, _end_of(key) or now + _USUAL_SECONDS
+            self._key, self._expires = key, _expiry(key) or now + _DEFAULT_TTL_SECONDS
             self._renew_at = max(self._expires - _EARLY_SECONDS, (now + self._expires) / 2)
 
     def _run(self) -> tuple[str, str]:
-        """The key, or else what went wrong. What the command printed as its output is never logged."""
+        """Return the key and the problem, one of which is empty. The command's stdout is never logged."""
         try:
             ran = subprocess.run(
                 self._command,
@@ -72,29 +72,29 @@ class KeyCommand:
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 errors="replace",
-                timeout=_RUN_SECONDS,
+                timeout=_TIMEOUT_SECONDS,
             )
         except subprocess.TimeoutExpired:
-            problem, cause = f"did not end in {_RUN_SECONDS} seconds", ""
+            problem, cause = f"did not end in {_TIMEOUT_SECONDS} seconds", ""
         except (OSError, ValueError) as error:
             problem, cause = "cannot be run", str(error)
         else:
             key, cause = ran.stdout.strip(), ran.stderr
             if ran.returncode:
                 problem = f"ended with status {ran.returncode}"
-            elif 0 < len(key) <= _MOST_CHARS and key.isascii() and key.isprintable() and " " not in key:
+            elif 0 < len(key) <= _MAX_KEY_CHARS and key.isascii() and key.isprintable() and " " not in key:
                 return key, ""
             else:
                 problem = "must print the key, and nothing else"
             for secret in filter(None, (key, self._key)):
                 cause = cause.replace(secret, "[secret]")
-        said = " ".join(cause.split())[:1000]
-        log.warning("The `api_key_command` of the upstream %r %s. %s", self._upstream, problem, said)
+        detail = " ".join(cause.split())[:1000]
+        log.warning("The `api_key_command` of the upstream %r %s. %s", self._upstream, problem, detail)
         return "", problem
 
 
-def _end_of(token: str) -> float | None:
-    """A JSON Web Token, such as Entra's, tells it."""
+def _expiry(token: str) -> float | None:
+    """The `exp` claim, if the key is a JSON Web Token such as Entra's."""
     with suppress(IndexError, ValueError, msgspec.DecodeError):
         return msgspec.json.decode(base64.urlsafe_b64decode(token.split(".")[1] + "=="), type=_Claims).exp
     return None

@@ -1,4 +1,4 @@
-"""Keep an upstream's keys out of its errors, which like to quote the request."""
+"""Redact an upstream's secrets from its errors, which often quote the request."""
 
 import re
 from collections import deque
@@ -11,10 +11,11 @@ from thinkwire.core.errors import ApiError
 
 _HIDDEN = "[secret]"
 _SECRET_NAME = re.compile("auth|key|token|secret|pass", re.IGNORECASE)
-# A shorter value is also a part of ordinary text. It is hidden if its name says so, and only as a whole word.
-_LONG = 8
-_TOKENS = 16
-# What people give a local engine that needs no key, beside its own name.
+# A shorter value also occurs in ordinary text, so it is redacted only as a whole word, and only if its name
+# marks it as secret.
+_MIN_LONG_CHARS = 8
+_MAX_RENEWED_KEYS = 16
+# Dummy keys for a local engine that needs none. They are not redacted, nor is the upstream's name.
 _PLACEHOLDERS = ("", "none", "null", "empty", "dummy", "unused")
 
 
@@ -30,30 +31,30 @@ class Redaction:
         secrets = {
             value
             for name, value in given
-            if _SECRET_NAME.search(name) or (len(value) >= _LONG and "version" not in name.lower())
+            if _SECRET_NAME.search(name) or (len(value) >= _MIN_LONG_CHARS and "version" not in name.lower())
         }
         real = (one for one in secrets if one.lower() not in (*_PLACEHOLDERS, upstream.lower()))
-        self._fixed, self._tokens = set(real), deque[str](maxlen=_TOKENS)
+        self._fixed, self._tokens = set(real), deque[str](maxlen=_MAX_RENEWED_KEYS)
         self._compile()
 
     def add(self, token: str) -> None:
-        """A key that replaces earlier ones, which requests that are under way may still have."""
+        """Add a renewed key. Recent ones stay redacted, since running requests may still use them."""
         if token not in self._tokens:
             self._tokens.append(token)
             self._compile()
 
     def _compile(self) -> None:
         longest_first = sorted({*self._fixed, *self._tokens}, key=len, reverse=True)
-        long = "|".join(_however_written(one) for one in longest_first if len(one) >= _LONG) or "(?!)"
-        short = (rf"(?<![\w.]){re.escape(one)}(?!\w)" for one in longest_first if len(one) < _LONG)
+        long = "|".join(_any_escaping(one) for one in longest_first if len(one) >= _MIN_LONG_CHARS) or "(?!)"
+        short = (rf"(?<![\w.]){re.escape(one)}(?!\w)" for one in longest_first if len(one) < _MIN_LONG_CHARS)
         self._long, self._any = re.compile(long.encode()), re.compile("|".join((long, *short)))
 
     def of_bytes(self, error: bytes) -> bytes:
-        """Before the error is read or shortened. A short secret stays, as it may be a part of the JSON."""
+        """Redact a body before it is parsed or truncated. Short secrets stay, as they may be JSON syntax."""
         return self._long.sub(_HIDDEN.encode(), error)
 
     def of_json(self, error: Any) -> Any:
-        """For an error that is passed on in its own shape."""
+        """Redact an error body that is forwarded in its own shape."""
         if isinstance(error, dict):
             return {name: self.of_json(value) for name, value in error.items()}
         if isinstance(error, list):
@@ -70,14 +71,14 @@ class Redaction:
         return error
 
 
-def _however_written(secret: str) -> str:
-    """A pattern for it as it is, and as JSON, JSON within JSON, a URL or a page escapes it."""
+def _any_escaping(secret: str) -> str:
+    """A pattern for the secret, plain or escaped as in JSON, nested JSON, a URL or HTML."""
 
-    def ways(match: re.Match[str]) -> str:
+    def escapes(match: re.Match[str]) -> str:
         char, code = match[0], ord(match[0])
         percent = "".join(f"%{byte:02x}" for byte in char.encode())
         return (
             rf"(?:\\{{0,7}}{re.escape(char)}|(?i:\\{{1,4}}u{code:04x}|{percent}|&#x0*{code:x};|&#0*{code};))"
         )
 
-    return re.sub("[^A-Za-z0-9]", ways, secret)
+    return re.sub("[^A-Za-z0-9]", escapes, secret)

@@ -18,18 +18,18 @@ from thinkwire.core.events import Json
 from thinkwire.core.jsontext import without
 from thinkwire.upstreams.http.errors import retry_after
 
-# How many conversations' replicas are remembered.
-_REMEMBERED = 50_000
+# How many conversations each worker remembers the replica of.
+_MAX_CONVERSATIONS = 50_000
 # libcurl leaves out a header that has no value.
 _HEADERS = {"content-type": "application/json", "user-agent": f"thinkwire/{__version__}", "expect": ""}
 _SEGMENT = re.compile(r"\w[\w.@-]*", re.ASCII)
-# Azure's older URLs name a deployment. Responses is not under one, and takes its name as the model's.
+# Azure's older URLs name a deployment. Its Responses route takes that name as `model` instead.
 _DEPLOYMENT = re.compile(r"(.*/openai)/deployments/([^/]+)")
 
 
 @lru_cache(1024)
 def _url(base: URL, path: str) -> str:
-    """A relative path is under the base URL; one with a leading slash is beside its `/v1`."""
+    """A relative path is under the base URL. One with a leading slash replaces the base's `/v1`."""
     (path, _, query), under = path.partition("?"), base.path.rstrip("/")
     joined = under.removesuffix("/v1") + path if path.startswith("/") else f"{under}/{path}"
     return str(base.with_path(joined).with_query(base.query).extend_query(query))
@@ -52,7 +52,7 @@ class Replica:
             (server.key_header.lower(), "") if server.key_header else ("authorization", "Bearer ")
         )
         self.load = 0
-        self.resting_until = 0.0
+        self.cooldown_until = 0.0
         # For records, logs and metrics. The rest of the URL may hold a secret.
         self.name = f"{self.base.host_subcomponent}:{self.base.port}"
         # Why it is down. Empty while it is up, and None until either is known.
@@ -60,13 +60,15 @@ class Replica:
         self.seen_at = 0.0
 
     def route(self, path: str, body: Json | None) -> tuple[str, Json | None]:
-        """The URL and the body, with this server's own name for the model in the one that takes it."""
+        """The URL and the body for a request, using this server's own name for the model."""
         base = self.base
         if body and (own_name := self.models.get(body.get("model", ""))):
             body = body | {"model": own_name}
         if body and "{model}" in path:
             if not _SEGMENT.fullmatch(body["model"]):
-                raise bad_field("model", "has characters that no model's name has at this upstream")
+                raise bad_field(
+                    "model", "contains characters that this upstream does not allow in a model name"
+                )
             path, body = path.replace("{model}", body["model"]), without(body, "model")
         if body and path == "responses" and (found := _DEPLOYMENT.fullmatch(base.path)):
             base = base.with_path(f"{found[1]}/v1", keep_query=True).without_query_params("api-version")
@@ -74,7 +76,7 @@ class Replica:
         return _url(base, path), body
 
     def header_lines(self, key: str | None, more: Mapping[str, str] | None) -> list[bytes]:
-        """With the key that its command gave. `more` are lists, which are added to the config's."""
+        """The headers, with `key` from the key command. `more` are list headers, appended to the config's."""
         if not (key or more):
             return self._lines
         headers = self._headers | ({self._key_header: self._key_prefix + key} if key else {})
@@ -90,8 +92,8 @@ class Affinity(Struct):
     """Keeps a conversation on the replica that has its prefix cached."""
 
     conversation: int
-    goes_on: bool
-    # Where this turn began.
+    continues: bool
+    # The replica that served this turn's first call.
     replica: Replica | None = None
 
 
@@ -103,8 +105,8 @@ class Replicas:
     cooldown_seconds: float
 
     def __post_init__(self) -> None:
-        self._homes: dict[int, Replica] = {}
-        # What every worker knows a replica by. Those at one address differ in their keys.
+        self._last_replica: dict[int, Replica] = {}
+        # Hash names that all workers agree on. The count separates replicas that share a URL.
         bases = [replica.base for replica in self.all]
         self._names = {one: f"{one.base} {bases[:at].count(one.base)}" for at, one in enumerate(self.all)}
         names = [replica.name for replica in self.all]
@@ -112,34 +114,37 @@ class Replicas:
             replica.name += f"#{at + 1}" if names.count(replica.name) > 1 else ""
 
     def order(self, affinity: Affinity | None) -> Sequence[Replica]:
-        """The order to try them in. Those that are resting come last, since they may be all there is.
+        """The order in which to try the replicas, with those in cooldown last.
 
-        A new conversation takes the least loaded for its weight. One that goes on takes the replica that has
-        its prefix, or, if this worker has not met it, the one that every worker ranks first for it.
+        A new conversation goes to the least loaded for its weight. A continuing one goes to the replica that
+        has its prefix cached or, if this worker has not seen it, to the one that every worker ranks first for
+        it.
         """
         if len(self.all) == 1:
             return self.all
         now, key = time.monotonic(), affinity.conversation if affinity else 0
-        goes_on = affinity is not None and affinity.goes_on
-        home = (affinity.replica if affinity else None) or (self._homes.get(key) if goes_on else None)
+        continues = affinity is not None and affinity.continues
+        preferred = (affinity.replica if affinity else None) or (
+            self._last_replica.get(key) if continues else None
+        )
 
         def rank(replica: Replica) -> tuple[bool, bool, bool, float, float]:
-            # Weighted rendezvous hashing: a replica has the least draw as often as its weight says.
+            # Weighted rendezvous hashing: a replica has the lowest score in proportion to its weight.
             digest = blake2b(f"{self._names[replica]} {key}".encode(), digest_size=6).digest()
-            draw, weight = -math.log((int.from_bytes(digest) + 1) / 2**48), replica.weight or 1
+            score, weight = -math.log((int.from_bytes(digest) + 1) / 2**48), replica.weight or 1
             return (
-                replica.resting_until > now,
+                replica.cooldown_until > now,
                 not replica.weight,
-                replica is not home,
-                0 if goes_on else replica.load / weight,
-                draw / weight,
+                replica is not preferred,
+                0 if continues else replica.load / weight,
+                score / weight,
             )
 
         return sorted(self.all, key=rank)
 
     @property
     def outage(self) -> ApiError | None:
-        """Why every replica is down, if that is so. The health checks notice when one is back."""
+        """The error to raise if every replica is down. Health checks notice when one recovers."""
         if not all(replica.problem for replica in self.all):
             return None
         error = ApiError(502, str(self.all[0].problem), code="upstream_unreachable")
@@ -153,14 +158,14 @@ class Replicas:
     def served(self, replica: Replica, affinity: Affinity | None) -> None:
         if affinity and len(self.all) > 1:
             affinity.replica = replica
-            self._homes.pop(affinity.conversation, None)
-            self._homes[affinity.conversation] = replica
-            if len(self._homes) > _REMEMBERED:
-                del self._homes[next(iter(self._homes))]
+            self._last_replica.pop(affinity.conversation, None)
+            self._last_replica[affinity.conversation] = replica
+            if len(self._last_replica) > _MAX_CONVERSATIONS:
+                del self._last_replica[next(iter(self._last_replica))]
 
     def failed(self, replica: Replica, error: ApiError) -> None:
-        if error.status != 500:  # That is as often the request's fault.
-            self.rest(replica, retry_after(error))
+        if error.status != 500:  # A 500 is as likely to be caused by the request.
+            self.cool_down(replica, retry_after(error))
 
-    def rest(self, replica: Replica, seconds: float | None = None) -> None:
-        replica.resting_until = time.monotonic() + (self.cooldown_seconds if seconds is None else seconds)
+    def cool_down(self, replica: Replica, seconds: float | None = None) -> None:
+        replica.cooldown_until = time.monotonic() + (self.cooldown_seconds if seconds is None else seconds)

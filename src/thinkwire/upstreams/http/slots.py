@@ -7,31 +7,31 @@ from thinkwire.core.errors import ApiError
 
 
 class Slots:
-    """Held with `async with`. Requests that find none free wait in their order, for at most `seconds`."""
+    """A semaphore with a FIFO queue. A request waits for a slot for at most `seconds`."""
 
-    def __init__(self, upstream: str, most: int | None = None, seconds: float = 0) -> None:
-        self._upstream, self._most, self._seconds = upstream, most, seconds
+    def __init__(self, upstream: str, limit: int | None = None, seconds: float = 0) -> None:
+        self._upstream, self._limit, self._seconds = upstream, limit, seconds
         self._held = 0
         self._waiting: OrderedDict[asyncio.Future[None], None] = OrderedDict()
 
-    def resized(self, like: "Slots") -> "Slots":
-        """For a reload, across which the open requests still count."""
-        self._most, self._seconds = like._most, like._seconds
-        self._hand_out()
+    def resized(self, other: "Slots") -> "Slots":
+        """Take new limits on a config reload, while still counting the open requests."""
+        self._limit, self._seconds = other._limit, other._seconds
+        self._wake_waiters()
         return self
 
     async def __aenter__(self) -> None:
         if self._has_free:
             self._held += 1
             return
-        turn = asyncio.get_running_loop().create_future()
-        self._waiting[turn] = None
+        waiter = asyncio.get_running_loop().create_future()
+        self._waiting[waiter] = None
         try:
             async with asyncio.timeout(self._seconds):
-                await turn
+                await waiter
         except BaseException as failure:
-            self._waiting.pop(turn, None)
-            if turn.done() and not turn.cancelled():  # Its turn came in the same instant.
+            self._waiting.pop(waiter, None)
+            if waiter.done() and not waiter.cancelled():  # A slot was granted just as the wait ended.
                 self._release()
             if isinstance(failure, TimeoutError):
                 raise self._busy() from None
@@ -42,17 +42,17 @@ class Slots:
 
     @property
     def _has_free(self) -> bool:
-        return self._most is None or self._held < self._most
+        return self._limit is None or self._held < self._limit
 
     def _release(self) -> None:
         self._held -= 1
-        self._hand_out()
+        self._wake_waiters()
 
-    def _hand_out(self) -> None:
+    def _wake_waiters(self) -> None:
         while self._waiting and self._has_free:
-            if not (turn := self._waiting.popitem(last=False)[0]).done():
+            if not (waiter := self._waiting.popitem(last=False)[0]).done():
                 self._held += 1
-                turn.set_result(None)
+                waiter.set_result(None)
 
     def _busy(self) -> ApiError:
         problem = f"has had its `max_requests` open for {self._seconds:g} seconds (`queue_seconds`)"

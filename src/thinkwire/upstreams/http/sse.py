@@ -6,17 +6,17 @@ from io import BytesIO
 
 from thinkwire.core.errors import ApiError
 
-# As numbers, which `in` finds much faster than strings of one byte.
+# As integers, which `in` finds much faster than one-byte strings.
 _CR, _LF = b"\r\n"
-# Of an unfinished event, whose lines will all be read in one go.
+# The limit for an unfinished event, since its lines are all parsed at once.
 MAX_LINES = 65_536
 
 
 class SseDecoder:
-    """Bytes in, the data of each finished event out.
+    """Takes bytes, and returns the data of each complete event.
 
-    It works on bytes, so a character that two reads share is whole again by the time it is decoded,
-    and U+2028 is never taken for a line break. An unfinished last event is never returned.
+    Working on bytes keeps a character intact across reads, and never treats U+2028 as a line break. An
+    unfinished last event is never returned.
     """
 
     def __init__(self, limit_bytes: int) -> None:
@@ -36,7 +36,7 @@ class SseDecoder:
             and data[data.find(_LF) :] == b"\n\n"
             and 8 < len(data) <= self._limit
         ):
-            return [data[6:-2]]  # One token, as an engine writes it.
+            return [data[6:-2]]  # The common case: exactly one event.
         lines = self._finished_lines(data)
         # Most streams have one line of data for each event, and nothing else.
         events = [line[6:-1] for line in lines[::2] if line[:6] == b"data: "]
@@ -86,7 +86,7 @@ def _too_large(limit: str) -> ApiError:
 
 
 def _events_of(lines: list[bytes]) -> Iterator[bytes]:
-    """Comments and ids carry nothing that we read. Nor does a ping, whose data need not be JSON."""
+    """The data of each event. Comments, ids and pings, whose data need not be JSON, are skipped."""
     parts, is_ping = list[bytes](), False
     for line in lines:
         name, _, value = line[:-1].partition(b":")

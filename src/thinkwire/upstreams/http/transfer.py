@@ -12,17 +12,17 @@ from yarl import URL
 
 from thinkwire.upstreams.http.environment import proxy_options, trust_options
 
-# It returns None, or something to wait for before any more is read.
+# Receives bytes. It may return an awaitable, which pauses reading until it is done.
 Consumer = Callable[[bytes], Awaitable[None] | None]
 
 # uvicorn and llama.cpp close an idle connection after 5 seconds.
 _IDLE_SECONDS = 4
 _IDLE_CONNECTIONS = 1024
-# libcurl holds its upload buffer until the reply is over, so a small body gets the least that it allows.
+# libcurl holds its upload buffer until the reply ends, so the buffer is no larger than the body.
 _UPLOAD_BYTES = 2**16
-# The silence is measured in this many steps, so it is noticed at most one step late.
+# The idle timeout is checked this many times per period, so it fires at most one step late.
 _STEPS = 8
-# After a reply's last event, for the end of the body, so that the connection can be used again.
+# How long to wait for the body to end after the last event, so that the connection can be reused.
 _LINGER_SECONDS = 0.1
 
 
@@ -34,7 +34,7 @@ class TransferError(Exception):
         self.code = code
 
 
-# Beside libcurl's own codes.
+# The idle timeout's code, which does not collide with libcurl's.
 SILENCE = -1
 NOT_HTTP = (pycurl.E_UNSUPPORTED_PROTOCOL, pycurl.E_FTP_WEIRD_SERVER_REPLY)
 CUT = (
@@ -44,23 +44,23 @@ CUT = (
 
 
 class Pool:
-    """The connections to one upstream, and libcurl's handles, which are used again.
+    """The connections to one upstream, and reusable libcurl handles.
 
-    Only with the upstream's `urls` may they go through the environment's proxy.
+    The environment's proxy applies only if `urls` are given.
     """
 
     def __init__(self, urls: Sequence[URL] = (), *, connect_seconds: float, silence_seconds: float) -> None:
         self.multi = pycurl.AsyncCurlMulti()
         self.multi.setopt(pycurl.M_MAXCONNECTS, _IDLE_CONNECTIONS)
         self.silence_seconds = silence_seconds
-        # When the upstream last cut a connection, by `time.monotonic`.
+        # When the upstream last dropped a connection, by `time.monotonic`.
         self.cut_at: float | None = None
         self._idle: list[pycurl.Curl] = []
         self._options = {
             pycurl.NOSIGNAL: 1,
-            # In HTTP/2, what a paused stream's upstream sends would pile up here.
+            # With HTTP/2, a paused stream's data would be buffered here instead of slowing the upstream.
             pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
-            # Compression would hold chunks back. A body that is compressed all the same is unpacked.
+            # Compression would delay chunks. A body that is compressed anyway is still decoded.
             pycurl.ACCEPT_ENCODING: "identity",
             pycurl.CONNECTTIMEOUT_MS: max(round(connect_seconds * 1000), 1),
             pycurl.MAXAGE_CONN: _IDLE_SECONDS,
@@ -71,8 +71,8 @@ class Pool:
     def take(self) -> pycurl.Curl:
         curl = self._idle.pop() if self._idle else self._new_handle()
         if self.cut_at is not None:
-            # What cut one connection, such as a restart behind a load balancer, has probably left the others
-            # stale, so none from before then is used again. libcurl counts whole seconds, and 0 is no limit.
+            # Whatever dropped one connection, such as a restart behind a load balancer, has probably left the
+            # others stale, so older ones are not reused. libcurl counts whole seconds, and 0 is no limit.
             seconds = int(time.monotonic() - self.cut_at)
             curl.setopt(pycurl.FRESH_CONNECT, seconds == 0)
             curl.setopt(pycurl.MAXLIFETIME_CONN, seconds)
@@ -85,7 +85,7 @@ class Pool:
                 curl.setopt(option, value)
         return curl
 
-    def give_back(self, curl: pycurl.Curl) -> None:
+    def release(self, curl: pycurl.Curl) -> None:
         if len(self._idle) < _IDLE_CONNECTIONS and not self.multi.closed:
             curl.setopt(pycurl.POSTFIELDS, b"")
             for option in (pycurl.WRITEFUNCTION, pycurl.PREREQFUNCTION):
@@ -101,10 +101,10 @@ class Pool:
 
 
 class Transfer:
-    """It starts at once, and has to be closed. `done` is called when it no longer holds a connection.
+    """A request that starts at once and must be closed.
 
-    Unless it is `repeatable`, it is sent once. libcurl itself would send it again whenever a used connection
-    closes with no reply, and the server may have read it.
+    `done` is called when it releases its connection. Unless `repeatable`, it is sent only once: libcurl would
+    resend it when a reused connection closes without a reply, although the server may have read it.
     """
 
     def __init__(
@@ -155,7 +155,10 @@ class Transfer:
             self._raise_error()
 
     async def stream(self, consume: Consumer) -> None:
-        """Push all that each read brings, until the end or `close`. A fault comes after what preceded it."""
+        """Pass each read to `consume` until the end or `close`.
+
+        An error is raised after the data before it.
+        """
         try:
             while True:
                 self._consume = None if self.closed else consume
@@ -174,12 +177,12 @@ class Transfer:
             self._consume = self._pending = None
 
     def poke(self) -> None:
-        """Call the consumer when it may next be, with no bytes unless some have come."""
+        """Call the consumer as soon as it is not paused, even if no bytes have arrived."""
         if not self.closed:
             self._on_data(b"")
 
     def close(self, *, complete: bool = False) -> None:
-        """Drop the connection, which cancels a generation. Once the reply is `complete`, try to keep it."""
+        """Drop the connection, which cancels the generation. If the reply is `complete`, try to reuse it."""
         if self.closed:
             return
         self.closed, self._consume, self._error = True, None, None
@@ -196,7 +199,7 @@ class Transfer:
         return pycurl.PREREQFUNC_ABORT if again and not self._repeatable else pycurl.PREREQFUNC_OK
 
     def _on_data(self, data: bytes) -> None:
-        """libcurl calls this for each HTTP chunk of a read, and may not be called from it."""
+        """libcurl's callback for each HTTP chunk. It must not call back into libcurl."""
         if not self._pieces:
             self._loop.call_soon(self._flush)
         self._pieces.append(data)
@@ -235,11 +238,11 @@ class Transfer:
             refused = curl.getinfo(pycurl.OS_ERRNO) == errno.ECONNREFUSED
             self._error = TransferError(error.args[0], "connection refused" if refused else error.args[-1])
         self._release()
-        # Not before now: pycurl's own callback for this future would end the handle's next transfer.
-        self._pool.give_back(curl)
+        # Reusing the handle any earlier would let pycurl's callback for this future end its next transfer.
+        self._pool.release(curl)
 
     def _check_silence(self) -> None:
-        # While bytes wait for a slow client, the upstream is held back, not silent.
+        # Time spent paused for a slow client does not count as the upstream's silence.
         self._silent_steps = 0 if self._paused else self._silent_steps + 1
         if self._silent_steps > _STEPS:
             self._fail(TransferError(SILENCE, "silence"))
@@ -255,7 +258,7 @@ class Transfer:
     def _set_paused(self, paused: bool) -> None:
         if self._curl and paused != self._paused:
             self._paused = paused
-            # It fails where libcurl has just finished, and `_on_end` is on its way.
+            # This fails if libcurl has just finished and `_on_end` is about to run.
             with suppress(pycurl.error):
                 self._curl.pause(pycurl.PAUSE_RECV if paused else pycurl.PAUSE_CONT)
 
@@ -268,7 +271,7 @@ class Transfer:
             try:
                 raise self._error
             finally:
-                self._error = None  # The error's frames hold this object.
+                self._error = None  # The traceback refers to this object, so break the cycle.
 
     def _abort(self) -> None:
         if self._curl:

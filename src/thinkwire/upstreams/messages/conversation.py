@@ -8,29 +8,32 @@ from thinkwire.core.events import Json
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.reasoning.request.calls import arguments_of
 from thinkwire.reasoning.request.turns import INSTRUCTING
-from thinkwire.upstreams.reshape import parts_of, picked, reading, sendable_details
+from thinkwire.upstreams.reshape import parts_of, picked, sendable_details, validating
 
 _THINKING = ("thinking", "redacted_thinking")
 
 
 def conversation(messages: list[Json], dialect: Dialect, adapted: set[str]) -> tuple[list[Json], list[Json]]:
-    """A system message after the first turn stays in its place, as user text, and so keeps the cache."""
+    """Return the system blocks and the turns.
+
+    A late system message stays in place as user text, which preserves the prompt cache.
+    """
     system: list[Json] = []
     turns: list[Json] = []
     for at, (message, details) in enumerate(zip(messages, sendable_details(messages, dialect), strict=True)):
-        with reading(name := f"messages[{at}]"):
+        with validating(name := f"messages[{at}]"):
             role, blocks = message["role"], _blocks(message.get("content"), name)
             if role == "assistant":
                 blocks = _assistant(message, details, name)
                 if blocks and details:
-                    tell(turns, str(details[0].get("told") or ""))
+                    append_instruction(turns, str(details[0].get("told") or ""))
                 if not blocks:
                     adapted.add("empty_turn")
             elif role == "tool":
                 result = {"type": "tool_result", "tool_use_id": message["tool_call_id"]}
                 result |= picked(message, "is_error", "cache_control")
                 for block in blocks:
-                    if "cache_control" in block:  # Refused inside a result.
+                    if "cache_control" in block:  # Anthropic rejects it inside a result.
                         result["cache_control"] = block.pop("cache_control")
                 blocks = [result | {"content": blocks} if blocks else result]
             elif role in INSTRUCTING and not turns:
@@ -48,10 +51,13 @@ def conversation(messages: list[Json], dialect: Dialect, adapted: set[str]) -> t
     return system, turns
 
 
-def tell(turns: list[Json], words: str) -> None:
-    """End the user's last turn with these words. The reply's details keep them, to be said again."""
-    if words and turns and turns[-1]["role"] == "user":
-        turns[-1]["content"].append({"type": "text", "text": words})
+def append_instruction(turns: list[Json], instruction: str) -> None:
+    """Append an instruction to the last user turn.
+
+    The reply's details store it, so that later requests repeat it and the thinking's signature stays valid.
+    """
+    if instruction and turns and turns[-1]["role"] == "user":
+        turns[-1]["content"].append({"type": "text", "text": instruction})
 
 
 def loop_lacks_thinking(turns: list[Json]) -> bool:
@@ -76,16 +82,18 @@ def drop_thinking(turns: list[Json]) -> None:
 
 
 def _assistant(message: Json, details: list[Json], name: str) -> list[Json]:
-    """Each block of thinking goes back to its place: `after` so many characters of text, and calls."""
-    places = [detail.get("after") or (0, 0) for detail in details]
-    said = deque(_cut(parts_of(message.get("content") or message.get("refusal")), [at for at, _ in places]))
-    calls = deque(map(_use, message.get("tool_calls") or ()))
+    """Rebuild the turn's blocks. A detail's `after` gives the characters and calls that preceded it."""
+    positions = [detail.get("after") or (0, 0) for detail in details]
+    parts = deque(
+        _split_at(parts_of(message.get("content") or message.get("refusal")), [at for at, _ in positions])
+    )
+    calls = deque(map(_tool_use, message.get("tool_calls") or ()))
     blocks: list[Json] = []
     written = called = 0
-    for detail, (chars, uses) in zip(details, places, strict=True):
-        while said and written < chars:
-            written += len(said[0].get("text", ""))
-            blocks += _blocks([said.popleft()], name)
+    for detail, (chars, uses) in zip(details, positions, strict=True):
+        while parts and written < chars:
+            written += len(parts[0].get("text", ""))
+            blocks += _blocks([parts.popleft()], name)
         while calls and called < uses:
             blocks.append(calls.popleft())
             called += 1
@@ -94,15 +102,15 @@ def _assistant(message: Json, details: list[Json], name: str) -> list[Json]:
             blocks.append({"type": "thinking", "thinking": text, "signature": detail["signature"]})
         elif detail.get("data"):
             blocks.append({"type": "redacted_thinking", "data": detail["data"]})
-    blocks += (*_blocks(said, name), *calls)
+    blocks += (*_blocks(parts, name), *calls)
     # A message may not end in thinking.
     while blocks and blocks[-1]["type"] in _THINKING:
         blocks.pop()
     return blocks
 
 
-def _cut(parts: list[Json], offsets: list[int]) -> Iterator[Json]:
-    """The parts, with their text also divided at these offsets into all of it."""
+def _split_at(parts: list[Json], offsets: list[int]) -> Iterator[Json]:
+    """The parts, with their text split at these offsets into the concatenated text."""
     cuts, start = deque(sorted(offsets)), 0
     for part in parts:
         text, done = part.get("text", ""), 0
@@ -114,7 +122,7 @@ def _cut(parts: list[Json], offsets: list[int]) -> Iterator[Json]:
         start += len(text)
 
 
-def _use(call: Json) -> Json:
+def _tool_use(call: Json) -> Json:
     function = call["function"]
     use = {"type": "tool_use", "id": call["id"], "name": function["name"], "input": arguments_of(function)}
     return use | picked(call, "cache_control")
@@ -127,7 +135,7 @@ def _blocks(content: object, name: str) -> list[Json]:
         if kind in ("text", "refusal"):
             block = {"type": "text", "text": part[kind]} | picked(part, "citations")
             if not part[kind].strip():
-                continue  # Refused.
+                continue  # Anthropic rejects a blank text block.
         elif kind == "image_url":
             block = {"type": "image", "source": _source(part[kind]["url"])}
         elif kind == "file":

@@ -1,4 +1,4 @@
-"""An upstream's Messages events, or its whole message, as events."""
+"""Decode a Messages reply, streaming or not, to events."""
 
 from typing import Any
 
@@ -7,10 +7,10 @@ import msgspec
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Json, Summary, Usage
 from thinkwire.core.jsontext import dig
-from thinkwire.upstreams.http.errors import reported
+from thinkwire.upstreams.http.errors import parse_error
 from thinkwire.upstreams.wire import TypedEvents
 
-_FINISHES = {
+_FINISH_REASONS = {
     "tool_use": "tool_calls",
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
@@ -29,7 +29,7 @@ class _Piece(msgspec.Struct, gc=False):
 
 
 class _Event(msgspec.Struct, gc=False):
-    """All that the event of one token holds. Any other event is decoded again, whole."""
+    """The fields of a token's event. Any other event is decoded a second time, to dicts."""
 
     type: str = ""
     index: int = 0
@@ -40,7 +40,7 @@ _decode = msgspec.json.Decoder(_Event).decode
 
 
 class MessagesDecoder(TypedEvents):
-    """Reads one reply. Its details get the `label`, and thinking that the upstream drops is `adapted`."""
+    """Decodes one reply. `label` is added to its details, and dropped thinking is noted in `adapted`."""
 
     def __init__(self, label: Json, adapted: set[str]) -> None:
         self._label, self._adapted = label, adapted
@@ -52,12 +52,13 @@ class MessagesDecoder(TypedEvents):
         # The open thinking block.
         self._thinking: list[str] = []
         self._signature = ""
-        # By the index of its block: each call's own index, and the input of one that has streamed none.
+        # By block index: each call's own index, and the input of a call that has streamed none.
         self._calls: dict[int, int] = {}
         self._unsent: dict[int, Json] = {}
 
     def _event(self, data: bytes, out: list[Delta]) -> None:
-        event = _decode(data.decode())  # In bytes, a damaged name would pass as an unknown field.
+        # Decoding as text rejects invalid UTF-8, which msgspec would skip in a key.
+        event = _decode(data.decode())
         if event.type == "content_block_delta" and event.delta:
             self._piece(event.index, event.delta, out)
             return
@@ -75,11 +76,11 @@ class MessagesDecoder(TypedEvents):
         elif event.type == "message_stop":
             self.done = True
         elif body.get("error") or not event.type:
-            raise reported(body)
+            raise parse_error(body)
 
     def whole(self, reply: Any, out: list[Delta]) -> None:
         if reply.get("error"):
-            raise reported(reply)
+            raise parse_error(reply)
         self._start(reply, out)
         for index, block in enumerate(reply["content"]):
             self._open(index, block, out)
@@ -99,15 +100,15 @@ class MessagesDecoder(TypedEvents):
         read, written = (counts.get(f"cache_{kind}_input_tokens", 0) for kind in ("read", "creation"))
         prompt = counts.get("input_tokens", 0) + read + written
         cache = {"cached_tokens": read, "cache_write_tokens": written}
-        if for_an_hour := counts.get("ephemeral_1h_input_tokens"):
-            cache["cache_write_1h_tokens"] = for_an_hour
+        if written_1h := counts.get("ephemeral_1h_input_tokens"):
+            cache["cache_write_1h_tokens"] = written_1h
         usage = Usage(
             prompt=prompt,
             completion=counts.get("output_tokens", 0),
             reasoning=counts.get("thinking_tokens"),
             fields={"prompt_tokens_details": cache},
         )
-        # Until the finish, `output_tokens` is only what the first event said.
+        # Until the finish, `output_tokens` is only the first event's count.
         return Summary(usage=usage if self._finished else None, prompt_tokens=prompt)
 
     def _start(self, message: Json, out: list[Delta]) -> None:
@@ -168,8 +169,8 @@ class MessagesDecoder(TypedEvents):
         self._thinking, self._signature = [], ""
 
     def _detail(self, block: Json) -> Delta:
-        place = {"after": [self._chars, len(self._calls)]} if self._chars or self._calls else {}
-        return Delta(details=[block | self._label | place])
+        position = {"after": [self._chars, len(self._calls)]} if self._chars or self._calls else {}
+        return Delta(details=[block | self._label | position])
 
     def _finish(self, ending: Json, out: list[Delta]) -> None:
         reason = ending.get("stop_reason")
@@ -178,7 +179,7 @@ class MessagesDecoder(TypedEvents):
         if self._finished:
             return
         self._finished = True
-        last = Delta(finish=_FINISHES.get(reason or "", "tool_calls" if self._calls else "stop"))
+        last = Delta(finish=_FINISH_REASONS.get(reason or "", "tool_calls" if self._calls else "stop"))
         if matched := ending.get("stop_sequence"):
             last.choice_fields = {"stop_reason": matched}
         if explanation := dig(ending, "stop_details.explanation"):

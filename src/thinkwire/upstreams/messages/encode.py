@@ -6,17 +6,17 @@ from thinkwire.core.jsontext import dig, merged
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.upstreams.messages.conversation import (
+    append_instruction,
     conversation,
     drop_thinking,
     has_thinking,
     loop_lacks_thinking,
-    tell,
 )
 from thinkwire.upstreams.messages.decode import MessagesDecoder
-from thinkwire.upstreams.reshape import label, picked, placeable, reading
+from thinkwire.upstreams.reshape import label, picked, supported_fields, validating
 from thinkwire.upstreams.wire import Outgoing
 
-_UNPLACED = ("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "verbosity")
+_UNSUPPORTED = ("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "verbosity")
 _TOOL_KEYS = ("cache_control", "defer_loading", "eager_input_streaming", "input_examples")
 _CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 _TIERS = {"auto": "auto", "default": "standard_only", "standard_only": "standard_only"}
@@ -29,13 +29,13 @@ _DISPLAY_BETAS = {
 
 def encode_request(plan: CallPlan) -> Outgoing:
     request, model = plan.request, plan.model
-    # That only fills the cache, and cannot be streamed.
-    warms = request.max_tokens is None and request.fields.get("max_tokens") == 0
-    stream = plan.stream and not warms
-    if request.max_tokens is None and not warms:
+    # `max_tokens: 0` only warms the prompt cache, and cannot be streamed.
+    warms_cache = request.max_tokens is None and request.fields.get("max_tokens") == 0
+    stream = plan.stream and not warms_cache
+    if request.max_tokens is None and not warms_cache:
         raise bad_field("max_tokens", "must be a whole number above 0 for this model")
     system, turns = conversation(request.messages, model.dialect, request.notes.adapted)
-    body: Json = placeable(request, _UNPLACED) | {"model": model.name, "messages": turns}
+    body: Json = supported_fields(request, _UNSUPPORTED) | {"model": model.name, "messages": turns}
     body["max_tokens"] = request.max_tokens or 0
     if system:
         body["system"] = system
@@ -43,13 +43,15 @@ def encode_request(plan: CallPlan) -> Outgoing:
         body["stream"] = True
     if stop := body.pop("stop", None):
         body["stop_sequences"] = [stop] if isinstance(stop, str) else stop
-    told = _tools_in_words(plan) if model.dialect.binds_thinking else ""
-    _place_tools(body, trims=not told)
-    tell(turns, told)
-    _place_format(body, request.notes.adapted)
-    _place_account(body, request.notes.adapted)
+    instruction = _tool_choice_instruction(plan) if model.dialect.binds_thinking else ""
+    _convert_tools(body, trims=not instruction)
+    append_instruction(turns, instruction)
+    _convert_format(body, request.notes.adapted)
+    _convert_account(body, request.notes.adapted)
     _fit_thinking(body, model, request.notes.adapted)
-    decoder = MessagesDecoder(label(plan) | ({"told": told} if told else {}), request.notes.adapted)
+    # The key "told" is stored, and sealed in signatures that clients hold.
+    detail_fields = label(plan) | ({"told": instruction} if instruction else {})
+    decoder = MessagesDecoder(detail_fields, request.notes.adapted)
     return Outgoing("messages", body, decoder, stream, set(), _beta_header(body.get("thinking", {})))
 
 
@@ -61,12 +63,15 @@ def _beta_header(thinking: Json) -> dict[str, str]:
     return {"anthropic-beta": ",".join(filter(None, betas))} if any(betas) else {}
 
 
-def _tools_in_words(plan: CallPlan) -> str:
-    """A choice among the tools that the model cannot be given. A shorter list would void its thinking."""
+def _tool_choice_instruction(plan: CallPlan) -> str:
+    """Express as an instruction a `tool_choice` that the model cannot be given.
+
+    Removing tools from the list instead would invalidate its earlier thinking.
+    """
     choice = plan.original.fields.get("tool_choice")
     if not (isinstance(choice, dict) and plan.request.fields.get("tools")):
         return ""
-    with reading("tool_choice"):
+    with validating("tool_choice"):
         if choice["type"] == "allowed_tools":
             names = ", ".join(tool["function"]["name"] for tool in choice["allowed_tools"]["tools"])
             plan.request.notes.adapted.add("tool_choice=prompt")
@@ -74,30 +79,30 @@ def _tools_in_words(plan: CallPlan) -> str:
             return (
                 f"Now call one of these tools: {names}." if must else f"Now call no tool but these: {names}."
             )
-        lost = plan.request.fields["tool_choice"] == "auto"
-        return f"Now call the tool {choice['function']['name']}." if lost else ""
+        downgraded = plan.request.fields["tool_choice"] == "auto"
+        return f"Now call the tool {choice['function']['name']}." if downgraded else ""
 
 
-def _place_tools(body: Json, *, trims: bool) -> None:
+def _convert_tools(body: Json, *, trims: bool) -> None:
     tools, choice = body.pop("tools", None), body.pop("tool_choice", "auto")
     serial = body.pop("parallel_tool_calls", True) is False
     if not tools:
         return
-    with reading("tools"):
+    with validating("tools"):
         body["tools"] = [_tool(tool) for tool in tools]
-    with reading("tool_choice"):
+    with validating("tool_choice"):
         if isinstance(choice, dict) and choice["type"] == "allowed_tools":
             names = [tool["function"]["name"] for tool in choice["allowed_tools"]["tools"]]
             body["tools"] = [tool for tool in body["tools"] if tool.get("name") in names or not trims]
             choice = choice["allowed_tools"]["mode"] if trims else "auto"
         if choice in tuple(_CHOICES):
-            placed: Json = {"type": _CHOICES[choice]}
+            converted: Json = {"type": _CHOICES[choice]}
         else:
-            placed = {"type": "tool", "name": choice["function"]["name"]}
+            converted = {"type": "tool", "name": choice["function"]["name"]}
     if serial and choice != "none":
-        placed["disable_parallel_tool_use"] = True
-    if placed != {"type": "auto"}:
-        body["tool_choice"] = placed
+        converted["disable_parallel_tool_use"] = True
+    if converted != {"type": "auto"}:
+        body["tool_choice"] = converted
 
 
 def _tool(tool: Json) -> Json:
@@ -106,15 +111,15 @@ def _tool(tool: Json) -> Json:
     if tool["type"] != "function":
         return tool
     function = tool["function"]
-    placed = {
+    converted = {
         "name": function["name"],
         "input_schema": {"type": "object"} | (function.get("parameters") or {}),
     }
-    placed |= picked(function, "description", "cache_control") | picked(tool, *_TOOL_KEYS)
-    return placed | {"strict": True} if function.get("strict") else placed
+    converted |= picked(function, "description", "cache_control") | picked(tool, *_TOOL_KEYS)
+    return converted | {"strict": True} if function.get("strict") else converted
 
 
-def _place_format(body: Json, adapted: set[str]) -> None:
+def _convert_format(body: Json, adapted: set[str]) -> None:
     wanted = body.pop("response_format", None)
     if schema := dig(wanted, "json_schema.schema"):
         body |= merged(body, {"output_config": {"format": {"type": "json_schema", "schema": schema}}})
@@ -122,7 +127,7 @@ def _place_format(body: Json, adapted: set[str]) -> None:
         adapted.add("response_format")
 
 
-def _place_account(body: Json, adapted: set[str]) -> None:
+def _convert_account(body: Json, adapted: set[str]) -> None:
     metadata = body.pop("metadata", None)
     users = (dig(metadata, "user_id"), body.pop("safety_identifier", None), body.pop("user", None))
     if user := next(filter(None, users), None):
@@ -137,7 +142,7 @@ def _place_account(body: Json, adapted: set[str]) -> None:
 
 
 def _fit_thinking(body: Json, model: ModelProfile, adapted: set[str]) -> None:
-    """The rules that tie `thinking` to the rest of the body, which a dialect's patches cannot see."""
+    """Make `thinking` consistent with `max_tokens` and the history, which a dialect's patches cannot see."""
     thinking = body.pop("thinking", {})
     kind = thinking.get("type")
     if kind == "enabled":
@@ -150,7 +155,7 @@ def _fit_thinking(body: Json, model: ModelProfile, adapted: set[str]) -> None:
             thinking = thinking | {"budget_tokens": room}
             adapted.add(f"thinking.budget_tokens={room}")
     if kind == "adaptive" and model.dialect.binds_thinking and has_thinking(body["messages"]):
-        # Otherwise one edit of the conversation would have every later turn refused.
+        # Otherwise one edit to the conversation would get every later turn rejected.
         thinking = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}} | thinking
     if kind:
         body["thinking"] = thinking if kind in ("enabled", "adaptive") else {"type": kind}

@@ -5,7 +5,7 @@ from thinkwire.core.events import Json
 from thinkwire.core.request import Request
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.reasoning.carry.history import text_of
-from thinkwire.upstreams.reshape import parts_of, picked, reading, sendable_details
+from thinkwire.upstreams.reshape import parts_of, picked, sendable_details, validating
 
 
 def input_items(request: Request, dialect: Dialect) -> list[Json]:
@@ -14,15 +14,15 @@ def input_items(request: Request, dialect: Dialect) -> list[Json]:
     # The type of each call's item, which that of its output has to match.
     kinds: dict[str, str] = {}
     for at, (message, details) in enumerate(zip(messages, sendable_details(messages, dialect), strict=True)):
-        with reading(name := f"messages[{at}]"):
+        with validating(name := f"messages[{at}]"):
             role, content = message["role"], message.get("content")
             if role == "assistant":
-                said = _said(message, request, dialect)
-                kinds |= {item["call_id"]: item["type"] for item in said if "call_id" in item}
-                if said:
-                    items += _reasoning(details) + said
+                turn_items = _assistant_items(message, request, dialect)
+                kinds |= {item["call_id"]: item["type"] for item in turn_items if "call_id" in item}
+                if turn_items:
+                    items += _reasoning(details) + turn_items
                 else:
-                    adapted.add("empty_turn")  # Reasoning is refused without the item that followed it.
+                    adapted.add("empty_turn")  # OpenAI rejects reasoning without the item that followed it.
             elif role == "tool":
                 call_id, parts = message["tool_call_id"], _parts(content, name)
                 only_text = all(part["type"] == "input_text" for part in parts)
@@ -34,14 +34,17 @@ def input_items(request: Request, dialect: Dialect) -> list[Json]:
     return items
 
 
-def _said(message: Json, request: Request, dialect: Dialect) -> list[Json]:
-    """These go without item ids: with one, an item is refused if its reasoning is lost."""
+def _assistant_items(message: Json, request: Request, dialect: Dialect) -> list[Json]:
+    """The items of an assistant message.
+
+    They have no ids, since an item with an id is rejected if its reasoning item is missing.
+    """
     text = text_of(message.get("content")) or text_of(message.get("refusal"))
-    # For a client whose API has no phases.
-    likely = ("commentary" if message.get("tool_calls") else "final_answer") if dialect.phases else None
+    # The phase is inferred for a client whose API has none.
+    inferred = ("commentary" if message.get("tool_calls") else "final_answer") if dialect.phases else None
     items = [
         {"type": "message", "role": "assistant", "content": piece} | ({"phase": phase} if phase else {})
-        for piece, phase in request.phases.get(text) or [(text, message.get("phase") or likely)]
+        for piece, phase in request.phases.get(text) or [(text, message.get("phase") or inferred)]
         if piece
     ]
     for call in message.get("tool_calls") or ():
@@ -56,7 +59,7 @@ def _said(message: Json, request: Request, dialect: Dialect) -> list[Json]:
 
 
 def _reasoning(details: list[Json]) -> list[Json]:
-    """An item's summary stands before its encrypted part, and is not sent without it."""
+    """Rebuild reasoning items. Summaries precede their encrypted detail, and are dropped without it."""
     items, summary = [], []
     for detail in details:
         if detail.get("summary"):

@@ -1,4 +1,4 @@
-"""An upstream's Responses events, or its whole response, as events."""
+"""Decode a Responses reply, streaming or not, to events."""
 
 from typing import Any
 
@@ -7,12 +7,12 @@ import msgspec
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import PART_GAP, Delta, Json, Summary, Usage
 from thinkwire.core.jsontext import dig
-from thinkwire.upstreams.http.errors import reported
+from thinkwire.upstreams.http.errors import parse_error
 from thinkwire.upstreams.reshape import picked
 from thinkwire.upstreams.wire import TypedEvents
 
-# The events that hold a piece of a string, by what the string is. Parts are named the same way.
-_PIECES = {
+# Maps each delta event to the kind of text that it holds, named as its content part is.
+_DELTA_EVENTS = {
     "response.output_text.delta": "output_text",
     "response.reasoning_text.delta": "reasoning_text",
     "response.reasoning.delta": "reasoning_text",
@@ -23,11 +23,11 @@ _PIECES = {
 }
 # For each item that is a call: chat's name for its type, and the field that the model writes.
 _CALLS = {"function_call": ("function", "arguments"), "custom_tool_call": ("custom", "input")}
-_ENDS = ("response.completed", "response.incomplete", "response.failed")
+_FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
 class _Event(msgspec.Struct, gc=False):
-    """All that is read of the event of one token. Any other event is decoded again, whole."""
+    """The fields of a token's event. Any other event is decoded a second time, to dicts."""
 
     type: str = ""
     delta: Any = None
@@ -49,26 +49,27 @@ _decode = msgspec.json.Decoder(_Event).decode
 
 
 class ResponsesDecoder(TypedEvents):
-    """Reads one reply. Its details get the `label`. Where the answer is JSON, commentary is thinking."""
+    """Decodes one reply. `label` is added to its details. With `wants_json`, commentary is thinking."""
 
     def __init__(self, label: Json, *, wants_json: bool) -> None:
         self._label, self._wants_json = label, wants_json
-        # Whether a message is open, whether its text is set aside as thinking, and what stands before it.
-        self._in_message = self._aside = self._answered = False
-        self._lead = ""
+        # Whether a message is open, whether its text counts as thinking, and whether the answer began.
+        self._in_message = self._as_thinking = self._answered = False
+        self._separator = ""
         self._finished = False
         self._usage: Usage | None = None
-        # What has come in pieces, and so is not to be taken from a finished item again.
+        # The kinds of text that were streamed, and so must not be read again from the finished item.
         self._streamed: set[str] = set()
-        # The thinking is the text or its summary, whichever comes first.
-        self._shown = ""
+        # Which of the reasoning text and its summary is used as the thinking: the first to arrive.
+        self._thinking_kind = ""
         self._gap = ""
         self._calls: dict[str, _Call] = {}
         self._by_item: dict[str | None, _Call] = {}
 
     def _event(self, data: bytes, out: list[Delta]) -> None:
-        event = _decode(data.decode())  # In bytes, a damaged name would pass as an unknown field.
-        if kind := _PIECES.get(event.type):
+        # Decoding as text rejects invalid UTF-8, which msgspec would skip in a key.
+        event = _decode(data.decode())
+        if kind := _DELTA_EVENTS.get(event.type):
             if kind != "call":
                 self._streamed.add(kind)
                 self._text(kind, event.delta, out)
@@ -86,16 +87,16 @@ class ResponsesDecoder(TypedEvents):
             self._new_paragraph()
         elif event.type == "response.output_item.done":
             self._item(body["item"], out)
-        elif event.type in _ENDS:
+        elif event.type in _FINAL_EVENTS:
             self._finish(body["response"], out)
         elif event.type in ("error", ""):
-            raise reported(
+            raise parse_error(
                 {key: value for key, value in body.items() if key not in ("type", "sequence_number")}
             )
 
     def whole(self, reply: Any, out: list[Delta]) -> None:
         if reply.get("error"):
-            raise reported(reply)
+            raise parse_error(reply)
         self._start(reply, out)
         for item in reply["output"]:
             self._item(item, out)
@@ -116,25 +117,25 @@ class ResponsesDecoder(TypedEvents):
         if not text:
             return
         if kind == "output_text":
-            text, self._lead = self._lead + text, ""
-            self._answered = self._answered or not self._aside
-            out.append(Delta(0, text) if self._aside else Delta(0, "", text))
+            text, self._separator = self._separator + text, ""
+            self._answered = self._answered or not self._as_thinking
+            out.append(Delta(0, text) if self._as_thinking else Delta(0, "", text))
         elif kind == "refusal":
             out.append(Delta(message_fields={"refusal": text}))
-        elif kind == (self._shown or kind):
+        elif kind == (self._thinking_kind or kind):
             out.append(Delta(0, self._gap + text))
-            self._shown, self._gap = kind, ""
+            self._thinking_kind, self._gap = kind, ""
 
     def _open_message(self, item: Json, out: list[Delta]) -> None:
         phase = msgspec.convert(item.get("phase"), str | None)
-        after_thinking = bool(self._shown or self._aside)
-        self._in_message, self._aside = True, self._wants_json and phase == "commentary"
+        after_thinking = bool(self._thinking_kind or self._as_thinking)
+        self._in_message, self._as_thinking = True, self._wants_json and phase == "commentary"
         if phase:
-            self._lead = PART_GAP if (after_thinking if self._aside else self._answered) else ""
-            out += [] if self._aside else [Delta(part={"phase": phase})]
+            self._separator = PART_GAP if (after_thinking if self._as_thinking else self._answered) else ""
+            out += [] if self._as_thinking else [Delta(part={"phase": phase})]
 
     def _new_paragraph(self) -> None:
-        self._gap = "\n\n" if self._shown == "summary_text" else ""
+        self._gap = "\n\n" if self._thinking_kind == "summary_text" else ""
 
     def _call(self, item: Json, out: list[Delta]) -> _Call:
         call_id = item["call_id"]
@@ -160,7 +161,7 @@ class ResponsesDecoder(TypedEvents):
         summary = item.get("summary") or []
         for part in (*(item.get("content") or ()), *summary):
             kind = msgspec.convert(part["type"], str)
-            if kind in _PIECES.values() and kind not in self._streamed:
+            if kind in _DELTA_EVENTS.values() and kind not in self._streamed:
                 self._new_paragraph()
                 self._text(kind, part["refusal" if kind == "refusal" else "text"], out)
         if sealed := item.get("encrypted_content"):
@@ -171,7 +172,7 @@ class ResponsesDecoder(TypedEvents):
     def _finish(self, response: Json, out: list[Delta]) -> None:
         status = response.get("status")
         if response.get("error"):
-            raise reported(response)
+            raise parse_error(response)
         if status not in (None, "completed", "incomplete"):
             raise ApiError(502, f"The upstream gave up on the reply ({status}).", code="upstream_cut")
         finish = "tool_calls" if self._calls else "stop"

@@ -3,42 +3,42 @@
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import merged
 from thinkwire.reasoning.plan import CallPlan
-from thinkwire.upstreams.reshape import label, picked, placeable, reading
+from thinkwire.upstreams.reshape import label, picked, supported_fields, validating
 from thinkwire.upstreams.responses.conversation import input_items
 from thinkwire.upstreams.responses.decode import ResponsesDecoder
 from thinkwire.upstreams.wire import Outgoing
 
-_LEAST_OUTPUT = 16
+_MIN_OUTPUT = 16
 _ENCRYPTED = "reasoning.encrypted_content"
 
 
 def encode_request(plan: CallPlan) -> Outgoing:
     request, model, stream = plan.request, plan.model, plan.stream
-    body = placeable(request, ("stop", "cache_control"))
+    body = supported_fields(request, ("stop", "cache_control"))
     items = input_items(request, model.dialect)
     body |= {"model": model.name, "input": items, "store": False}
     if stream:
         body["stream"] = True
-    if most := request.max_tokens:
-        body["max_output_tokens"] = max(most, _LEAST_OUTPUT)
-        if most < _LEAST_OUTPUT:
-            request.notes.adapted.add(f"max_tokens={_LEAST_OUTPUT}")
-    with reading("tools"):
+    if limit := request.max_tokens:
+        body["max_output_tokens"] = max(limit, _MIN_OUTPUT)
+        if limit < _MIN_OUTPUT:
+            request.notes.adapted.add(f"max_tokens={_MIN_OUTPUT}")
+    with validating("tools"):
         if "tools" in body:
             body["tools"] = [_tool(tool) for tool in body["tools"]]
-    with reading("tool_choice"):
+    with validating("tool_choice"):
         if isinstance(body.get("tool_choice"), dict):
             body["tool_choice"] = choice = _flat(body["tool_choice"])
             if "tools" in choice:
                 choice["tools"] = [_flat(tool) for tool in choice["tools"]]
-    with reading("response_format"):
+    with validating("response_format"):
         text = {"format": _flat(body.pop("response_format"))} if "response_format" in body else {}
     if text := text | picked(body, "verbosity"):
         body.pop("verbosity", None)
         body = merged(body, {"text": text})
-    ours = _place_reasoning(body, plan)
+    optional = _set_reasoning(body, plan)
     return Outgoing(
-        "responses", body, ResponsesDecoder(label(plan), wants_json=request.wants_json), stream, ours
+        "responses", body, ResponsesDecoder(label(plan), wants_json=request.wants_json), stream, optional
     )
 
 
@@ -51,7 +51,7 @@ def _flat(typed: Json) -> Json:
 def _tool(tool: Json) -> Json:
     flat = _flat(tool)
     if flat["type"] == "function":
-        # Unlike chat, Responses is strict unless it is told otherwise.
+        # Unlike chat, Responses defaults to strict.
         flat["strict"] = bool(flat.get("strict"))
         flat["parameters"] = flat.get("parameters") or {"type": "object", "properties": {}}
     elif flat["type"] == "custom" and flat.get("format"):
@@ -59,12 +59,15 @@ def _tool(tool: Json) -> Json:
     return flat
 
 
-def _place_reasoning(body: Json, plan: CallPlan) -> set[str]:
-    """Returns the fields that the reply can do without: only a verified organization gets summaries."""
+def _set_reasoning(body: Json, plan: CallPlan) -> set[str]:
+    """Set the reasoning fields, and return those that can be dropped if the upstream rejects them.
+
+    OpenAI gives summaries only to verified organizations.
+    """
     request, model, effort = plan.request, plan.model, body.pop("reasoning_effort", None)
     if model.facts.thinks is False:
         return set()
-    ours = {"include", "reasoning.summary"} - plan.refused
+    optional = {"include", "reasoning.summary"} - plan.refused
     reasoning = dict(request.control.leftovers.get("reasoning") or {}) | (
         {"effort": effort} if effort else {}
     )
@@ -75,7 +78,7 @@ def _place_reasoning(body: Json, plan: CallPlan) -> set[str]:
         reasoning["summary"] = reasoning.get("summary") or "auto"
     if reasoning:
         body["reasoning"] = reasoning
-    if "include" in ours:
-        with reading("include"):
+    if "include" in optional:
+        with validating("include"):
             body["include"] = [*(one for one in body.get("include", ()) if one != _ENCRYPTED), _ENCRYPTED]
-    return ours
+    return optional

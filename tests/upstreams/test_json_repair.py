@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.scripted import DONE, HEAD, chunk, completion
-from thinkwire.upstreams.near_json import NearJson
+from thinkwire.upstreams.json_repair import JsonRepairer
 
 
 def escaped(delta, index=0):
@@ -21,8 +21,8 @@ def escaped(delta, index=0):
     ],
 )
 def test_it_becomes_json_and_text_stays_as_it_is(texts, values):
-    reply = NearJson()
-    assert [json.loads(reply.mended(text.encode())) for text in texts] == values
+    reply = JsonRepairer()
+    assert [json.loads(reply.repaired(text.encode())) for text in texts] == values
 
 
 def test_a_character_that_two_chunks_share_is_whole_in_each_choice(upstream, through):

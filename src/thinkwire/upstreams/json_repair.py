@@ -1,8 +1,8 @@
-"""Mend what engines write that is not JSON: numbers that are not finite, and half characters."""
+"""Repair the invalid JSON that some engines write: non-finite numbers and lone surrogates."""
 
 import re
 
-# What OpenAI gives for a token that cannot be.
+# -9999 is OpenAI's logprob for an impossible token.
 _NUMBERS = {b"-Infinity": b"-9999.0", b"Infinity": b"9999.0", b"NaN": b"null"}
 _STRING_OR_NUMBER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|-?Infinity|NaN', re.DOTALL)
 _HIGH, _LOW = rb"\\u[dD][89abAB][0-9a-fA-F]{2}", rb"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
@@ -11,23 +11,23 @@ _INDEX = re.compile(rb'"index": ?(\d{1,9})')
 _REPLACEMENT = rb"\ufffd"
 
 
-class NearJson:
-    """For one reply. A server that cuts its text in UTF-16 can end a chunk between a character's halves."""
+class JsonRepairer:
+    """Repairs one reply. A server that slices UTF-16 text can split a surrogate pair across chunks."""
 
     def __init__(self) -> None:
-        # The first half that each choice's last chunk ended on.
+        # The high surrogate that ended each choice's last chunk.
         self._held: dict[bytes, bytes] = {}
 
-    def mended(self, data: bytes) -> bytes:
+    def repaired(self, data: bytes) -> bytes:
         choice = found[1] if (found := _INDEX.search(data)) else b""
-        first_half = self._held.pop(choice, None)
+        high_surrogate = self._held.pop(choice, None)
 
         def escape(match: re.Match[bytes]) -> bytes:
             if match[1] and match.end() == len(match.string) - 1:
                 self._held[choice] = match[1]
                 return b""
-            if match[2] and match.start() == 1 and first_half:
-                return first_half + match[2]
+            if match[2] and match.start() == 1 and high_surrogate:
+                return high_surrogate + match[2]
             return _REPLACEMENT if match.lastindex else match[0]
 
         return _STRING_OR_NUMBER.sub(

@@ -1,7 +1,7 @@
-"""The chunk that engines send for almost every token: one piece of text, its account, and nothing to pass on.
+"""The fast path for the commonest chunk: one piece of text and its token count, with no other field.
 
-Decoding it into a struct is several times cheaper than into dicts. Any other field or type fails the
-decoding, and that chunk is read the general way.
+Decoding it to a struct is several times cheaper than to dicts. Any other field or type fails the decoding,
+and that chunk takes the general path.
 """
 
 from typing import Annotated
@@ -28,7 +28,7 @@ class _Token(Struct, gc=False):
 
 
 class Logprobs(Struct, gc=False):
-    """Only the tokens are read, as Ollama's account of them."""
+    """Only the tokens are read. Ollama reports its token count this way."""
 
     content: list[_Token]
 
@@ -39,7 +39,7 @@ class Timings(Struct, gc=False):
     predicted_n: Annotated[int, Meta(ge=0, lt=2**31)]
 
 
-# Fields are found fastest in the order that engines write them.
+# msgspec matches fields fastest when they are declared in the order that engines write them.
 class _Choice(_Strict, kw_only=True):
     index: int = 0
     delta: _Message
@@ -49,8 +49,8 @@ class _Choice(_Strict, kw_only=True):
     matched_stop: None = None
 
 
-class UsualChunk(_Strict, kw_only=True):
-    # The same in every chunk, so those of the first are kept.
+class TextChunk(_Strict, kw_only=True):
+    # These are the same in every chunk, so they are not decoded again.
     id: Raw = _NULL
     object: Raw = _NULL
     created: Raw = _NULL
@@ -61,4 +61,4 @@ class UsualChunk(_Strict, kw_only=True):
     timings: Timings | None = None
 
 
-decode_usual = json.Decoder(UsualChunk).decode
+decode_text_chunk = json.Decoder(TextChunk).decode
