@@ -69,7 +69,7 @@ def test_a_chat_upstream_is_said_to_lack_them(upstream, caller):
     upstream.chat(says([{"content": "14"}], "length"))
     call = caller()
     call([ASK], tools=[DEFERRED], max_tokens=0)
-    assert call.headers["thinkwire-adapted"] == "citations, defer_loading, max_tokens=1"
+    assert call.headers["thinkwire-adapted"] == "citations, defer_loading, max_tokens=1, thinking=off"
 
 
 @pytest.mark.parametrize(("model", "thinks"), [("claude-opus-4-8", False), ("claude-opus-5", True)])
