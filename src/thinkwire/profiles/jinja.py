@@ -1,4 +1,8 @@
-"""Outline what a Jinja template prints and which variables it reads, without running it."""
+"""Outline what a Jinja template prints and which variables it reads, without running it.
+
+An upstream's template is untrusted code, and Jinja's sandbox bounds neither time nor memory. Jinja's parser
+refuses the tags that engines add, such as `generation`, and a template that is cut short.
+"""
 
 import re
 from collections.abc import Iterator
