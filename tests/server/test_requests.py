@@ -16,7 +16,7 @@ THINKS = says([{"reasoning": "Hm."}, {"content": "Yes"}], counts=usage(10, 7, 4)
 
 @pytest.fixture(autouse=True)
 def quick_ledger(monkeypatch):
-    monkeypatch.setattr("thinkwire.store.ledger._GATHER_SECONDS", 0.001)
+    monkeypatch.setattr("thinkwire.store.ledger._BATCH_SECONDS", 0.001)
 
 
 def explained(client, name, headers=None):
@@ -48,7 +48,7 @@ def test_a_request_is_found_by_each_of_its_ids(upstream, through, path, body):
 
 
 def test_a_request_is_found_as_soon_as_its_reply_has_come(upstream, through, monkeypatch):
-    monkeypatch.setattr("thinkwire.store.ledger._GATHER_SECONDS", 600)
+    monkeypatch.setattr("thinkwire.store.ledger._BATCH_SECONDS", 600)
     upstream.chat(THINKS)
     client = through()
     name = client.chat("vllm/m").headers["x-request-id"]
