@@ -1,1 +1,1 @@
-"""The settings, reading them, and checking them."""
+"""The settings: their schema, loading and validation."""

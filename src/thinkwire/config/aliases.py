@@ -1,4 +1,4 @@
-"""Follow a name through the aliases."""
+"""Resolve a model name through the aliases."""
 
 from collections.abc import Container, Mapping
 from fnmatch import fnmatchcase
@@ -8,30 +8,31 @@ from thinkwire.config.settings import Alias, is_glob
 
 
 class Target(NamedTuple):
-    """The model that a name stands for, and the aliases on the way. A later one outranks an earlier."""
+    """The model that a name resolves to, and the aliases passed. A later alias overrides an earlier one."""
 
     model: str
     aliases: dict[str, Alias]
 
 
 def follow(name: str, aliases: Mapping[str, str | Alias], upstreams: Container[str]) -> Target:
-    """An exact alias, else the first matching glob, unless the name has an upstream's prefix.
+    """Match an exact alias, or else the first glob unless the name has an upstream's prefix.
 
-    An alias may lead on to one that is a table. A plain one there would have been a model's name.
+    An alias may point to another only if that one is a table, since a plain alias could be a model's own
+    name.
     """
     key: str | None = name
     if name not in aliases:
         prefixed = "/" in name and name.partition("/")[0] in upstreams
         key = None if prefixed else next((one for one in aliases if fnmatchcase(name, one)), None)
-    passed: dict[str, Alias] = {}
-    while key is not None and key not in passed:
+    visited: dict[str, Alias] = {}
+    while key is not None and key not in visited:
         alias = Alias(model=given) if isinstance(given := aliases[key], str) else given
-        passed, name = {key: alias} | passed, _filled(alias.model, key, name)
+        visited, name = {key: alias} | visited, _expand_star(alias.model, key, name)
         key = name if isinstance(aliases.get(name), Alias) else None
-    return Target(name, passed)
+    return Target(name, visited)
 
 
-def _filled(model: str, pattern: str, name: str) -> str:
+def _expand_star(model: str, pattern: str, name: str) -> str:
     """A `*` in the model stands for what the pattern's one `*` matched."""
     before, star, after = pattern.partition("*")
     if not star or is_glob(before + after):

@@ -15,7 +15,7 @@ import msgspec
 from thinkwire.config.settings import Alias, Settings
 from thinkwire.core.errors import ConfigError, ThinkwireError
 
-# The way from the top of the file to a value: names of keys, and places in arrays.
+# The path from the top of the file to a value: table keys and array indexes.
 Keys = tuple[str | int, ...]
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_]\w*)(?::-(?P<default>(?:(?!\$\{)[^}])*))?\})?")
@@ -29,8 +29,8 @@ _TYPE_WORDS = {
 }
 
 
-class _Fault(Exception):
-    """Something is wrong at these keys. The problem never quotes a value, which may be a secret."""
+class _InvalidValue(Exception):
+    """The value at these keys is invalid. `problem` never quotes the value, which may be a secret."""
 
     def __init__(self, keys: Keys, problem: str) -> None:
         self.keys = keys
@@ -50,22 +50,22 @@ def load_settings(path: str | os.PathLike[str]) -> Settings:
         problem, _, place = str(error).rpartition(" (at ")
         line = int(found[0]) if (found := re.search(r"\d+", place)) else text.rstrip().count("\n") + 1
         raise ConfigError(f"{path}, line {line}: This is not valid TOML. {problem}.") from None
-    except _Fault as fault:
-        raise ConfigError(f"{path}, line {_line_of(fault.keys, text)}: {fault.problem}") from None
+    except _InvalidValue as invalid:
+        raise ConfigError(f"{path}, line {_line_of(invalid.keys, text)}: {invalid.problem}") from None
     return settings
 
 
 def settings_of(keys: Mapping[str, Any]) -> Settings:
-    """From a program's dict, as if it were a file in the current folder."""
+    """Settings from a dict, as if it were a config file in the current directory."""
     try:
         settings: Settings = _convert(dict(keys), Settings, (), Path.cwd())
-    except _Fault as fault:
-        raise ConfigError(fault.problem) from None
+    except _InvalidValue as invalid:
+        raise ConfigError(invalid.problem) from None
     return settings
 
 
 def _convert(value: Any, annotation: Any, keys: Keys, folder: Path) -> Any:
-    """Convert the innermost values first, so that a failure is known by its own keys."""
+    """Convert the innermost values first, so that an error names the exact key."""
     shape = _shape(annotation)
     variables = False
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
@@ -86,7 +86,7 @@ def _convert(value: Any, annotation: Any, keys: Keys, folder: Path) -> Any:
         # A variable is always text, so there "8000" may be a number and "true" a boolean.
         return msgspec.convert(value, annotation, strict=not variables)
     except (msgspec.ValidationError, ThinkwireError) as error:
-        raise _Fault(keys, f"`{_dotted(keys)}` is wrong. {_in_toml_words(error, shape)}.") from None
+        raise _InvalidValue(keys, f"`{_dotted(keys)}` is wrong. {_in_toml_terms(error, shape)}.") from None
 
 
 def _may_be_path(keys: Keys) -> bool:
@@ -105,11 +105,11 @@ def _substitute(match: re.Match[str], keys: Keys) -> str:
         return os.environ[name]
     else:
         problem = f"needs the variable {name}, which is not set."
-    raise _Fault(keys, f"`{_dotted(keys)}` {problem}")
+    raise _InvalidValue(keys, f"`{_dotted(keys)}` {problem}")
 
 
 def _shape(annotation: Any) -> Any:
-    """The type without its constraints, and without the None that TOML cannot spell."""
+    """The type without its constraints, and without None, which TOML cannot express."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     members = [argument for argument in arguments if argument is not NoneType]
     if origin is Annotated or (origin in (Union, UnionType) and len(members) == 1):
@@ -124,20 +124,20 @@ def _fields(shape: Any) -> dict[str, Any]:
 
 
 def _annotation_of(key: str | int, shape: Any, table: Keys) -> Any:
-    """The type of one member. It is Any where the container is of the wrong kind, which then fails."""
+    """The type of one member. It is Any if the container has the wrong type, which fails later."""
     origin, arguments = get_origin(shape), get_args(shape)
     if isinstance(key, int):
         alike = origin not in (Literal, Annotated) and (len(arguments) == 1 or ... in arguments)
         return arguments[0] if alike else Any
     if fields := _fields(shape):
         if key not in fields:
-            advice = _advice(key, shape) + " A field of a request goes in `request`." * (shape is Alias)
-            raise _Fault((*table, key), f"Unknown key `{_dotted((*table, key))}`. {advice}")
+            advice = _suggestion(key, shape) + " A field of a request goes in `request`." * (shape is Alias)
+            raise _InvalidValue((*table, key), f"Unknown key `{_dotted((*table, key))}`. {advice}")
         return fields[key]
     return arguments[1] if origin in (dict, Mapping) else Any
 
 
-def _advice(key: str, shape: Any) -> str:
+def _suggestion(key: str, shape: Any) -> str:
     here = list(_fields(shape))
     elsewhere: dict[str, list[str]] = {}
     for table, other in _tables(Settings, ()):
@@ -152,7 +152,7 @@ def _advice(key: str, shape: Any) -> str:
         words := [name for name in here if name in key.split("_")]
     ):
         return f"Did you mean `{words[0]}`?"
-    # A near miss anywhere says more than a distant one in this table.
+    # A close match in any table is a better hint than a distant one in this table.
     for names, cutoff in ((here, 0.7), (list(elsewhere), 0.8), (here, 0.5)):
         for name in get_close_matches(key.lower(), names, 1, cutoff):
             where = f", {' or '.join(elsewhere[name])}" if name in elsewhere else ""
@@ -171,10 +171,10 @@ def _tables(annotation: Any, keys: Keys) -> Iterator[tuple[Keys, Any]]:
         yield from _tables(inner, (*keys, "NAME") if get_origin(shape) in (dict, Mapping) else keys)
 
 
-def _in_toml_words(error: Exception, shape: Any) -> str:
+def _in_toml_terms(error: Exception, shape: Any) -> str:
     if get_origin(shape) is Literal:
         return "Expected one of " + ", ".join(map(str, get_args(shape)))
-    if str(error).startswith("Invalid enum value"):  # the one message of msgspec's that quotes the value
+    if str(error).startswith("Invalid enum value"):  # This is the only msgspec message that quotes the value.
         return "That is not one of its choices"
     message = str(error).replace(" | null", "").replace("Object missing required field", "It needs the key")
     return re.sub(r"`\w+`", lambda name: _TYPE_WORDS.get(name[0], name[0]), message).rstrip(".")
@@ -186,7 +186,7 @@ def _dotted(keys: Keys) -> str:
 
 
 def _line_of(keys: Keys, text: str) -> int:
-    """tomllib keeps no positions, so look for the shortest start of the file that has these keys."""
+    """tomllib keeps no positions, so find the shortest prefix of the file that has these keys."""
     lines = text.split("\n")
 
     def has_keys(count: int) -> bool:
@@ -196,7 +196,7 @@ def _line_of(keys: Keys, text: str) -> int:
                 for key in keys:
                     value = value[key]
             except tomllib.TOMLDecodeError:
-                continue  # The cut is inside a value of several lines.
+                continue  # The prefix ends inside a multiline value.
             except LookupError:
                 return False
             break

@@ -24,7 +24,7 @@ class ReplicaSettings(Section, kw_only=True):
     api_key: str | None = None
     api_key_command: Command | None = None
     headers: dict[str, str] = {}
-    # Its share of new conversations. With 0 it stands by.
+    # Its share of new conversations. With 0 it is a standby.
     weight: Annotated[float, Meta(ge=0, le=1e9)] = 1
     # From the upstream's name for a model to this replica's.
     models: dict[str, str] = {}
@@ -33,20 +33,20 @@ class ReplicaSettings(Section, kw_only=True):
 class UpstreamSettings(ModelOptions, kw_only=True):
     """`[upstreams.NAME]`. What is left out comes from the dialect."""
 
-    # Several are replicas of one another.
+    # Several URLs are replicas.
     url: str | Annotated[list[str], Meta(min_length=1)] | None = None
     dialect: str | None = None
     api_key: str | None = None
     api_key_command: Command | None = None
     headers: dict[str, str] = {}
     replicas: tuple[ReplicaSettings, ...] = ()
-    # The most that are open at once, on all replicas and from all workers, and how long another may wait.
+    # The limit on concurrent requests across replicas and workers, and how long a request may queue.
     max_requests: Positive | None = None
     queue_seconds: Annotated[float, Meta(ge=0, le=86400)] = 30
 
 
 class Alias(ModelOptions, kw_only=True):
-    """`[aliases.NAME]`: a model, with default fields for its requests and options that outrank its own."""
+    """`[aliases.NAME]`: a model, with default request fields and options that override the model's."""
 
     model: Annotated[str, Meta(min_length=1)]
     request: Json = {}
@@ -62,7 +62,7 @@ class Alias(ModelOptions, kw_only=True):
 
 
 class EmbeddedSettings(Section, kw_only=True):
-    """`[embedded]`. With no model, the first default that can be had is run."""
+    """`[embedded]`. With no model, the first available default is run."""
 
     model: str | None = None
     context: Positive = 8192
@@ -78,7 +78,7 @@ class CacheSettings(Section, kw_only=True):
 
 
 class LedgerSettings(Section, kw_only=True):
-    """`[ledger]`: how long a request's record is kept. The sums stay."""
+    """`[ledger]`: how long a request's record is kept. The totals are kept forever."""
 
     max_days: Seconds | None = None
 
@@ -101,7 +101,7 @@ class Limits(Section, kw_only=True):
     stall_seconds: Annotated[float, Meta(gt=0, le=86400)] = 60
     header_seconds: Seconds = 10
     body_seconds: Seconds = 30
-    # Longer than load balancers keep one, so that none sends a request into a connection that is closing.
+    # Longer than load balancers' idle timeouts, so that none sends a request on a closing connection.
     idle_seconds: Seconds = 620
     drain_seconds: Seconds = 30
     reserve_tokens: Positive = 8192
@@ -121,7 +121,7 @@ class LogSettings(Section, kw_only=True):
 
 
 class Settings(ModelOptions, kw_only=True):
-    """The whole config. Its own options of a model are the defaults for every model."""
+    """The whole config. Model options at the top level are the defaults for every model."""
 
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 8321
@@ -141,7 +141,7 @@ class Settings(ModelOptions, kw_only=True):
     secret: Annotated[str, Meta(min_length=32)] | None = None
     database_url: str | None = None
     valkey_url: str | None = None
-    # Serve nobody without a key, even if there are none.
+    # Require a key even while none exists.
     require_keys: bool = False
     # Serve other machines although there are no keys.
     without_keys: bool = False
@@ -160,7 +160,7 @@ class Settings(ModelOptions, kw_only=True):
     def for_model(
         self, upstream: str, model: str, defaults: ModelOptions, aliases: Mapping[str, Alias]
     ) -> ModelOptions:
-        """The top level, the upstream, each pattern that matches, in order, then aliases. The last wins."""
+        """Merge the top level, the upstream, each matching pattern and then the aliases. The last wins."""
         layers: list[ModelOptions] = [defaults, self, self.upstreams.get(upstream, ModelOptions())]
         layers += [
             layer

@@ -24,7 +24,7 @@ class Server:
     headers: dict[str, str]
     weight: float = 1
     models: dict[str, str] = field(default_factory=dict)
-    # What prints its key, and the header that takes that bare, where it is not `Authorization: Bearer`.
+    # The command that prints its key, and the key's header if it is not `Authorization: Bearer`.
     key_command: Command = ""
     key_header: str = ""
 
@@ -34,7 +34,7 @@ class Endpoint:
     """An upstream's replicas and its dialect."""
 
     servers: list[Server]
-    # None until the server has been asked.
+    # None if it has to be detected from the server.
     dialect: str | None
 
 
@@ -50,10 +50,10 @@ def resolve_upstreams(settings: Settings, dialects: DialectTable) -> dict[str, E
             raise ConfigError(
                 f"The upstream {name!r} is at this gateway's own address. Change its URL, or --port."
             )
-        if (most := settings.upstreams[name].max_requests) and most < settings.workers:
+        if (limit := settings.upstreams[name].max_requests) and limit < settings.workers:
             raise ConfigError(
                 f"The {settings.workers} workers share the `max_requests` of the upstream {name!r}, "
-                f"which is only {most}. Use fewer workers."
+                f"which is only {limit}. Use fewer workers."
             )
     return endpoints
 
@@ -105,15 +105,13 @@ def _server(name: str, replica: ReplicaSettings, settings: UpstreamSettings, dia
         raise ConfigError(
             f"The key or a header of the upstream {name!r} has a line break or a control character."
         )
-    base, key_header = (
-        _base_url(name, url or dialect.url, dialect),
-        "" if dialect.bearer_tokens else dialect.key_header,
-    )
+    base = _base_url(name, url or dialect.url, dialect)
+    key_header = "" if dialect.bearer_tokens else dialect.key_header
     return Server(base, headers, replica.weight, replica.models, command, key_header)
 
 
 def _by_name(name: str, url: URL | None, dialects: DialectTable) -> str | None:
-    """An upstream that is named after a cloud may be a gateway in front of it, with other routes."""
+    """The dialect with the upstream's name, unless the URL is another host, such as a proxy for it."""
     if name not in dialects.names:
         return None
     return name if url is None or not (dialect := dialects.get(name)).hosts or _is_at(url, dialect) else None
@@ -138,9 +136,9 @@ def _base_url(name: str, text: str, dialect: Dialect) -> str:
     if url.scheme not in ("http", "https") or not url.host:
         raise ConfigError(f"The URL of the upstream {name!r} must be like http://127.0.0.1:8000/v1.")
     path = re.sub("/(chat/completions|responses|messages)$", "", url.path.rstrip("/"))
-    for ending, meant in dialect.url_endings.items():
+    for ending, replacement in dialect.url_endings.items():
         if path.endswith(ending) if ending else not path:
-            # The version was that of the route which was copied.
-            path, url = path.removesuffix(ending) + meant, url.without_query_params("api-version")
+            # The `api-version` belonged to the route that the URL was copied from.
+            path, url = path.removesuffix(ending) + replacement, url.without_query_params("api-version")
             break
     return str(url.with_path(path or "/v1").with_query(url.query))

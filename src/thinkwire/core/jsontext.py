@@ -47,7 +47,7 @@ def dig(value: Any, path: str) -> Any:
 
 
 def pluck(objects: list[dict[str, Any]], key: str) -> list[Any]:
-    """Each object's value for the key, or None. A long history is spared a loop in Python."""
+    """Each object's value for the key, or None. This is faster than a comprehension on a long history."""
     return list(map(dict.get, objects, repeat(key)))
 
 

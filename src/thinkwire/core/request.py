@@ -12,7 +12,7 @@ OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens")
 _TEMPLATE = "chat_template_kwargs"
 
 Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
-# What a request can need before an upstream takes it. docs/concepts/repairs.md says what each does.
+# Changes that an upstream may need in a request. docs/concepts/repairs.md explains each.
 Repair = Literal[
     "developer_role",
     "late_system",
@@ -31,13 +31,13 @@ Repair = Literal[
 
 
 class Control(Struct, kw_only=True):
-    """What the caller asked of the thinking, whichever way it was spelled. None leaves it to the model."""
+    """The caller's thinking controls, from whichever fields held them. None leaves it to the model."""
 
     enabled: bool | None = None
     effort: Effort | None = None
     # False where an effort only governs the reply, and does not ask for thinking.
     effort_asks: bool = True
-    # The API switched the thinking off by a rule of its own, of which the client has to be told.
+    # Thinking was turned off by a rule of the API and not by the client, which is reported.
     off_unasked: bool = False
     budget: int | None = None
     exclude: bool = False
@@ -48,19 +48,19 @@ class Control(Struct, kw_only=True):
     break_loops: bool | None = None
     early_stop: bool | None = None
     closing_phrase: str | None = None
-    # This request was drawn to be probed for an early stop, and not cut.
+    # This request was sampled as a holdout: it is probed for an early stop, but not cut.
     holdout: bool = False
-    # The most that the caller's key allows.
+    # The largest budget that the caller's key allows.
     ceiling: int | None = None
-    # The key's, in place of the model's.
+    # The key's default budget, which overrides the model's.
     default_budget: int | None = None
-    # The client's own name for each of the above that it set, to report by.
+    # The client's field name for each attribute that it set, for use in errors and headers.
     names: dict[str, str] = {}
     # The fields that held the switch, the effort and the budget, as they were sent.
     as_sent: Json = {}
-    # Those are thinkwire's translation from another API, so a server may refuse them without harm.
+    # `as_sent` was translated from another API, so it can be dropped if the server rejects it.
     respelled: bool = False
-    # The keys of those objects that mean nothing to thinkwire.
+    # The keys of the `reasoning` and `thinking` objects that thinkwire does not know.
     leftovers: Json = {}
 
     @property
@@ -72,11 +72,11 @@ class Control(Struct, kw_only=True):
 
 
 class Notes(Struct):
-    """What the upstream could not be given as it was asked for, by the client's names for the fields."""
+    """The fields that could not be applied as requested, by the client's names for them."""
 
     ignored: set[str] = set()
     adapted: set[str] = set()
-    # Passed to a server of which nothing is known.
+    # Forwarded to a server of an unknown kind, which may ignore them.
     unverified: set[str] = set()
 
 
@@ -94,21 +94,21 @@ class Request(Struct, kw_only=True):
     fields: Json = {}
     # OpenAI's fields that steer caching and processing, where the client's API is not chat.
     account_fields: Json = {}
-    # By its text, each earlier turn of the assistant's as the messages that it came in, with their phases.
+    # Maps the text of each earlier assistant turn to its original messages and their phases.
     phases: dict[str, list[tuple[str, str | None]]] = {}
     # False forbids every rescue and repair that the request does not ask for.
     repair: bool = True
-    # The repairs that the upstream's refusal of this request has called for.
+    # The repairs to apply because the upstream rejected this request.
     refused: frozenset[Repair] = frozenset()
     # The upstream rejected the signed thinking of earlier turns, which is left out.
     without_signatures: bool = False
-    # The model was asked for JSON in words, as the upstream takes no such `response_format`.
+    # The prompt asks for JSON, since the upstream does not support the `response_format`.
     json_in_prompt: bool = False
     # The client's API lets it send a tool call back without its id.
     drops_call_ids: bool = False
     # False forbids storing this turn's thinking.
     store: bool = True
-    # The keys under which it was stored. Copies of the request share the list.
+    # The cache keys of this turn's stored thinking. Copies of the request share the list.
     thinking_keys: list[bytes] = []
     # The client's API says which stop string ended a reply.
     needs_stop: bool = False
@@ -116,7 +116,7 @@ class Request(Struct, kw_only=True):
     notes: Notes = field(default_factory=Notes)
 
     def with_default_fields(self, defaults: Json) -> "Request":
-        """A field that is set replaces its default whole, but for the template's arguments."""
+        """Add defaults for unset fields. Only `chat_template_kwargs` is merged key by key."""
         given = {key: value for key, value in self.fields.items() if value is not None or key not in defaults}
         kept = {
             key: value for key, value in defaults.items() if not (self.max_tokens and key in OUTPUT_LIMITS)
@@ -126,7 +126,7 @@ class Request(Struct, kw_only=True):
         return replace(self, fields=kept | given)
 
     def with_max_tokens(self, most: int) -> "Request":
-        """The request with a lower limit on output, or for 0 with none."""
+        """A copy with this output limit, or with none for 0."""
         keys = [key for key in OUTPUT_LIMITS if self.fields.get(key)]
         others = {key: value for key, value in self.fields.items() if key not in keys}
         return replace(self, fields=others | dict.fromkeys(keys if most else (), most))
@@ -156,5 +156,5 @@ class Request(Struct, kw_only=True):
 
     @property
     def constrained(self) -> bool:
-        """Whether a grammar will bind the output."""
+        """Whether the output is subject to constrained decoding."""
         return self._has_json_format or self.forces_tool

@@ -9,7 +9,7 @@ from thinkwire.server.http import Http, Response, json_response
 
 
 class Peers(Protocol):
-    """Other workers: those of this gateway, or all on a Valkey."""
+    """Other workers: this gateway's, or all those that share a Valkey."""
 
     async def start(self, answer: Callable[..., Any]) -> None: ...
 
@@ -20,12 +20,12 @@ class RunningReplies:
     """The replies that this worker is generating."""
 
     def __init__(self) -> None:
-        # By owner and id, so that another key cannot even tell that a reply exists.
+        # Keyed by owner and id, so that another key cannot even tell that a reply exists.
         self.replies: dict[tuple[bytes, str], list[Reply]] = {}
         self._peers: list[Peers] = []
 
     async def share(self, peers: Peers) -> None:
-        """Ask these too, before any that were given earlier, and answer them."""
+        """Exchange stop requests with these peers too. They are asked before any added earlier."""
         self._peers.insert(0, peers)
         await peers.start(self._stop_here)
 
@@ -49,7 +49,7 @@ class RunningReplies:
 
 
 class Running:
-    """One request's replies, listed under each of its names until `end`."""
+    """One request's replies, registered under each of its ids until `end`."""
 
     def __init__(self, running: RunningReplies, owner: bytes) -> None:
         self.replies: list[Reply] = []
@@ -63,6 +63,6 @@ class Running:
 
     def end(self) -> None:
         for key in self._keys:
-            if self._listed.get(key) is self.replies:  # A later reply may have taken the name.
+            if self._listed.get(key) is self.replies:  # A later request may have reused the id.
                 del self._listed[key]
         self.replies.clear()

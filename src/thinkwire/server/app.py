@@ -1,4 +1,4 @@
-"""The ASGI app. Each request gets a route, an admission, and a reply and a record whatever happens."""
+"""The ASGI app: it routes and authenticates each request, and always replies to it and records it."""
 
 import asyncio
 from collections.abc import Callable
@@ -14,18 +14,18 @@ from thinkwire.server.routes.table import RouteTable
 from thinkwire.server.services import Route, Services
 
 _CLIENT_LEFT = 499
-# Watching for a client to leave takes a task. A request that is over by then is spared that.
+# Watching for a disconnect costs a task, which a request that ends sooner than this avoids.
 _WATCH_AFTER_SECONDS = 0.02
-# For the requests that a shutdown has cut, to tell their clients.
-_LAST_WORD_SECONDS = 1
+# How long the requests that a shutdown cancelled get to send their error.
+_FINAL_ERROR_SECONDS = 1
 _NO_WEBSOCKET = {"type": "websocket.close"}
 
 
 class App:
-    """It opens its services when the server starts or, mounted in another app, at the first request.
+    """Opens its services at startup or, when mounted in another app, at the first request.
 
-    `own_server` is for uvicorn with nothing in between. There `send` needs no task, and only the end of
-    draining cancels a request.
+    `own_server` means that it runs directly on uvicorn, where `send` needs no task and only the drain timeout
+    cancels a request.
     """
 
     def __init__(
@@ -33,36 +33,36 @@ class App:
     ) -> None:
         self._open_services, self._own_server = open_services, own_server
         self._services: Services | None = None
-        self._keeper: asyncio.Task[None] | None = None
+        self._services_task: asyncio.Task[None] | None = None
         self._opened: asyncio.Future[Services]
         self._loop: asyncio.AbstractEventLoop
-        # Whether it will be told of the shutdown.
+        # Whether the server sends lifespan events, and so will announce the shutdown.
         self._has_lifespan = False
         self._unwatched: dict[Http, asyncio.Task[Any]] = {}
         self._watchers: dict[Http, asyncio.Task[None]] = {}
         self._timer: asyncio.TimerHandle | None = None
 
     async def start(self) -> Services:
-        loop, keeper = asyncio.get_running_loop(), self._keeper
-        if keeper is None or keeper.done() or keeper.get_loop().is_closed():
+        loop, services_task = asyncio.get_running_loop(), self._services_task
+        if services_task is None or services_task.done() or services_task.get_loop().is_closed():
             self._services, self._opened, self._closing = None, loop.create_future(), asyncio.Event()
-            # In a context of its own, so that nothing of the first request's stays with it.
-            self._keeper = loop.create_task(self._keep_open(), context=Context())
-        elif keeper.get_loop() is not loop:
+            # A fresh context, so that the task does not keep the first request's context variables.
+            self._services_task = loop.create_task(self._keep_open(), context=Context())
+        elif services_task.get_loop() is not loop:
             raise ThinkwireError("This app is in use on another event loop. Create one for each loop.")
         return await asyncio.shield(self._opened)
 
     async def close(self) -> None:
         if self._services and (active := self._services.active):
-            for task in (await asyncio.wait(active, timeout=_LAST_WORD_SECONDS))[1]:
+            for task in (await asyncio.wait(active, timeout=_FINAL_ERROR_SECONDS))[1]:
                 task.cancel()
             await asyncio.gather(*active, return_exceptions=True)
-        if self._keeper and not self._keeper.done():
+        if self._services_task and not self._services_task.done():
             self._closing.set()
-            await self._keeper
+            await self._services_task
 
     async def _keep_open(self) -> None:
-        """A task, since the loop cancels those as it ends. A mounted app gets no other notice."""
+        """Hold the services open. The loop cancels this task at exit, a mounted app's only notice of that."""
         opened = self._opened
         try:
             async with self._open_services() as services:
@@ -96,7 +96,7 @@ class App:
             if response := await self._serve(services, http, task):
                 await http.write(response)
             if not self._has_lifespan:
-                # A server waits for its requests as it stops, and may then end the process at once.
+                # With no shutdown event, the process may exit right after the last request, so flush now.
                 await asyncio.shield(services.ledger.flush())
         finally:
             services.active.discard(task)
@@ -113,14 +113,14 @@ class App:
             self._unwatched[http] = task
             self._timer = self._timer or task.get_loop().call_later(_WATCH_AFTER_SECONDS, self._watch)
             response = await route.handler(http)
-            if not http.begun:
+            if not http.started:
                 context.record.status = response.status
             return response
         except (Exception, asyncio.CancelledError) as failure:
             if error := http.error_for(failure):
-                return _refusal(http, route, error)
+                return _error_response(http, route, error)
             context.record.outcome, context.record.status = "cancelled", _CLIENT_LEFT
-            others = task.uncancel() if http.left else task.cancelling()
+            others = task.uncancel() if http.disconnected else task.cancelling()
             if others and not self._own_server:
                 raise
             return None
@@ -130,10 +130,10 @@ class App:
             http.error_event = None  # It refers back to `http`, and the cycle would hold the request.
             context.record.duration = context.elapsed()
             if route.api:
-                # A stranger is counted, but cannot fill the ledger.
-                if http.stranger:
+                # An unauthenticated request is counted, but gets no row, so that it cannot fill the ledger.
+                if http.unauthenticated:
                     services.ledger.count(context.record)
-                for observe in services.telemetry.observers if http.stranger else services.observers:
+                for observe in services.telemetry.observers if http.unauthenticated else services.observers:
                     observe(context.record)
             elif lines := services.telemetry.lines:
                 lines.other_request(context.record, http.method, http.path, polled=route.access != "key")
@@ -156,15 +156,15 @@ class App:
             await send({"type": f"lifespan.{step}.complete"})
 
 
-def _refusal(http: Http, route: Route, error: ApiError) -> Response:
-    if error.status > 599:  # An upstream's own, which HTTP does not have.
+def _error_response(http: Http, route: Route, error: ApiError) -> Response:
+    if error.status > 599:  # An upstream sent a status that is not valid HTTP.
         error.status = 502
     http.context.failed(error)
     if error.code == "model_not_found" and http.context.models is not None:
         # The full message lists models that this key may not know of.
         error = ApiError(404, "There is no such model. See /v1/models.", code=error.code, param="model")
-    if http.begun and http.error_event:
+    if http.started and http.error_event:
         return Response(http.error_event(error), {})
-    # The routes that are no one API's, such as the list of models, answer in the caller's.
+    # Routes that several APIs share, such as the model list, use the caller's error shape.
     shape = messages_error if not route.api and ANTHROPIC_HEADER in http.headers else route.error_body
     return json_response(shape(error), error.status, error.headers)

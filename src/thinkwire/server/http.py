@@ -17,7 +17,7 @@ from thinkwire.core.events import Json
 from thinkwire.core.ids import random_hex
 from thinkwire.core.record import Record
 from thinkwire.pipeline.context import RequestContext
-from thinkwire.server.process.deadlines import Awaited, current_deadline
+from thinkwire.server.process.deadlines import Phase, current_deadline
 from thinkwire.store.database.base import DatabaseError
 from thinkwire.store.keys import key_digest
 
@@ -33,7 +33,7 @@ _JSON = {"content-type": "application/json"}
 
 
 class Response(NamedTuple):
-    """A whole reply. Of a stream that has begun, it is the end, and only the body counts."""
+    """A complete reply. If a stream has already started, this ends it and only the body is used."""
 
     body: bytes
     headers: dict[str, str]
@@ -50,9 +50,9 @@ class Http:
         self._receive, self._body_limit = receive, body_limit
         self.method: str = scope["method"]
         self.path: str = scope["path"].removeprefix(scope.get("root_path", "")) or "/"
-        # Of two with one name, the first counts.
+        # If a header is repeated, the first wins.
         self.headers: dict[bytes, bytes] = dict(reversed(scope["headers"]))
-        # What the route's path has between braces.
+        # The value of the route's path parameter.
         self.param = ""
         self.credentials = self.header(b"x-api-key") or self.header(b"authorization")
         key = self.credentials if self.headers.get(b"x-api-key") else self.credentials.rpartition(" ")[2]
@@ -63,16 +63,16 @@ class Http:
         record.client_request_id = self.header(b"x-request-id") or None
         self.digest = key_digest(key)
         self.context = RequestContext(record, self.digest, traceparent=parent)
-        # For the reply, whatever that turns out to be.
+        # Headers for any reply, including an error.
         self.reply_headers = {"x-request-id": record.id}
-        self.begun = self.left = False
-        # How an error ends the reply, if that is a stream that has begun.
+        self.started = self.disconnected = False
+        # Encodes an error that ends a started stream.
         self.error_event: Callable[[ApiError], bytes] | None = None
-        # Until the caller is known to be one that may use the gateway.
-        self.stranger = True
+        # True until the caller has been admitted.
+        self.unauthenticated = True
         self._body: bytes | None = None
         # Under another program's server, the deadlines are that server's.
-        self.wait_for: Callable[[Awaited | None], None] = (
+        self.wait_for: Callable[[Phase | None], None] = (
             current_deadline.get().wait_for if own_server else _no_deadline
         )
         self.wait_for(None)
@@ -103,25 +103,25 @@ class Http:
                 more = message.get("more_body", False)
             self.wait_for(None)
             body, coding = b"".join(pieces), self.headers.get(b"content-encoding", b"").lower()
-            packed = coding in (b"gzip", b"deflate", b"br", b"zstd")
-            self._body = await asyncio.to_thread(self._unpacked, body) if packed else body
+            compressed = coding in (b"gzip", b"deflate", b"br", b"zstd")
+            self._body = await asyncio.to_thread(self._decompress, body) if compressed else body
             self.context.body_bytes = len(self._body)
             await self.context.yield_to_loop()
         return self._body
 
     async def cancel_on_disconnect(self, task: asyncio.Task[Any]) -> None:
-        """It discards what is left of the body."""
+        """Cancel the task when the client disconnects. Any unread body is discarded."""
         while (await self._receive())["type"] != "http.disconnect":
             pass
-        self.left = True
+        self.disconnected = True
         task.cancel()
 
     def error_for(self, failure: BaseException) -> ApiError | None:
-        """What the client is to be told. None where it has gone."""
+        """The error to send to the client, or None if it has disconnected."""
         if isinstance(failure, ApiError):
             return failure if self.context.admin else failure.for_non_admin()
         cancelled = isinstance(failure, asyncio.CancelledError)
-        if self.left or isinstance(failure, ConnectionError) or (cancelled and not self.own_server):
+        if self.disconnected or isinstance(failure, ConnectionError) or (cancelled and not self.own_server):
             return None
         if cancelled:
             problem = "The gateway shut down before the reply was complete (limits.drain_seconds)."
@@ -136,7 +136,7 @@ class Http:
         """With `more`, it is a part of a stream."""
         body, headers, status = response
         try:
-            if not self.begun:
+            if not self.started:
                 if not (more or status == 204):
                     self.reply_headers["content-length"] = str(len(body))
                 lines = [
@@ -144,9 +144,9 @@ class Http:
                     for name, value in (headers | self.reply_headers).items()
                 ]
                 await self.send({"type": "http.response.start", "status": status, "headers": lines})
-                self.begun = True
+                self.started = True
             await self.send({"type": "http.response.body", "body": body, "more_body": more})
-        except OSError:  # How some servers say that the client has gone.
+        except OSError:  # This is how some ASGI servers report a disconnect.
             if more:
                 raise ConnectionResetError from None
 
@@ -155,18 +155,18 @@ class Http:
             problem = f"The request body is over {self._body_limit} bytes (limits.body_bytes)."
             raise ApiError(413, problem, code="request_too_large")
 
-    def _unpacked(self, data: bytes) -> bytes:
-        # zlib knows its own header and gzip's. Some clients send deflate with neither: RFC 9110, 8.4.1.2.
-        bare = not data or (data[0] & 0x0F != zlib.DEFLATED and data[0] != 0x1F)
-        unpacker = zlib.decompressobj(-zlib.MAX_WBITS if bare else 32 + zlib.MAX_WBITS)
+    def _decompress(self, data: bytes) -> bytes:
+        # zlib detects zlib and gzip headers. Some clients send raw deflate: see RFC 9110, 8.4.1.2.
+        is_raw = not data or (data[0] & 0x0F != zlib.DEFLATED and data[0] != 0x1F)
+        decompressor = zlib.decompressobj(-zlib.MAX_WBITS if is_raw else 32 + zlib.MAX_WBITS)
         with suppress(zlib.error):
-            self._check_size(len(body := unpacker.decompress(data, self._body_limit + 1)))
-            if unpacker.eof and not unpacker.unused_data:
+            self._check_size(len(body := decompressor.decompress(data, self._body_limit + 1)))
+            if decompressor.eof and not decompressor.unused_data:
                 return body
         raise ApiError(400, "The request body does not match its Content-Encoding: use gzip or deflate.")
 
 
-def _no_deadline(awaited: Awaited | None) -> None:
+def _no_deadline(awaited: Phase | None) -> None:
     pass
 
 

@@ -1,4 +1,4 @@
-"""Put a gateway together inside another program, which keeps its own signals, log and sockets."""
+"""Run a gateway inside another program, which keeps its own signals, log and sockets."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
@@ -21,7 +21,7 @@ from thinkwire.upstreams.tokenizer_files import load_vocabularies
 
 
 def settings_for(config: str | PathLike[str] | Mapping[str, Any] | None) -> Settings:
-    """The file that `thinkwire serve` uses works here too, so its address and workers are set aside."""
+    """Load the settings, ignoring the address and workers so that a `thinkwire serve` config works too."""
     if isinstance(config, str | PathLike):
         settings = load_settings(config)
     elif config is None or isinstance(config, Mapping):
@@ -32,7 +32,7 @@ def settings_for(config: str | PathLike[str] | Mapping[str, Any] | None) -> Sett
 
 
 def hosted_app(settings: Settings) -> App:
-    """What is wrong in the settings is raised here, and not at the first request."""
+    """Build the app. Invalid settings raise here, and not at the first request."""
     check_start(settings)
     vocabularies = load_vocabularies(settings)
 

@@ -1,4 +1,4 @@
-"""Put a worker's parts together. They are closed in reverse, after the last reply has drained."""
+"""Open a worker's services. They are closed in reverse order, after the last reply has drained."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
@@ -9,7 +9,7 @@ from thinkwire.core.home import home
 from thinkwire.embedded.state import EngineHandle
 from thinkwire.pipeline.router import Router
 from thinkwire.reasoning.count.vocabulary import Vocabulary
-from thinkwire.server.auth.access import guard
+from thinkwire.server.auth.access import set_up_auth
 from thinkwire.server.services import Services
 from thinkwire.store.ledger import Ledger
 from thinkwire.store.retention import keep_pruned
@@ -27,9 +27,10 @@ async def open_services(
     *,
     hosted: bool = False,
 ) -> AsyncIterator[Services]:
-    """`lines` is given only by a process that does nothing but serve.
+    """Open the services.
 
-    With `hosted`, another program's server runs the app, in any number of workers.
+    `lines` is the request log, which only a dedicated gateway process has. With `hosted`, another program's
+    server runs the app, in any number of workers.
     """
     async with AsyncExitStack() as stack:
         stores = await stack.enter_async_context(open_stores(settings))
@@ -42,6 +43,6 @@ async def open_services(
         router = Router(settings, engine, vocabularies)
         services = Services(settings, router, stores, ledger, telemetry, [ledger.add, *telemetry.observers])
         stack.push_async_callback(lambda: services.router.close())
-        await guard(stack, services, hosted=hosted)
+        await set_up_auth(stack, services, hosted=hosted)
         stack.callback(asyncio.create_task(services.warn_of_config()).cancel)
         yield services

@@ -23,7 +23,7 @@ class _Tree(HTMLParser):
         self.usable = True
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        # A reference to an equation would be a link, and its label an id among the page's own.
+        # An equation reference would be a link, and its label an id that could collide with the page's.
         self.usable &= tag.startswith("m") and len(self.open) <= _MAX_DEPTH
         node = [tag, {name: value for name, value in attrs if name != "id"}]
         self.open[-1].append(node)

@@ -23,16 +23,16 @@ from thinkwire.upstreams.model import Model
 E = TypeVar("E", bound=Encoder)
 
 _SHAPE_HEADER, _REPAIR_HEADER = b"thinkwire-thinking-as", b"thinkwire-repair"
-# The longest silence of a stream whose thinking is hidden.
+# The ping interval of a stream whose thinking is hidden.
 _HIDDEN_PING_SECONDS = 1
 
 
 def thinking_as(services: Services, http: Http, model: Model) -> ThinkingAs:
-    asked, context = http.header(_SHAPE_HEADER), http.context
-    if _SHAPE_HEADER in http.headers and asked not in get_args(ThinkingAs):
+    requested, context = http.header(_SHAPE_HEADER), http.context
+    if _SHAPE_HEADER in http.headers and requested not in get_args(ThinkingAs):
         raise bad_field(_SHAPE_HEADER.decode(), f"must be one of {', '.join(get_args(ThinkingAs))}")
     by_key = context.rules.thinking_as or services.shapes.get(http.digest)
-    return cast(ThinkingAs, asked or by_key or model.profile.options.thinking_as or "both")
+    return cast(ThinkingAs, requested or by_key or model.profile.options.thinking_as or "both")
 
 
 async def reply(
@@ -55,7 +55,7 @@ async def reply(
     check_routing(context.rules, request.model, request.fields)
     check_price(context.rules, model)
     await context.yield_to_loop()
-    # The reply is known by its id once that is sent, and before then by the caller's own name for it.
+    # A stop request can name the reply by its request id, the client's `x-request-id` or the reply's id.
     running = Running(services.running, context.owner)
     running.name(context.record.id)
     if name := context.record.client_request_id:
@@ -73,7 +73,7 @@ async def reply(
             context, request, model, writer, running.replies, decode_for
         )
         stream.stop_pinging()
-        if stream.has_begun:
+        if stream.has_started:
             summary.late_headers = _changed(stream.sent_headers, writer.headers())
         if before_end:
             await before_end(cast(E, writer.encoder), summary)
@@ -85,11 +85,13 @@ async def reply(
 
 
 def _changed(sent: dict[str, str], now: dict[str, str]) -> dict[str, str]:
-    """A header that no longer holds is given as empty."""
+    """The headers that changed after they were sent. A removed header is given as empty."""
     return {name: now.get(name, "") for name in sent | now if sent.get(name) != now.get(name)}
 
 
 def _demand(services: Services, request: Request, model: Model) -> Demand:
-    most = request.max_tokens or services.settings.limits.reserve_tokens + (request.control.budget or 0)
+    max_tokens = request.max_tokens or services.settings.limits.reserve_tokens + (request.control.budget or 0)
     profile = model.profile
-    return Demand(profile.full_name, profile.options.price, rough_prompt(request), most * request.choices)
+    return Demand(
+        profile.full_name, profile.options.price, rough_prompt(request), max_tokens * request.choices
+    )

@@ -37,11 +37,11 @@ def serve(settings: Settings, reread: Callable[[], Settings] | None = None) -> N
         handle = engine.handle if engine else None
         if settings.workers == 1:
             server = Server(settings, partial(open_services, settings, handle, vocabularies, lines))
-            server.run_on(listener, partial(signals.direct, server, engine))
+            server.run_on(listener, partial(signals.install, server, engine))
         else:
             del vocabularies  # Loaded only to be checked. Each worker has its own.
             workers = Workers(settings, handle, listener)
-            signals.direct(workers, engine)
+            signals.install(workers, engine)
             workers.run()
 
 
@@ -74,13 +74,13 @@ def background(settings: Settings) -> Iterator[str]:
 
 def check_start(settings: Settings) -> None:
     resolve_upstreams(settings, DialectTable(settings.dialects))
-    # It runs an event loop, and the caller's thread may be running one, as a notebook's is.
+    # `check_address` runs an event loop, and the caller's thread may have one already, as in a notebook.
     with ThreadPoolExecutor(1) as thread:
         thread.submit(check_address, settings).result()
 
 
 def _bound(settings: Settings) -> socket.socket:
-    """It does not listen yet, so that no client reaches a gateway whose engine is wrongly set."""
+    """Bind without listening, so that no client connects before the engine's settings are checked."""
     check_start(settings)
     host, port = settings.host, settings.port
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
@@ -94,7 +94,7 @@ def _bound(settings: Settings) -> socket.socket:
             f"Cannot listen on {host}:{port}: {error.strerror}. Change --host or --port."
         ) from None
     if sys.platform == "linux":
-        # The kernel drops a client that takes no data for this long. Its sockets inherit the option.
+        # The kernel drops a client that reads nothing for this long. Accepted sockets inherit the option.
         listener.setsockopt(
             socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(settings.limits.stall_seconds * 1000)
         )

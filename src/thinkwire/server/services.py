@@ -46,13 +46,13 @@ class Services:
     stores: Stores
     ledger: Ledger
     telemetry: Telemetry
-    # Told of each finished request to a model. They neither wait nor raise.
+    # Called with each finished model request. They must neither block nor raise.
     observers: list[Callable[[Record], None]]
-    # It reads the body, or refuses the request by raising ApiError.
+    # Authenticates the request and reads its body, or raises ApiError.
     admit: Callable[[Http, Route], Awaitable[None]] = field(init=False)
-    # For a key whose rules limit its use. It waits for room, or refuses in the same way.
+    # Reserves a request's estimate against its key's limits. It may wait, or raise ApiError.
     reserve: Callable[[Http, Demand], Awaitable[None]] = field(init=False)
-    # So that a change to a key holds in this worker at once.
+    # Makes a change to a key take effect in this worker at once.
     reread_keys: Callable[[], Awaitable[None]] = field(init=False)
     running: RunningReplies = field(default_factory=RunningReplies)
     active: set[asyncio.Task[Any]] = field(default_factory=set)
@@ -82,10 +82,10 @@ class Services:
             self.__post_init__()
         self.telemetry.metrics.flush_soon()
         log.info("The config was reloaded.")
-        begun = set(self.active)
+        in_flight = set(self.active)
         try:
             await self.warn_of_config()
-            if begun:
-                await asyncio.wait(begun)
+            if in_flight:
+                await asyncio.wait(in_flight)
         finally:
             await old.close()

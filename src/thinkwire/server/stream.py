@@ -10,14 +10,14 @@ from thinkwire.apis.api import KeepAlive, Unopened
 from thinkwire.server.http import Http, Response
 
 EVENT_STREAM = "text/event-stream"
-# The longest silence. A failure that comes sooner than this after the request keeps its HTTP status.
+# The ping interval. A request that fails sooner than this still gets its own HTTP status.
 PING_SECONDS: float = 5
-# The last stops nginx from collecting the stream.
+# `x-accel-buffering` stops nginx from buffering the stream.
 _HEADERS = {"cache-control": "no-cache", "x-accel-buffering": "no"}
 
 
 class Stream:
-    """It begins at its first write or ping. It pings inside its `async with`, if the client `streams`."""
+    """A reply that starts at its first write or ping. If `streams`, it pings inside its `async with`."""
 
     def __init__(
         self, http: Http, api: KeepAlive | Unopened, media_type: str = EVENT_STREAM, *, streams: bool
@@ -36,7 +36,7 @@ class Stream:
 
     async def __aexit__(self, kind: object, failure: BaseException | None, traceback: object) -> None:
         self.stop_pinging()
-        if failure and self.has_begun:
+        if failure and self.has_started:
             self._http.error_event = self._api.fail
         try:
             if self._ping and not isinstance(failure, asyncio.CancelledError):
@@ -48,18 +48,18 @@ class Stream:
             del self._api, self._headers
 
     @property
-    def has_begun(self) -> bool:
-        return self._http.begun or self._ping is not None
+    def has_started(self) -> bool:
+        return self._http.started or self._ping is not None
 
     def attach(self, api: KeepAlive, headers: Callable[[], dict[str, str]], seconds: float | None) -> None:
-        """From now on these give the pings, the error and the headers. `seconds` shortens the silence."""
+        """Take pings, errors and headers from these from now on. `seconds` shortens the ping interval."""
         self._api, self._headers = api, headers
         if seconds and self._timer:
             self._seconds = min(seconds, self._seconds)
             self._schedule()
 
     def write(self, data: bytes) -> Awaitable[None] | None:
-        """`data` is not empty. Awaiting the result waits while the client is behind."""
+        """Write non-empty `data`. If the client is slow, the result must be awaited before writing more."""
         self._idle, http = False, self._http
         if self._ping and not self._ping.done():
             return self._write_after(self._ping, data)
@@ -67,10 +67,10 @@ class Stream:
             return http.write(self.end(data), more=True)
         sending: Any = (
             http.send({"type": "http.response.body", "body": data, "more_body": True})
-            if http.begun
+            if http.started
             else http.write(self.end(data), more=True)
         )
-        # Run here, as a task would run it. So a chunk wakes no task, unless the client is behind.
+        # Step the coroutine by hand, so that a chunk wakes no task unless the client is slow.
         try:
             awaited = sending.send(None)
         except StopIteration:
@@ -83,7 +83,7 @@ class Stream:
             self._timer = None
 
     def end(self, data: bytes) -> Response:
-        if self._http.begun:
+        if self._http.started:
             return Response(data, _HEADERS)
         self.sent_headers = self._headers()
         return Response(data, {"content-type": self._media_type} | _HEADERS | self.sent_headers)
@@ -94,7 +94,7 @@ class Stream:
         self._timer = asyncio.get_running_loop().call_later(self._seconds / 2, self._check_idle)
 
     def _check_idle(self) -> None:
-        may_begin = self._http.begun or self._http.context.elapsed() >= PING_SECONDS
+        may_begin = self._http.started or self._http.context.elapsed() >= PING_SECONDS
         due = self._idle and may_begin and (self._ping is None or self._ping.done())
         if due:
             self._ping = asyncio.create_task(self._write_ping(self._api.ping()))
@@ -106,7 +106,7 @@ class Stream:
             await self._http.write(self.end(data), more=True)
 
     async def _write_after(self, ping: asyncio.Task[None], data: bytes) -> None:
-        """A ping can open the reply or carry a sequence number, so nothing may overtake it."""
+        """Write after the ping, which may start the reply or carry a sequence number."""
         await asyncio.wait([ping])
         await self._http.write(self.end(data), more=True)
 

@@ -23,7 +23,7 @@ log = logging.getLogger("thinkwire")
 _STDERR = 2
 _MAX_TEXT = 200
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING, "error": logging.ERROR}
-# A list of what may be logged, so that the record's text never is.
+# An allowlist, so that a record's text is never logged.
 _FIELDS = (
     *("api", "status", "outcome", "error", "key", "stream"),
     *("prompt_tokens", "completion_tokens", "reasoning_tokens", "count", "thinking_ended", "cost"),
@@ -47,7 +47,7 @@ def logging_to_stderr(settings: LogSettings) -> Iterator["Log"]:
 
 
 class Log(logging.Handler):
-    """The log of a process that does nothing but serve."""
+    """The log of a dedicated gateway process."""
 
     def __init__(self, settings: LogSettings) -> None:
         super().__init__(_LEVELS[settings.level])
@@ -60,7 +60,7 @@ class Log(logging.Handler):
         _request.set((record.id, task))
 
     def observe(self, record: Record) -> None:
-        """Request lines go round `logging`, whose records cost more than all else here."""
+        """Log a model request. It bypasses `logging`, whose records would be most of the cost."""
         if level := self._level_of(record, "info"):
             fields = {"request_id": record.id, "model": record.model[:_MAX_TEXT]}
             fields.update(zip(_FIELDS, _read_fields(record), strict=True))
@@ -74,7 +74,7 @@ class Log(logging.Handler):
             self._request_line(level, fields | more)
 
     def other_request(self, record: Record, method: str, path: str, *, polled: bool) -> None:
-        """Health checks and scrapes are `polled`: they come every few seconds, and may be 503 in a start."""
+        """Log any other request. Health checks and scrapes are `polled`, and are logged at debug level."""
         if level := self._level_of(record, "debug" if polled and record.outcome == "ok" else "info"):
             fields = {"request_id": record.id, "method": method, "path": path[:_MAX_TEXT]}
             result = {"status": record.status, "error": record.error, "key": record.key}
@@ -86,18 +86,19 @@ class Log(logging.Handler):
         if (request := _request.get()) and not request[1].done():
             fields["request_id"] = request[0]
         message = record.getMessage()
-        # What an exception says can quote a prompt or a header, and asyncio repeats it after its first line.
-        whole = self.level == logging.DEBUG
-        if record.name == "asyncio" and not whole:
+        # An exception's message can quote a prompt or a header, so only debug level shows it. asyncio repeats
+        # it after its own first line.
+        verbose = self.level == logging.DEBUG
+        if record.name == "asyncio" and not verbose:
             message = message.partition("\n")[0]
         if record.exc_info and (error := record.exc_info[1]):
             fields["exception"] = type(error).__name__
-            lines = traceback.format_exception(error) if whole else traceback.format_tb(error.__traceback__)
+            lines = traceback.format_exception(error) if verbose else traceback.format_tb(error.__traceback__)
             fields["traceback"] = "".join(lines)
         self.writer.put(Entry(record.created, record.levelname.lower(), message, fields))
 
-    def _level_of(self, record: Record, usual: str) -> str | None:
-        level = "warning" if record.status >= 500 and usual != "debug" else usual
+    def _level_of(self, record: Record, default: str) -> str | None:
+        level = "warning" if record.status >= 500 and default != "debug" else default
         return level if _LEVELS[level] >= self.level else None
 
     def _request_line(self, level: str, fields: Json) -> None:

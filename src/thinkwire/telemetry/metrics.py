@@ -20,7 +20,7 @@ class Counts(Protocol):
 
 
 class Metrics:
-    """One of several workers replaces `counts` by its parent's."""
+    """Batches this worker's records. With several workers, `counts` is replaced by a link to the parent."""
 
     def __init__(self) -> None:
         self.counts: Counts = _OwnCounts()

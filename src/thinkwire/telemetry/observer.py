@@ -39,7 +39,7 @@ class Telemetry:
                 self._otel.begin(context)
 
     def watch(self, clients: Sequence[Client]) -> None:
-        """Log and show it when a replica of these goes down or comes back. They replace any given before."""
+        """Log and export state changes of these clients' replicas, in place of any given before."""
 
         def changed(upstream: str, replica: Replica, before: str | None) -> None:
             self.metrics.flush_soon()

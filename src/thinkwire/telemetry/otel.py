@@ -50,7 +50,7 @@ _USAGE = {
 
 
 class Otel:
-    """Its providers are its own, never the process's global ones."""
+    """Exports with its own providers, never the process's global ones."""
 
     def __init__(self, traces_url: str | None, metrics_url: str | None) -> None:
         ours = {"service.name": "thinkwire", "service.version": version("thinkwire")}
@@ -110,7 +110,7 @@ class Otel:
             self._measure(record, common, usage)
 
     async def close(self) -> None:
-        """The SDK would wait out its retries, so it gets threads that the process can leave behind."""
+        """Shut down in daemon threads, since the SDK would otherwise wait for all its retries."""
         threads = [threading.Thread(target=one.shutdown, daemon=True) for one in (self._traces, self._meters)]
         for thread in threads:
             thread.start()
@@ -157,7 +157,7 @@ def _end(span: Span, record: Record, common: Json, usage: dict[str, int]) -> Non
 
 
 def _failure(record: Record) -> Json:
-    """By status, because an upstream can make up any number of error codes."""
+    """The error type is the status, because an upstream's error codes are unbounded."""
     if record.outcome == "ok":
         return {}
     return {"error.type": str(record.status) if record.outcome == "error" else record.outcome}

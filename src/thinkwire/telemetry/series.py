@@ -13,7 +13,7 @@ _TOKEN_KINDS = ("prompt", "cached", "completion", "reasoning", "billed_prompt", 
 
 
 class Batch(NamedTuple):
-    """What one worker has finished since its last, and how things stand there now."""
+    """The requests that one worker finished since its last batch, and its current gauges."""
 
     finished: list[Record]
     in_flight: int
@@ -25,7 +25,7 @@ class Series:
     """The counts of a whole gateway. Several workers send their batches to their parent's."""
 
     def __init__(self) -> None:
-        # Not at the top, so that the gateway starts without it.
+        # Imported here to keep startup fast.
         import prometheus_client as prometheus
 
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -46,12 +46,12 @@ class Series:
         self._in_flight = prometheus.Gauge(
             "thinkwire_requests_in_flight", "Unfinished requests.", registry=own
         )
-        place = ("upstream", "replica")
+        replica_key = ("upstream", "replica")
         self._up = prometheus.Gauge(
-            "thinkwire_replica_up", "0 if any worker has it as down.", place, registry=own
+            "thinkwire_replica_up", "0 if any worker has it as down.", replica_key, registry=own
         )
         self._attempts = prometheus.Counter(
-            "thinkwire_attempts", "Calls to upstreams.", (*place, "outcome", "status"), registry=own
+            "thinkwire_attempts", "Calls to upstreams.", (*replica_key, "outcome", "status"), registry=own
         )
         self._tallies = {
             counter("requests", "Finished requests.", "api", "outcome", "status"): attrgetter(
@@ -71,7 +71,7 @@ class Series:
             (counter("cost", "Cost, at the config's prices."), (), attrgetter("cost")),
             (counter("thinking_cost", "The thinking's part of the cost."), (), attrgetter("thinking_cost")),
         ]
-        self._spreads = {
+        self._histograms = {
             histogram("first_token_seconds", "Time to the first token.", _SECONDS): attrgetter("first_token"),
             histogram("first_answer_seconds", "Time to the answer.", _SECONDS): attrgetter("first_answer"),
             histogram("duration_seconds", "Time to the end.", _SECONDS): attrgetter("duration"),
@@ -95,11 +95,14 @@ class Series:
         self._in_flight.set(sum(batch.in_flight for batch in self._latest.values()))
         replicas: dict[tuple[str, str], bool] = {}
         for batch in self._latest.values():
-            replicas |= {place: up and replicas.get(place, True) for place, up in batch.replicas.items()}
-        for place in self._shown.keys() - replicas.keys():
-            self._up.remove(*place)
-        for place, up in replicas.items() - self._shown.items():
-            self._up.labels(*place).set(up)
+            replicas |= {
+                replica_key: up and replicas.get(replica_key, True)
+                for replica_key, up in batch.replicas.items()
+            }
+        for replica_key in self._shown.keys() - replicas.keys():
+            self._up.remove(*replica_key)
+        for replica_key, up in replicas.items() - self._shown.items():
+            self._up.labels(*replica_key).set(up)
         self._shown = replicas
 
     def _count(self, finished: list[Record]) -> None:
@@ -125,7 +128,7 @@ class Series:
             for counter, labels, read in self._sums:
                 if (total := sum(filter(None, map(read, records)))) > 0:
                     counter.labels(model, *labels).inc(total)
-            for histogram, read in self._spreads.items():
+            for histogram, read in self._histograms.items():
                 if values := list(filter(None, map(read, records))):
                     observe = histogram.labels(model).observe
                     for value in values:

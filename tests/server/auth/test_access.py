@@ -253,12 +253,12 @@ def test_a_limit_and_a_revocation_hold_across_workers(upstream):
 
 
 def test_while_the_database_is_away_known_keys_work_and_nothing_opens(through, monkeypatch, caplog):
-    async def away(database):
+    async def unavailable(database):
         raise ThinkwireError("It is away.")
 
     ann, client = new_key("ann"), through()
     with monkeypatch.context() as patch:
-        patch.setattr(keyring, "list_keys", away)
+        patch.setattr(keyring, "list_keys", unavailable)
         eventually(lambda: "keys cannot be read" in caplog.text)
         bob = new_key("bob")
         assert [statuses(client, key, 1) for key in (ann, bob, {})] == [[200], [503], [401]]

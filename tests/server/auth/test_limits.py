@@ -83,7 +83,7 @@ def test_cheap_requests_do_not_open_the_way_to_a_burst_of_dear_ones(through, eng
 def test_an_estimate_is_learned_from_like_requests_and_trusted_for_more_with_each_reply():
     estimates, demand = Estimates(), Demand(M, None, 10, 8000)
     for _ in range(3):
-        estimates.learn(demand, Use(50, 0), under_way=20)
+        estimates.learn(demand, Use(50, 0), in_flight=20)
     assert [estimates.guess(demand, ahead).tokens for ahead in (2, 3)] == [50, 8010]
     assert estimates.guess(demand._replace(prompt=5000), 0).tokens == 13000
 

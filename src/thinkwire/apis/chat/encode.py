@@ -155,7 +155,7 @@ class StreamEncoder:
         return error_event(error)
 
 
-class WholeEncoder(StreamEncoder):
+class NonStreamingEncoder(StreamEncoder):
     """Collects a non-streaming reply, and encodes it in `finish`."""
 
     def __init__(self, request: Request, thinking_as: ThinkingAs, metrics_provider: str | None) -> None:

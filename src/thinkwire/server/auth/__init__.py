@@ -1,1 +1,1 @@
-"""Who may call the gateway."""
+"""Authentication and per-key limits."""

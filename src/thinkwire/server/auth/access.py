@@ -1,4 +1,4 @@
-"""Admit a request by its key, within that key's limits, or as a local one where there are no keys."""
+"""Authenticate a request and apply its key's limits, or admit it as local if there are no keys."""
 
 import asyncio
 import logging
@@ -19,11 +19,12 @@ from thinkwire.store.limits.counter import Counter
 from thinkwire.store.limits.file import CountsFile
 from thinkwire.store.limits.valkey import ValkeyLink
 
-# The first reading may have to create the tables.
+# The first read of the keys may have to create the tables.
 _START_SECONDS = 30
 
 
-async def guard(stack: AsyncExitStack, services: Services, *, hosted: bool) -> None:
+async def set_up_auth(stack: AsyncExitStack, services: Services, *, hosted: bool) -> None:
+    """Set up authentication and limits on the services."""
     settings, valkey = services.settings, None
     if settings.valkey_url:
         valkey = ValkeyLink(settings.valkey_url)
@@ -39,7 +40,7 @@ async def guard(stack: AsyncExitStack, services: Services, *, hosted: bool) -> N
     stack.push_async_callback(limiter.close)
     access = _Access(services, keyring, limiter)
     services.admit, services.reserve, services.reread_keys = access.admit, access.reserve, keyring.refresh
-    _say_who_is_served(services, keyring)
+    _warn_if_keyless(services, keyring)
     services.observers.append(limiter.settle)
 
 
@@ -54,12 +55,12 @@ def _counts_file(*, hosted: bool) -> CountsFile | None:
         return None
 
 
-def _say_who_is_served(services: Services, keyring: Keyring) -> None:
+def _warn_if_keyless(services: Services, keyring: Keyring) -> None:
     settings = services.settings
     if keyring.has_keys is False and settings.require_keys:
         log.warning("There are no keys, so nobody is served. Make one with `thinkwire keys create NAME`.")
     elif keyring.has_keys is False:
-        # One that a program has started for itself, on a free port, must not write to its terminal.
+        # A gateway that a program started for itself, on a free port, must not write to its terminal.
         level = logging.WARNING if services.telemetry.lines or settings.port else logging.DEBUG
         who = "anyone who can reach it" if settings.without_keys else "this machine"
         log.log(level, "This gateway has no keys, so it is open to %s. See `require_keys`.", who)
@@ -72,11 +73,11 @@ class _Access:
         self._limiter = limiter
 
     async def admit(self, http: Http, route: Route) -> None:
-        """A stranger's body is never read. Since a body can take any time, the key is checked again."""
-        key = await self._caller(http, route)
+        """Authenticate before reading the body, and again after it, since a body can take any time."""
+        key = await self._authenticate(http, route)
         if route.method == "POST":
             await http.read()
-            key = await self._caller(http, route) if self._keyring.has_keys else key
+            key = await self._authenticate(http, route) if self._keyring.has_keys else key
         if key:
             await self._apply(key, http, route)
 
@@ -84,18 +85,18 @@ class _Access:
         context = http.context
         context.check_model(demand.model)
         seconds = self._services.settings.limits.reserve_seconds
-        await self._limiter.reserve(self._valid(http), context.record, demand, seconds)
-        self._valid(http)  # It may have waited.
+        await self._limiter.reserve(self._valid_key(http), context.record, demand, seconds)
+        self._valid_key(http)  # The key may have been revoked during the wait.
 
-    def _valid(self, http: Http) -> Key:
+    def _valid_key(self, http: Http) -> Key:
         if (key := self._keyring.by_digest.get(http.digest)) is None:
-            raise self._unknown(http.credentials)
+            raise self._unknown_key_error(http.credentials)
         _check_valid(key, http.digest)
         return key
 
-    async def _caller(self, http: Http, route: Route) -> Key | None:
+    async def _authenticate(self, http: Http, route: Route) -> Key | None:
         keyring, settings, key = self._keyring, self._services.settings, None
-        http.stranger = True
+        http.unauthenticated = True
         if route.access != "anyone" and PREFIX in http.credentials:
             if http.digest not in keyring.by_digest:
                 await keyring.refresh()  # It may have been made a moment ago.
@@ -106,15 +107,15 @@ class _Access:
         elif keyring.has_keys is False and not settings.require_keys:
             check_keyless(http, route, settings)
         elif route.access != "anyone" or keyring.has_keys is None:
-            raise self._unknown(http.credentials)
-        http.stranger = False
+            raise self._unknown_key_error(http.credentials)
+        http.unauthenticated = False
         return key
 
-    def _unknown(self, sent: str) -> ApiError:
-        if self._keyring.has_keys is None or (self._keyring.away and PREFIX in sent):
+    def _unknown_key_error(self, sent: str) -> ApiError:
+        if self._keyring.has_keys is None or (self._keyring.unavailable and PREFIX in sent):
             return ApiError(
                 503,
-                "The key cannot be checked, because the gateway's database is away.",
+                "The key cannot be checked, because the gateway's database is unavailable.",
                 code="keys_unavailable",
                 headers={"Retry-After": "2"},
             )

@@ -1,4 +1,4 @@
-"""One limited key in one worker: its requests that wait, what those that run hold, and what is used."""
+"""The state of one limited key in one worker: its waiting requests, reservations and usage."""
 
 import asyncio
 import math
@@ -14,8 +14,8 @@ from thinkwire.server.auth.estimate import Demand, Estimates, Use
 from thinkwire.store.keys import Key
 from thinkwire.store.limits.meters import Meter, Report, Verdict
 
-# Of those that wait for room, so that a long queue costs no more than a short one.
-_MOST_ASKS = 100
+# How many waiting requests one report includes, so that a long queue costs no more than a short one.
+_MAX_REPORTED = 100
 # Keeps rounding from costing a bucket its last unit.
 _SLACK = 1e-3
 
@@ -23,8 +23,8 @@ _SLACK = 1e-3
 Spent = Mapping[str, Mapping[str, float]]
 
 
-class Ask(NamedTuple):
-    """A request that waits for its answer. With no demand it has just arrived, and only counts as one."""
+class Waiter(NamedTuple):
+    """A request that awaits admission. With no `demand`, it only counts against the request rate."""
 
     id: str
     demand: Demand | None
@@ -37,112 +37,114 @@ def periods(day: date) -> dict[str, str]:
 
 
 class Account:
-    """`report` and `take` alternate."""
+    """One key's accounting. Each `report` to the shared counter is followed by `apply_verdict` or `fail`."""
 
     def __init__(self, key: Key) -> None:
         self.key = key
-        self.arrivals: list[Ask] = []
-        self.waiting: dict[str, Ask] = {}
+        self.arrivals: list[Waiter] = []
+        self.waiting: dict[str, Waiter] = {}
         self.running: dict[str, tuple[Demand, Use]] = {}
         self._ended: list[tuple[float, Use]] = []
         self._ledger: Spent = {}
         self._estimates = Estimates()
-        self._asked: list[tuple[Ask, Use]] = []
+        self._reported: list[tuple[Waiter, Use]] = []
 
     def settle(self, record: Record, ledger: Spent) -> None:
         if not self._ended:
-            self._ledger = ledger  # A later reading may have this record already.
-        used, under_way = Use.of(record), len(self.running) + len(self.waiting)
+            self._ledger = ledger  # A later snapshot may already include this record, and count it twice.
+        used, in_flight = Use.of(record), len(self.running) + len(self.waiting)
         self._ended.append((record.time, used))
         if (running := self.running.pop(record.id, None)) and record.outcome == "ok" and used.tokens:
-            self._estimates.learn(running[0], used, under_way)
+            self._estimates.learn(running[0], used, in_flight)
 
     def report(self, ledger: Spent) -> Report:
         key, rules, meters = self.key, self.key.rules, list[Meter]()
         ended, self._ended = self._ended, []
         ledger = self._ledger if ended else ledger
         held = [use for _, use in self.running.values()]
-        # Not by name, which another team's database on the same Valkey may have too.
+        # Not the key's name, which another database that shares this Valkey may also use.
         owner = key.owner[:8].hex()
         for unit, limit in (("requests", rules.requests_per_minute), ("tokens", rules.tokens_per_minute)):
             if limit:
-                # A debt is kept as a time, so one that was run up under another limit must not count.
+                # A bucket's debt is stored as a time, which is only meaningful under the same limit.
                 name = f"{owner}:{unit}:{limit}" if key.edited else f"{owner}:{unit}"
                 meter = Meter(
                     name=name, room=limit - 1 + _SLACK, per_second=limit / 60, takes=unit == "requests"
                 )
                 if not meter.takes:
-                    meter.added, meter.held = (
-                        sum(use.tokens for _, use in ended),
-                        sum(use.tokens for use in held),
-                    )
+                    meter.added = sum(use.tokens for _, use in ended)
+                    meter.held = sum(use.tokens for use in held)
                 meters.append(meter)
         for rule, period in periods(_day(time.time())).items():
-            if (most := getattr(rules, rule)) is not None:
-                meter = Meter(name=f"{owner}:{rule}", room=most, period=period)
-                meter.floor, meter.held = (
-                    ledger.get(period, {}).get(key.name, 0),
-                    sum(use.cost for use in held),
-                )
+            if (max_spend := getattr(rules, rule)) is not None:
+                meter = Meter(name=f"{owner}:{rule}", room=max_spend, period=period)
+                meter.floor = ledger.get(period, {}).get(key.name, 0)
+                meter.held = sum(use.cost for use in held)
                 meter.added = sum(use.cost for began, use in ended if periods(_day(began))[rule] == period)
                 meters.append(meter)
-        self._asked, self.arrivals = [(ask, Use(0, 0)) for ask in self.arrivals], []
-        for ahead, ask in enumerate(islice(self.waiting.values(), _MOST_ASKS), len(held)):
-            assert ask.demand
-            self._asked.append((ask, self._estimates.guess(ask.demand, ahead)))
-        return Report(meters, [[_amount(meter, *asked) for meter in meters] for asked in self._asked])
+        self._reported, self.arrivals = [(waiter, Use(0, 0)) for waiter in self.arrivals], []
+        for ahead, waiter in enumerate(islice(self.waiting.values(), _MAX_REPORTED), len(held)):
+            assert waiter.demand
+            self._reported.append((waiter, self._estimates.guess(waiter.demand, ahead)))
+        amounts = [[_amount(meter, waiter, use) for meter in meters] for waiter, use in self._reported]
+        return Report(meters, amounts)
 
-    def take(self, report: Report, verdict: Verdict) -> bool:
-        """Answer what can be answered. True if another report is due at once."""
-        readings, asked, self._asked = zip(report.meters, verdict.used, strict=True), self._asked, []
-        spent, again = [(meter, used) for meter, used in readings if used >= meter.room], False
-        for (ask, use), passed in zip(asked, verdict.passed, strict=True):
-            causes = [] if passed else [one for one in spent if not (ask.demand and one[0].takes)]
-            if ask.answer.done():
-                again |= passed  # It was given up meanwhile, so what it now holds is to be freed.
+    def apply_verdict(self, report: Report, verdict: Verdict) -> bool:
+        """Admit or reject the requests that the verdict decides. Returns True if a new report is due now."""
+        reported, self._reported = self._reported, []
+        readings = zip(report.meters, verdict.used, strict=True)
+        exhausted = [(meter, used) for meter, used in readings if used >= meter.room]
+        again = False
+        for (waiter, use), passed in zip(reported, verdict.passed, strict=True):
+            # A request with a demand was counted against the request rate when it arrived.
+            causes = [
+                (meter, used) for meter, used in exhausted if not (passed or (waiter.demand and meter.takes))
+            ]
+            if waiter.answer.done():
+                again |= passed  # It timed out meanwhile, so its reservation must be released.
             elif passed or causes:
-                if ask.demand:
-                    del self.waiting[ask.id]
+                if waiter.demand:
+                    del self.waiting[waiter.id]
                     again = bool(self.waiting) or again
                     if passed:
-                        self.running[ask.id] = ask.demand, use
-                ask.answer.set_result(None if passed else _refusal(*max(causes, key=_wait)))
+                        self.running[waiter.id] = waiter.demand, use
+                waiter.answer.set_result(None if passed else _limit_error(*max(causes, key=_retry_seconds)))
         return again
 
     def fail(self) -> None:
-        """In place of `take`."""
-        for ask, _ in self._asked:
-            if not ask.answer.done():
-                ask.answer.set_result(ApiError(500, "thinkwire failed to count this key's limits."))
+        """Fail the reported requests, because the counter gave no verdict."""
+        for waiter, _ in self._reported:
+            if not waiter.answer.done():
+                waiter.answer.set_result(ApiError(500, "thinkwire failed to count this key's limits."))
 
 
-def _amount(meter: Meter, ask: Ask, use: Use) -> float | None:
+def _amount(meter: Meter, waiter: Waiter, use: Use) -> float | None:
     if meter.takes:
-        return None if ask.demand else 1
+        return None if waiter.demand else 1
     return use.tokens if meter.per_second else use.cost
 
 
-def _wait(reading: tuple[Meter, float]) -> float:
+def _retry_seconds(reading: tuple[Meter, float]) -> float:
     meter, used = reading
     return (used - meter.room) / meter.per_second if meter.per_second else math.inf
 
 
-def _refusal(meter: Meter, used: float) -> ApiError:
+def _limit_error(meter: Meter, used: float) -> ApiError:
     if meter.per_second:
-        seconds = max(math.ceil(_wait((meter, used))), 1)
+        seconds = max(math.ceil(_retry_seconds((meter, used))), 1)
         limit = f"{round(meter.per_second * 60)} {'requests' if meter.takes else 'tokens'}"
-        return too_fast(f"This key is limited to {limit} a minute.", seconds)
+        return rate_limited(f"This key is limited to {limit} a minute.", seconds)
     problem = f"This key has reached its spending limit of {meter.room:g}"
     if meter.period:
         today = _day(time.time())
         daily = meter.period == today.isoformat()
         renewed = today + timedelta(1) if daily else (today.replace(day=1) + timedelta(31)).replace(day=1)
         problem += f" a {'day' if daily else 'month'}. It starts again on {renewed}, at 00:00 UTC"
-    # Not 429, which clients would try again in vain.
+    # Not 429, which clients would retry in vain.
     return ApiError(402, f"{problem}.", code="insufficient_quota")
 
 
-def too_fast(problem: str, seconds: int) -> ApiError:
+def rate_limited(problem: str, seconds: int) -> ApiError:
     return ApiError(
         429,
         f"{problem} Try again in {seconds} s.",

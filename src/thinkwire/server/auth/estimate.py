@@ -1,4 +1,4 @@
-"""Guess what a request will use, so that it can be held in reserve."""
+"""Estimate what a request will use, so that it can be reserved against its key's limits."""
 
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -6,9 +6,9 @@ from typing import NamedTuple
 from thinkwire.core.options import Price
 from thinkwire.core.record import Record
 
-_KINDS = 64
-_MOST_TOKENS = 2**31
-# The weight of a new reply. A guess that is too low is the worse mistake.
+_MAX_KINDS = 64
+_MAX_TOKENS = 2**31
+# The weight of a new reply in the average. It rises fast, since underestimating is the worse error.
 _RISE, _FALL = 0.5, 0.1
 
 
@@ -33,9 +33,9 @@ class Use(NamedTuple):
 
     @classmethod
     def of(cls, record: Record) -> "Use":
-        """An upstream may say anything of its usage."""
+        """The usage of a record, clamped because an upstream may report any number."""
         tokens, cost = record.prompt_tokens + record.completion_tokens, record.cost or 0
-        return cls(*(min(max(amount, 0), _MOST_TOKENS) for amount in (tokens, cost)))
+        return cls(*(min(max(amount, 0), _MAX_TOKENS) for amount in (tokens, cost)))
 
 
 class Estimates:
@@ -48,21 +48,21 @@ class Estimates:
     """
 
     def __init__(self) -> None:
-        self._usual: dict[Hashable, Use] = {}
+        self._averages: dict[Hashable, Use] = {}
         self._window = 0
 
     def guess(self, demand: Demand, ahead: int) -> Use:
-        if ahead < self._window and (usual := self._usual.get(demand.kind)):
-            return usual
-        price, completion = demand.price or Price(), min(demand.completion, _MOST_TOKENS)
+        if ahead < self._window and (average := self._averages.get(demand.kind)):
+            return average
+        price, completion = demand.price or Price(), min(demand.completion, _MAX_TOKENS)
         return Use(demand.prompt + completion, price.of(demand.prompt, completion))
 
-    def learn(self, demand: Demand, used: Use, under_way: int) -> None:
-        usual = self._usual.pop(demand.kind, used)
-        pairs = zip(usual, used, strict=True)
-        self._usual[demand.kind] = Use(
+    def learn(self, demand: Demand, used: Use, in_flight: int) -> None:
+        average = self._averages.pop(demand.kind, used)
+        pairs = zip(average, used, strict=True)
+        self._averages[demand.kind] = Use(
             *(old + (new - old) * (_RISE if new > old else _FALL) for old, new in pairs)
         )
-        if len(self._usual) > _KINDS:
-            del self._usual[next(iter(self._usual))]
-        self._window = min(self._window + 1, 2 * under_way)
+        if len(self._averages) > _MAX_KINDS:
+            del self._averages[next(iter(self._averages))]
+        self._window = min(self._window + 1, 2 * in_flight)

@@ -23,7 +23,7 @@ _is_from_proxy = re.compile(
 
 
 def check_address(settings: Settings) -> None:
-    """Before listening. Whatever the address, each request is checked too."""
+    """Refuse to listen on a public address without keys. Each request is also checked by itself."""
 
     async def has_keys() -> bool:
         async with open_database_for(settings.database_url) as database:
@@ -31,27 +31,27 @@ def check_address(settings: Settings) -> None:
 
     if settings.require_keys and settings.without_keys:
         raise ConfigError("`require_keys` and `without_keys` contradict each other. Set only one.")
-    may_be_open, sign = is_loopback(settings.host) or settings.without_keys, sign_of_keys()
-    if settings.require_keys or (may_be_open and not sign):
+    may_be_open, marker = is_loopback(settings.host) or settings.without_keys, sign_of_keys()
+    if settings.require_keys or (may_be_open and not marker):
         return
     try:
         if asyncio.run(has_keys()):
             return
     except DatabaseError:
-        if may_be_open:  # Nobody is served until it mends.
+        if may_be_open:  # Requests are rejected until the database is available again.
             return
         raise
     raise ConfigError(
-        keys_are_lost(sign)
-        if sign
+        lost_keys_message(marker)
+        if marker
         else f"There are no keys, so anyone who can reach {settings.host!r} could use the gateway. "
         "Make one with `thinkwire keys create NAME`, or pass --without-keys."
     )
 
 
-def keys_are_lost(sign: Path) -> str:
+def lost_keys_message(marker: Path) -> str:
     return (
-        f"The database has no keys, though {sign} shows that there were some. Restore the database, check "
+        f"The database has no keys, though {marker} shows that there were some. Restore the database, check "
         "`database_url`, copy this home's keys to PostgreSQL with `thinkwire keys import`, or make a key "
         "with `thinkwire keys create NAME`. To serve without keys, delete that file."
     )
@@ -68,7 +68,7 @@ def check_keyless(http: Http, route: Route, settings: Settings) -> None:
             code="not_local",
         )
     host = http.header(b"host").lower()
-    if not _is_ours(_without_port(host), settings):
+    if not _is_allowed_host(_without_port(host), settings):
         raise ApiError(
             403,
             "This gateway has no keys, and does not know this Host. Add it to `allowed_hosts`.",
@@ -77,7 +77,7 @@ def check_keyless(http: Http, route: Route, settings: Settings) -> None:
     if origin := http.header(b"origin"):
         trusted = origin.lower() in (f"http://{host}", f"https://{host}") or allows_origin(origin, settings)
     else:
-        # A browser sends no Origin for an image or a link, but still says who asked.
+        # A browser sends no Origin for an image or a link, but still sends Sec-Fetch-Site.
         site = http.header(b"sec-fetch-site") or "none"
         trusted = site in ("none", "same-origin") or route.access == "anyone"
     if not trusted:
@@ -94,8 +94,8 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback if address else host.lower() == "localhost"
 
 
-def _is_ours(name: str, settings: Settings) -> bool:
-    """Anyone can point a name of theirs at this machine, and their page then counts as the same origin."""
+def _is_allowed_host(name: str, settings: Settings) -> bool:
+    """Guard against DNS rebinding: a page whose name points at this machine counts as same-origin."""
     if is_loopback(name) or name in map(str.lower, settings.allowed_hosts):
         return True
     return settings.without_keys and (name == settings.host.lower() or _address(name) is not None)

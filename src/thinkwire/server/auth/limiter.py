@@ -1,4 +1,4 @@
-"""Hold keys to their limits: count a request as it arrives, reserve its estimate, and settle at its end."""
+"""Enforce keys' limits: count a request on arrival, reserve its estimate, and settle when it ends."""
 
 import asyncio
 import time
@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from thinkwire.core.errors import ApiError
 from thinkwire.core.record import Record
-from thinkwire.server.auth.account import Account, Ask, too_fast
+from thinkwire.server.auth.account import Account, Waiter, rate_limited
 from thinkwire.server.auth.estimate import Demand
 from thinkwire.server.auth.keyring import Keyring
 from thinkwire.server.http import log
@@ -14,13 +14,13 @@ from thinkwire.store.keys import Key
 from thinkwire.store.limits.counter import Counter
 from thinkwire.store.limits.meters import HOLD_SECONDS
 
-# How soon a request that waits finds the room that another worker has made.
+# How often a waiting request checks whether another worker has freed capacity.
 _POLL_SECONDS = 0.1
 _RETRY_SECONDS = 5
 
 
 class Limiter:
-    """One task reports for all keys, so that a burst is one call to the counter and no queue of calls."""
+    """One task reports for all keys, so that a burst of requests makes one call to the counter."""
 
     def __init__(self, keyring: Keyring, counter: Counter) -> None:
         self._keyring, self._counter = keyring, counter
@@ -31,17 +31,17 @@ class Limiter:
         self._reporting = asyncio.create_task(self._keep_reporting())
 
     async def arrive(self, key: Key, record: Record) -> None:
-        """Refuses a request whose key has used a limit up."""
+        """Count the request, and reject it if its key has exhausted a limit."""
         account, answer = self._wake(key), asyncio.Future[ApiError | None]()
-        account.arrivals.append(Ask(record.id, None, answer))
+        account.arrivals.append(Waiter(record.id, None, answer))
         if refusal := await answer:
             raise refusal
 
     async def reserve(self, key: Key, record: Record, demand: Demand, seconds: float) -> None:
-        """While running requests hold what is left, it waits: they may well use less."""
+        """Reserve the estimate. It waits while running requests hold the rest, since they may use less."""
         account, answer = self._wake(key), asyncio.Future[ApiError | None]()
-        account.waiting[record.id] = Ask(record.id, demand, answer)
-        timer = answer.get_loop().call_later(seconds, _give_up, answer)
+        account.waiting[record.id] = Waiter(record.id, demand, answer)
+        timer = answer.get_loop().call_later(seconds, _time_out, answer)
         try:
             if refusal := await answer:
                 raise refusal
@@ -85,21 +85,21 @@ class Limiter:
             del self._due[account]
         try:
             verdicts = await self._counter.judge(reports)
-        except Exception:  # Were this task to end, every limited request would hang.
+        except Exception:  # If this task ended, every limited request would hang.
             log.exception("The limits could not be counted")
             for account in accounts:
                 account.fail()
             return
         for account, report, verdict in zip(accounts, reports, verdicts, strict=True):
-            if account.take(report, verdict):
+            if account.apply_verdict(report, verdict):
                 self._due[account] = 0
             elif account.waiting or account.running:
-                rest = _POLL_SECONDS if account.waiting else HOLD_SECONDS / 3
-                self._due.setdefault(account, time.monotonic() + rest)
-        await asyncio.sleep(0)  # Counts in memory are judged without a pause.
+                delay = _POLL_SECONDS if account.waiting else HOLD_SECONDS / 3
+                self._due.setdefault(account, time.monotonic() + delay)
+        await asyncio.sleep(0)  # The in-memory counter never awaits, so yield to the loop here.
 
 
-def _give_up(answer: asyncio.Future[ApiError | None]) -> None:
+def _time_out(answer: asyncio.Future[ApiError | None]) -> None:
     if not answer.done():
         problem = "What is left of this key's limit is reserved for its running requests."
-        answer.set_result(too_fast(problem, _RETRY_SECONDS))
+        answer.set_result(rate_limited(problem, _RETRY_SECONDS))

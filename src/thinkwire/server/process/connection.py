@@ -1,7 +1,6 @@
-"""Keep a connection's deadlines, and choose which of uvicorn's two HTTP implementations serves it.
-
-httptools is the fast one. But it frames a stream in chunks for a client of HTTP/1.0, and loses the body of a
-request that offers an upgrade, as Java's client does. h11 gets both right.
+"""Enforce a connection's deadlines, and choose which of uvicorn's two HTTP implementations serves it.
+httptools is faster, but it sends chunked encoding to HTTP/1.0 clients, and loses the body of a request that
+offers an upgrade, as Java's client does. h11 gets both right.
 """
 
 import asyncio
@@ -15,9 +14,9 @@ import uvicorn
 
 from thinkwire.server.process.deadlines import Deadline, Deadlines, current_deadline
 
-# h11 has such a limit, and httptools has none.
+# The limit on a request's headers. h11 enforces it, but httptools has none.
 HEAD_BYTES = 2**16
-_FOR_H11 = re.compile(rb" HTTP/1\.0(\r|$)|\nupgrade:", re.IGNORECASE)
+_NEEDS_H11 = re.compile(rb" HTTP/1\.0(\r|$)|\nupgrade:", re.IGNORECASE)
 
 
 @cache
@@ -29,7 +28,7 @@ def _protocol_class(name: Literal["httptools", "h11"]) -> type[asyncio.Protocol]
 
 
 class Connection(asyncio.Protocol):
-    """It wraps one of uvicorn's protocols. `serving` is what uvicorn passes to make one."""
+    """Wraps one of uvicorn's protocols. `serving` holds the arguments that uvicorn passes to one."""
 
     def __init__(self, deadlines: Deadlines, **serving: Any) -> None:
         self._deadline, self._serving = Deadline(deadlines), serving
@@ -46,9 +45,9 @@ class Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         if self._is_new:
             self._is_new, end = False, data.find(b"\r\n\r\n", 0, HEAD_BYTES)
-            if end < 0 or _FOR_H11.search(data, 0, end):
+            if end < 0 or _NEEDS_H11.search(data, 0, end):
                 self._use_h11()
-        self._deadline.heard(len(data))
+        self._deadline.received(len(data))
         current_deadline.set(self._deadline)
         self._http.data_received(data)
         if self._head_parser:
@@ -76,7 +75,7 @@ class Connection(asyncio.Protocol):
 
 
 class _HeadSize:
-    """Callbacks for httptools. `size` counts the bytes since the last that belonged to a body."""
+    """Callbacks for httptools. `size` counts the bytes since the last body byte."""
 
     size = 0
 

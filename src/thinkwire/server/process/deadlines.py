@@ -1,4 +1,4 @@
-"""Close the connections that keep the gateway waiting, and the oldest of them when descriptors run short."""
+"""Close slow and idle connections, and the oldest waiting ones when file descriptors run short."""
 
 import asyncio
 import logging
@@ -14,15 +14,15 @@ from thinkwire.config.settings import Limits
 
 # The task of a request inherits this from the connection that read it.
 current_deadline: ContextVar["Deadline"] = ContextVar("deadline")
-# A body that comes more slowly than this uses up its time.
+# The minimum upload rate: each byte of a body extends its deadline at this rate.
 _BYTES_PER_SECOND = 1024
 _WARN_SECONDS = 60
 
-Awaited = Literal["header", "body", "idle"]
+Phase = Literal["header", "body", "idle"]
 
 
 class Deadlines:
-    """Those of one worker. A request sets no timer: one sweep looks at all the connections that wait."""
+    """One worker's deadlines. A single periodic sweep checks them all, so a request needs no timer."""
 
     def __init__(self, limits: Limits) -> None:
         self.seconds = {
@@ -30,68 +30,68 @@ class Deadlines:
             "body": limits.body_seconds,
             "idle": limits.idle_seconds,
         }
-        # Longest first, with the time at which each is closed.
+        # The waiting connections, oldest first, each with its deadline.
         self.waiting: dict[Deadline, float] = {}
         self._open, self._warned = 0, -math.inf
         self._timer: asyncio.TimerHandle | None = None
-        self._files = math.inf
+        self._max_files = math.inf
 
     def opened(self) -> None:
         self._open += 1
         if self._timer is None:
             self._sweep()
-        waiting, files = self.waiting, self._files
-        # A request also needs a socket to its upstream. A quarter is left for files and for pools.
-        while len(waiting) > files / 8 and 2 * self._open - len(waiting) > files * 3 / 4:
+        waiting, max_files = self.waiting, self._max_files
+        # A request also needs a socket to its upstream. A quarter of the descriptors is left for other uses.
+        while len(waiting) > max_files / 8 and 2 * self._open - len(waiting) > max_files * 3 / 4:
             next(iter(waiting)).close()
             if monotonic() > self._warned + _WARN_SECONDS:
                 self._warned = monotonic()
                 problem = "Connections that wait are being closed early: this process may open only %d files."
-                logging.getLogger("thinkwire").warning(problem, files)
+                logging.getLogger("thinkwire").warning(problem, max_files)
 
     def closed(self) -> None:
         self._open -= 1
 
     def _sweep(self) -> None:
         now, pause = monotonic(), min(1, min(self.seconds.values()) / 4)
-        self._files = _most_files()  # An operator may raise it, with prlimit.
+        self._max_files = _max_open_files()  # An operator may raise it, with prlimit.
         for late in [one for one, until in self.waiting.items() if until < now]:
             late.expire()
         self._timer = asyncio.get_running_loop().call_later(pause, self._sweep) if self._open else None
 
 
 class Deadline:
-    """What one connection is waited for, if anything."""
+    """One connection's deadline, and the phase that it applies to."""
 
-    __slots__ = ("_all", "_awaited", "_transport")
+    __slots__ = ("_deadlines", "_phase", "_transport")
 
     def __init__(self, deadlines: Deadlines) -> None:
-        self._all = deadlines
-        self._awaited: Awaited | None = None
+        self._deadlines = deadlines
+        self._phase: Phase | None = None
         self._transport: asyncio.Transport | None = None
 
     def begin(self, transport: asyncio.Transport) -> None:
         self._transport = transport
-        self._all.opened()
+        self._deadlines.opened()
         self.wait_for("header")
 
-    def wait_for(self, awaited: Awaited | None) -> None:
-        self._awaited, every = awaited, self._all
-        every.waiting.pop(self, None)
-        if awaited and self._transport:
-            every.waiting[self] = monotonic() + every.seconds[awaited]
+    def wait_for(self, phase: Phase | None) -> None:
+        self._phase, deadlines = phase, self._deadlines
+        deadlines.waiting.pop(self, None)
+        if phase and self._transport:
+            deadlines.waiting[self] = monotonic() + deadlines.seconds[phase]
 
-    def heard(self, size: int) -> None:
-        if self._awaited == "idle":
+    def received(self, size: int) -> None:
+        if self._phase == "idle":
             self.wait_for("header")
-        elif self._awaited == "body" and self._transport:
-            every = self._all
-            earned = every.waiting.pop(self) + size / _BYTES_PER_SECOND
-            every.waiting[self] = min(earned, monotonic() + every.seconds["body"])
+        elif self._phase == "body" and self._transport:
+            deadlines = self._deadlines
+            extended = deadlines.waiting.pop(self) + size / _BYTES_PER_SECOND
+            deadlines.waiting[self] = min(extended, monotonic() + deadlines.seconds["body"])
 
     def expire(self) -> None:
-        if self._transport and self._awaited != "idle":
-            problem = f"The request's {self._awaited} did not come in time (limits.{self._awaited}_seconds)."
+        if self._transport and self._phase != "idle":
+            problem = f"The request's {self._phase} did not come in time (limits.{self._phase}_seconds)."
             error = {
                 "message": problem,
                 "type": "invalid_request_error",
@@ -112,10 +112,10 @@ class Deadline:
         if self._transport:
             self._transport = None
             self.wait_for(None)
-            self._all.closed()
+            self._deadlines.closed()
 
 
-def _most_files() -> float:
+def _max_open_files() -> float:
     if sys.platform != "win32":
         import resource
 

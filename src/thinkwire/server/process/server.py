@@ -20,7 +20,7 @@ from thinkwire.server.services import Services
 from thinkwire.telemetry.logs import Log, logging_to_stderr
 
 BACKLOG = 4096
-# uvicorn's messages, by their start, as warnings in our words. Those with none are dropped.
+# Replacements for uvicorn's log messages, by prefix. An empty replacement drops the message.
 _REWORDED = {
     "Invalid HTTP request": "A client sent a request that is not valid HTTP.",
     "Cancel %s running": "Draining is over. Requests that are cut: %s.",
@@ -42,7 +42,7 @@ def _config(settings: Settings, app: App) -> uvicorn.Config:
         h11_max_incomplete_event_size=HEAD_BYTES,
         ws="none",
         log_config=None,
-        # A gateway without keys goes by the client's address, which no header may change.
+        # A gateway without keys trusts the client's address, so no header may override it.
         proxy_headers=False,
         server_header=False,
         backlog=BACKLOG,
@@ -62,7 +62,7 @@ class Server(uvicorn.Server):
 
     def run_on(self, listener: socket.socket, ready: Callable[[], object]) -> None:
         async def serve() -> None:
-            # Not left to uvicorn, which would log what stops the start, where the caller is to get it.
+            # Started here so that a startup error reaches the caller. uvicorn would only log it.
             self._services, self._loop = await self._app.start(), asyncio.get_running_loop()
             ready()
             await self.serve([listener])
@@ -83,7 +83,7 @@ class Server(uvicorn.Server):
 
 @contextmanager
 def own_process(settings: Settings) -> Iterator[Log]:
-    """Set up the memory and the log of a process that does nothing but serve."""
+    """Set up garbage collection and logging for a dedicated gateway process."""
     # A request leaves no cycles, so most collections would find nothing.
     gc.freeze()
     gc.set_threshold(10_000, 2, 5)
@@ -101,5 +101,5 @@ def _reword(record: logging.LogRecord) -> bool:
     for start, ours in _REWORDED.items():
         if record.msg.startswith(start):
             record.msg, record.levelno, record.levelname = ours, logging.WARNING, "WARNING"
-    # A request that is cancelled twice was cut at a shutdown, and its client would not read why.
+    # A CancelledError here is a request that a shutdown cancelled twice, as its client was not reading.
     return bool(record.msg) and not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)

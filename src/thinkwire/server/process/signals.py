@@ -1,4 +1,4 @@
-"""Turn signals into orders to reload or to stop."""
+"""Handle the signals that reload or stop the gateway."""
 
 import multiprocessing
 import os
@@ -20,15 +20,15 @@ from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.server.http import log
 
 HANGUP = () if sys.platform == "win32" else (signal.SIGHUP,)
-# A launcher such as `uv run` passes a signal on, so one that is sent to the whole group arrives twice.
-# It does not pass on a terminal's Ctrl-C, and any other SIGINT after 0.2 s.
+# A launcher such as `uv run` forwards signals, so one sent to the process group arrives twice, and the repeat
+# is ignored for this long. uv forwards SIGINT after 0.2 s, and never a terminal's Ctrl-C.
 _ECHO_SECONDS, _SIGINT_ECHO_SECONDS = 2, 0.4
-# These need a restart.
-_FIXED = (
+# Settings that a reload cannot change.
+_NEEDS_RESTART = (
     *("host", "port", "workers", "embedded", "log", "otlp_endpoint"),
     *("database_url", "valkey_url", "carry", "responses", "ledger", "secret"),
 )
-_FIXED_LIMITS = (
+_LIMITS_NEEDING_RESTART = (
     "body_bytes",
     "header_seconds",
     "body_seconds",
@@ -50,10 +50,10 @@ class Signals:
     """With `reread`, SIGHUP reloads. The first signal to stop drains, and a second ends at once."""
 
     def __init__(self, settings: Settings, reread: Callable[[], Settings] | None) -> None:
-        self._first, self._reread = settings, reread
+        self._initial, self._reread = settings, reread
         self._stops = {signal.SIGINT, signal.SIGTERM}
         self._stopped_at: float | None = None
-        # Unlike most, it may be used from a signal's handler.
+        # SimpleQueue is reentrant, so a signal handler may use it.
         self._caught = SimpleQueue[int]()
         for number in HANGUP:
             if reread:
@@ -61,12 +61,12 @@ class Signals:
             elif signal.getsignal(number) != signal.SIG_IGN:  # As by `nohup`.
                 self._stops.add(number)
 
-    def direct(self, gateway: Gateway, engine: Supervisor | None) -> None:
+    def install(self, gateway: Gateway, engine: Supervisor | None) -> None:
         for number in (signal.SIGINT, signal.SIGTERM, *HANGUP):
             signal.signal(number, self._catch)
         if engine:
             engine.on_failure(lambda: self._caught.put(signal.SIGTERM))
-        threading.Thread(target=self._obey, args=(gateway, engine), daemon=True).start()
+        threading.Thread(target=self._handle_signals, args=(gateway, engine), daemon=True).start()
 
     def _catch(self, number: int, frame: object) -> None:
         if number in self._stops:
@@ -74,15 +74,15 @@ class Signals:
             if self._stopped_at is None:
                 self._stopped_at = time.monotonic()
             elif time.monotonic() - self._stopped_at >= echo:
-                _end_at_once(number, self._first.workers)
+                _force_exit(number, self._initial.workers)
         self._caught.put(number)
 
-    def _obey(self, gateway: Gateway, engine: Supervisor | None) -> None:
+    def _handle_signals(self, gateway: Gateway, engine: Supervisor | None) -> None:
         while self._caught.get() not in self._stops:
             try:
                 if self._reread:
                     gateway.reload(self._checked(self._reread()))
-            except Exception as error:  # Were this thread to end, no signal would stop the gateway.
+            except Exception as error:  # If this thread ended, no signal would stop the gateway.
                 log.error(
                     "The config was not reloaded. %s", error, exc_info=not isinstance(error, ThinkwireError)
                 )
@@ -91,22 +91,24 @@ class Signals:
             engine.drain()
 
     def _checked(self, new: Settings) -> Settings:
-        if self._first.upstreams and not new.upstreams:
+        if self._initial.upstreams and not new.upstreams:
             raise ConfigError("It names no upstream. To do without any, restart the gateway.")
         resolve_upstreams(new, DialectTable(new.dialects))
-        changed = [key for key in _FIXED if getattr(new, key) != getattr(self._first, key)]
+        changed = [key for key in _NEEDS_RESTART if getattr(new, key) != getattr(self._initial, key)]
         changed += (
             f"limits.{key}"
-            for key in _FIXED_LIMITS
-            if getattr(new.limits, key) != getattr(self._first.limits, key)
+            for key in _LIMITS_NEEDING_RESTART
+            if getattr(new.limits, key) != getattr(self._initial.limits, key)
         )
         if changed:
             log.warning("These settings keep their old values until a restart: %s.", ", ".join(changed))
-        limits = replace(new.limits, **{key: getattr(self._first.limits, key) for key in _FIXED_LIMITS})
-        return replace(new, limits=limits, **{key: getattr(self._first, key) for key in _FIXED})
+        limits = replace(
+            new.limits, **{key: getattr(self._initial.limits, key) for key in _LIMITS_NEEDING_RESTART}
+        )
+        return replace(new, limits=limits, **{key: getattr(self._initial, key) for key in _NEEDS_RESTART})
 
 
-def _end_at_once(number: int, workers: int) -> None:
+def _force_exit(number: int, workers: int) -> None:
     for worker in multiprocessing.active_children():
         worker.kill()
     if workers == 1:

@@ -28,13 +28,13 @@ from thinkwire.telemetry.series import Series
 from thinkwire.upstreams.tokenizer_files import load_vocabularies
 
 _CHECK_SECONDS = 0.5
-# The time that a worker has to answer its parent's ping. Python's own start counts.
-_FROZEN_SECONDS = 10
+# A worker that does not answer a ping in this time is replaced. It includes Python's startup.
+_PING_TIMEOUT_SECONDS = 10
 _COULD_NOT_START = 3
 
 
 class Workers:
-    """The parent. It has a link to each worker, and their metrics. Any thread may `reload` or `stop` it."""
+    """The parent process, with a link to each worker and their metrics. It is safe to call from threads."""
 
     def __init__(self, settings: Settings, engine: EngineHandle | None, listener: socket.socket) -> None:
         self._settings, self._engine, self._listener = settings, engine, listener
@@ -51,27 +51,27 @@ class Workers:
                 self._start()
             while not self._stopping.wait(_CHECK_SECONDS):
                 for number, process in list(self._processes.items()):
-                    if not process.answers() and not self._stopping.is_set():
+                    if not process.is_responsive() and not self._stopping.is_set():
                         self._replace(number)
         finally:
-            self._listener.close()  # Else it would take connections that nobody answers.
-            self._tell_all("stop")
+            self._listener.close()  # Otherwise it would accept connections that nobody serves.
+            self._broadcast("stop")
             for process in self._processes.values():
                 process.join()
 
     def reload(self, settings: Settings) -> None:
         load_vocabularies(settings)  # A later worker has to be able to start with these settings.
         self._settings = settings
-        self._tell_all("reload", settings)
+        self._broadcast("reload", settings)
 
     def stop(self) -> None:
         self._stopping.set()
 
     def _start(self) -> None:
-        number, (near, far) = next(self._numbers), multiprocessing.Pipe()
-        with self._lock, far:
-            self._processes[number] = _Process(self._settings, self._engine, self._listener, far)
-            self._links[number] = Link(near, partial(self._handle, number))
+        number, (parent_end, child_end) = next(self._numbers), multiprocessing.Pipe()
+        with self._lock, child_end:
+            self._processes[number] = _Process(self._settings, self._engine, self._listener, child_end)
+            self._links[number] = Link(parent_end, partial(self._handle, number))
 
     def _replace(self, number: int) -> None:
         process = self._processes.pop(number)
@@ -79,11 +79,11 @@ class Workers:
         if (status := process.join()) != _COULD_NOT_START:
             log.error("Worker %d has ended, with status %s. Another takes its place.", process.pid, status)
         elif number < self._settings.workers:
-            # A replacement that cannot start is tried again, while the other workers serve on.
+            # Only an initial worker's failure is fatal. A replacement is retried while the others serve.
             raise ThinkwireError("A worker could not start, so the gateway stops. The log has the cause.")
         self._start()
 
-    def _tell_all(self, *message: Any) -> None:
+    def _broadcast(self, *message: Any) -> None:
         with self._lock:
             for link in self._links.values():
                 link.send(*message)
@@ -100,15 +100,15 @@ class Workers:
                         self._series.add(
                             batch._replace(finished=json.decode(finished, type=list[Record])), number
                         )
-                    except Exception:  # Were this thread to end, its worker would be heard no more.
+                    except Exception:  # If this thread ended, its worker's messages would be lost.
                         log.exception("A batch of the metrics is lost")
-                case "page", ticket:
-                    self._links[number].send("answer", ticket, self._series.page())
-                case "ask", ticket, question:
+                case "page", request_id:
+                    self._links[number].send("answer", request_id, self._series.page())
+                case "ask", request_id, question:
                     for link in self._links.values():
-                        link.send("ask", number, ticket, question)
-                case "answer", asker, ticket, answer if asker in self._links:
-                    self._links[asker].send("answer", ticket, answer)
+                        link.send("ask", number, request_id, question)
+                case "answer", asker, request_id, answer if asker in self._links:
+                    self._links[asker].send("answer", request_id, answer)
                 case ("closed",):
                     del self._links[number]
                     if not self._stopping.is_set():
@@ -116,20 +116,22 @@ class Workers:
 
 
 class _Process:
-    """A worker's process, with a pipe of its own for the pings that show that it is not frozen."""
+    """A worker's process, with a separate pipe for liveness pings."""
 
     def __init__(self, *arguments: Any) -> None:
-        self._pings, far = multiprocessing.Pipe()
-        self._process = multiprocessing.get_context("spawn").Process(target=_work, args=(*arguments, far))
-        with far:
+        self._pings, child_end = multiprocessing.Pipe()
+        self._process = multiprocessing.get_context("spawn").Process(
+            target=_work, args=(*arguments, child_end)
+        )
+        with child_end:
             self._process.start()
         self.pid, self.kill = self._process.pid, self._process.kill
 
-    def answers(self) -> bool:
+    def is_responsive(self) -> bool:
         with suppress(EOFError, OSError):
             self._pings.send(True)
-            return self._pings.poll(_FROZEN_SECONDS) and self._pings.recv()
-        self._process.join(_FROZEN_SECONDS)  # It is ending by itself, and a kill would hide its status.
+            return self._pings.poll(_PING_TIMEOUT_SECONDS) and self._pings.recv()
+        self._process.join(_PING_TIMEOUT_SECONDS)  # It is already exiting, and a kill would hide its status.
         return False
 
     def join(self) -> int | None:
@@ -144,7 +146,7 @@ def _work(
     pipe: Connection,
     pings: Connection,
 ) -> None:
-    # A terminal signals the whole group, but the parent decides for all.
+    # A terminal signals the whole process group, but only the parent should react.
     for number in (signal.SIGINT, *HANGUP):
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_echo, args=(pings,), daemon=True).start()

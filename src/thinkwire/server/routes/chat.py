@@ -1,7 +1,7 @@
 """Chat Completions, and the route that ends a reply's thinking."""
 
 from thinkwire.apis.chat.decode import decode_request
-from thinkwire.apis.chat.encode import UNOPENED, StreamEncoder, WholeEncoder
+from thinkwire.apis.chat.encode import UNOPENED, NonStreamingEncoder, StreamEncoder
 from thinkwire.core.verbatim import Verbatim
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.server.http import Http, Response
@@ -22,7 +22,7 @@ def routes(services: Services) -> list[Route]:
             if request.stream:
                 return StreamEncoder(request, shape, is_taken)
             provider = serving.upstream if services.settings.metrics_in_reply else None
-            return WholeEncoder(request, shape, provider)
+            return NonStreamingEncoder(request, shape, provider)
 
         async with Stream(http, UNOPENED, streams=request.stream) as stream:
             model = await services.router.model_for(request)

@@ -28,7 +28,7 @@ from thinkwire.upstreams.http.client import Client
 from thinkwire.upstreams.http.errors import parse_error, unexpected_body
 from thinkwire.upstreams.http.sse import SseDecoder
 
-# A list, not any path: engines also keep routes that manage them under /v1.
+# An allowlist, since engines also have management routes under /v1.
 _PATHS = ("completions", "embeddings", "rerank", "score", "moderations")
 
 _SIZES = ("max_tokens", "n", "best_of")
@@ -66,55 +66,57 @@ async def _route(services: Services, path: str, http: Http, stream: Stream, body
     if price is None and context.rules.limits_spending:
         check_price(context.rules, await services.router.model(name))
 
-    # A key's limits need the usage. A client that did not ask for it does not get that chunk.
+    # A key's limits need the usage. Its chunk is hidden from a client that did not ask for it.
     options = optional(body, "stream_options", dict) or {}
-    if for_the_key := bool(context.record.key and context.record.stream and not options.get("include_usage")):
+    if hides_usage := bool(context.record.key and context.record.stream and not options.get("include_usage")):
         body["stream_options"] = options | {"include_usage": True}
 
-    def renamed(data: bytes) -> bytes:
-        """The same object under the client's name for the model. Of the rest, only the usage is decoded."""
+    def rewrite(data: bytes) -> bytes:
+        """Restore the client's model name in a reply or an event, and record its usage and any error."""
         try:
             fields = _top_level(data)
             if fields.get("error", _NULL) != _NULL or _RESULTS.isdisjoint(fields):
                 # Servers also report a failure under `detail` or `message`.
-                told = client.redaction.of_json(msgspec.json.decode(client.redaction.of_bytes(data)))
-                fields = _top_level(msgspec.json.encode(told))
-                if told.get("error") is not None:
-                    context.failed(parse_error(told))
+                decoded = client.redaction.of_json(msgspec.json.decode(client.redaction.of_bytes(data)))
+                fields = _top_level(msgspec.json.encode(decoded))
+                if decoded.get("error") is not None:
+                    context.failed(parse_error(decoded))
             if usage := _usage(fields):
                 context.spent(Summary(usage=usage), price)
-            if not record.reply_id and isinstance(own := msgspec.json.decode(fields.get("id", _NULL)), str):
-                record.reply_id = own
+            if not record.reply_id and isinstance(id := msgspec.json.decode(fields.get("id", _NULL)), str):
+                record.reply_id = id
         except (msgspec.DecodeError, RecursionError, TypeError) as error:
             raise ValueError(error) from None
-        if for_the_key and msgspec.json.decode(fields.get("choices", b"null")) == []:
+        if hides_usage and msgspec.json.decode(fields.get("choices", b"null")) == []:
             return b""
         return msgspec.json.encode(fields | {"model": name} if "model" in fields else fields)
 
     record, paces = context.record, services.pipeline.paces
-    most, choices = _output_limits(path, body)
+    max_tokens, choices = _output_limits(path, body)
     if context.rules.limits_use:
-        completion = (most or services.settings.limits.reserve_tokens) * choices
+        completion = (max_tokens or services.settings.limits.reserve_tokens) * choices
         await services.reserve(http, Demand(record.model, price, _rough_prompt(body), completion))
     async with client.slots:
         began = time.monotonic()
         try:
-            return await _relay(http, stream, client, path, body, renamed, price)
+            return await _relay(http, stream, client, path, body, rewrite, price)
         except asyncio.CancelledError:
             if not record.prompt_tokens:
-                unseen = 0 if record.stream else paces.tokens(record.model, time.monotonic() - began, most)
+                unseen = (
+                    0 if record.stream else paces.tokens(record.model, time.monotonic() - began, max_tokens)
+                )
                 _estimate(context, body, unseen * choices, price)
             raise
 
 
 def _output_limits(path: str, body: Json) -> tuple[int | None, int]:
-    """The most tokens of a choice, and the number of choices, of all prompts."""
-    most, choices, best_of = (
+    """The output limit of one choice, and the total number of choices over all prompts."""
+    max_tokens, choices, best_of = (
         min(n, 2**31) if type(n) is int and n > 0 else None for n in map(body.get, _SIZES)
     )
     prompt = body.get("prompt")
     prompts = len(prompt) if isinstance(prompt, list) and prompt and type(prompt[0]) is not int else 1
-    return most, max(choices or 1, best_of or 1) * prompts if path == "completions" else 0
+    return max_tokens, max(choices or 1, best_of or 1) * prompts if path == "completions" else 0
 
 
 def _rough_prompt(body: Json) -> int:
@@ -128,7 +130,7 @@ def _rough_output(reply: bytes) -> int:
 
 
 def _estimate(context: RequestContext, body: Json, completion: int, price: Price | None) -> None:
-    """A request must not be free because no usage came, or because it was left early."""
+    """Bill an estimate, so that a request with no usage, or a cancelled one, is not free."""
     context.spent(Summary(usage=Usage(prompt=_rough_prompt(body), completion=completion)), price)
     context.record.count = "estimate"
 
@@ -139,19 +141,21 @@ async def _relay(
     client: Client,
     path: str,
     body: Json,
-    renamed: Callable[[bytes], bytes],
+    rewrite: Callable[[bytes], bytes],
     price: Price | None,
 ) -> Response:
     context = http.context
     response = await open_forwarded(client, path, body, context)
     if response.transfer.content_type != "text/event-stream":
         try:
-            whole = renamed(data := await response.read())
+            reply = rewrite(data := await response.read())
             if not context.record.prompt_tokens and context.record.outcome != "error":
                 _estimate(context, body, _rough_output(data), price)
-            # A ping may have begun the stream before the upstream turned out not to stream.
+            # A ping may have started the stream before the upstream's reply turned out not to be one.
             return (
-                stream.end(_framed(whole) + _framed(b"[DONE]")) if stream.has_begun else json_response(whole)
+                stream.end(_framed(reply) + _framed(b"[DONE]"))
+                if stream.has_started
+                else json_response(reply)
             )
         except ValueError:
             error = unexpected_body(client.name, response.transfer.status, client.redaction.of_bytes(data))
@@ -166,12 +170,12 @@ async def _relay(
         if not (batch := events.feed(data)):
             return None
         last, seen = batch[-1], seen + len(batch)
-        written = b"".join(_event(event, renamed, client) for event in batch)
+        written = b"".join(_event(event, rewrite, client) for event in batch)
         return stream.write(written) if written else None
 
     try:
         await response.stream(on_read)
-        if not _is_an_end(last):
+        if not _is_final_event(last):
             raise upstream_fault(client.name, "ended its reply before the model had finished", "upstream_cut")
         return stream.end(b"")
     finally:
@@ -181,19 +185,19 @@ async def _relay(
 
 
 def _usage(fields: dict[str, msgspec.Raw]) -> Usage | None:
-    """A reranker writes nothing, so it may give only a total. Cohere's has its count in `meta`."""
-    told, meta = (msgspec.json.decode(fields.get(name, _NULL)) for name in ("usage", "meta"))
-    if not isinstance(told, dict):
+    """Read the usage. A reranker may report only a total, and Cohere's reports its count in `meta`."""
+    decoded, meta = (msgspec.json.decode(fields.get(name, _NULL)) for name in ("usage", "meta"))
+    if not isinstance(decoded, dict):
         count = dig(meta, "tokens.input_tokens") or dig(meta, "billed_units.total_tokens")
         return Usage(prompt=int(count)) if count else None
-    usage = read_usage(told, Dialect())
-    usage.prompt = usage.prompt or max(int(told.get("total_tokens") or 0) - usage.completion, 0)
+    usage = read_usage(decoded, Dialect())
+    usage.prompt = usage.prompt or max(int(decoded.get("total_tokens") or 0) - usage.completion, 0)
     return usage
 
 
-def _event(data: bytes, renamed: Callable[[bytes], bytes], client: Client) -> bytes:
+def _event(data: bytes, rewrite: Callable[[bytes], bytes], client: Client) -> bytes:
     try:
-        data = renamed(data)
+        data = rewrite(data)
     except ValueError:
         data = client.redaction.of_bytes(data)
     return _framed(data)
@@ -203,7 +207,7 @@ def _framed(data: bytes) -> bytes:
     return data and b"data: " + data.replace(b"\n", b"\ndata: ") + b"\n\n"
 
 
-def _is_an_end(event: bytes) -> bool:
+def _is_final_event(event: bytes) -> bool:
     with suppress(msgspec.DecodeError, KeyError, ValueError, RecursionError):
         fields = _top_level(event)
         if "error" in fields:

@@ -1,4 +1,4 @@
-"""What `thinkwire keys` does, for an admin's key."""
+"""Key management over HTTP, for admins: the equivalent of `thinkwire keys`."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -66,7 +66,7 @@ def routes(services: Services) -> list[Route]:
 async def _guarded(serve: Callable[[Http], Awaitable[Response]], http: Http) -> Response:
     rules = http.context.rules
     if not rules.admin:
-        # Without keys any caller passes for an admin, and could lock all the others out.
+        # On a gateway without keys every caller counts as an admin, and could lock the others out.
         problem = "This route needs an admin's key. Make one with `thinkwire keys create NAME --admin`."
         raise ApiError(403, problem, code="admin_only")
     if rules.read_only and http.method not in ("GET", "HEAD"):

@@ -41,21 +41,21 @@ async def _answer(
     services: Services, decode: Callable[[Json, Dialect], Request], shape: Shape, http: Http
 ) -> Response:
     body, context = await http.json(), http.context
-    asked = required(body, "model", str)
+    requested = required(body, "model", str)
     streams = optional(body, "stream", bool) is not False
 
     def encoder(serving: ModelProfile | None = None) -> OllamaEncoder:
-        return OllamaEncoder(asked, shape, context.elapsed, stream=streams)
+        return OllamaEncoder(requested, shape, context.elapsed, stream=streams)
 
     async def decode_for(fallback: Model) -> Request:
         return decode(await http.json() | {"model": name}, fallback.profile.dialect)
 
     async with Stream(http, encoder(), STREAM_TYPE, streams=streams) as stream:
-        body["model"] = name = await _untagged(services, asked)
+        body["model"] = name = await _untagged(services, requested)
         model = await services.router.model(name)
         request = decode(body, model.profile.dialect)
         if not request.messages:
-            # This is how clients have a model loaded or unloaded, which is the upstream's affair.
+            # This is how clients load or unload a model, which is left to the upstream.
             context.record.requested = name
             context.use_model(model.profile.full_name)
             await _entry(services, model)
@@ -74,7 +74,7 @@ async def _tags(services: Services, http: Http) -> Response:
 
 async def _show(services: Services, http: Http) -> Response:
     body = await http.json()
-    # `name` is its older spelling.
+    # `name` is the older name of `model`.
     name = await _untagged(services, optional(body, "name", str) or required(body, "model", str))
     model = await services.router.model(name)
     http.context.check_model(model.profile.full_name)
@@ -86,7 +86,7 @@ async def _version(http: Http) -> Response:
 
 
 async def _untagged(services: Services, name: str) -> str:
-    """Clients add the default tag to a name that has none. It stays only on a name that is listed so."""
+    """Remove the default tag that clients add, unless the model is listed with it."""
     if name.endswith(_DEFAULT_TAG):
         with suppress(ApiError):
             listed = (entry["id"] for entry in await services.router.list_models())
@@ -96,14 +96,15 @@ async def _untagged(services: Services, name: str) -> str:
 
 
 async def _entry(services: Services, model: Model) -> Json:
-    """What the upstream lists of the model. An alias, or an upstream with no list, is taken at its word."""
-    own = model.profile.name
+    """The model's entry in the upstream's list. An alias need not be listed, nor need the list exist."""
+    name = model.profile.name
     try:
         entries = await services.router.upstreams[model.profile.upstream].models()
     except ApiError:
         return {}
-    found = next((one for one in entries if one["id"] in (own, own + model.profile.dialect.default_tag)), {})
+    ids = name, name + model.profile.dialect.default_tag
+    found = next((one for one in entries if one["id"] in ids), {})
     if not (found or model.alias):
-        problem = f"The upstream {model.profile.upstream!r} does not list {own!r}."
+        problem = f"The upstream {model.profile.upstream!r} does not list {name!r}."
         raise ApiError(404, problem, code="model_not_found")
     return found

@@ -57,7 +57,7 @@ def _files_in(folder: Traversable, prefix: str = "") -> Iterator[tuple[str, tupl
 
 @cache
 def _page_files() -> dict[str, tuple[bytes, str]]:
-    """A request only ever looks a name up here, so it cannot reach any other file."""
+    """Requests are only looked up in this dict, so they cannot reach any other file."""
     return dict(_files_in(files("thinkwire") / "web"))
 
 

@@ -8,7 +8,7 @@ from thinkwire.server.services import Route, Services
 
 def routes(services: Services) -> list[Route]:
     async def ready(http: Http) -> Response:
-        """It is for anyone, so it names nothing. One replica that is up spares the wait for the others."""
+        """This route needs no key, so it names no upstream. It returns as soon as one replica is up."""
         clients, embedded = services.router.remote_clients(), services.router.embedded
         if embedded:
             return _readiness(embedded.handle.read().ready, "The embedded engine is not ready.")

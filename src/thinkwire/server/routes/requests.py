@@ -8,7 +8,7 @@ from thinkwire.server.http import Http, Response, json_response
 from thinkwire.server.services import Route, Services
 from thinkwire.store.requests import NOT_FOUND, explain, recent
 
-_MOST_LISTED = 200
+_MAX_LISTED = 200
 _NO_STORE = {"Cache-Control": "no-store"}
 
 
@@ -17,9 +17,9 @@ def routes(services: Services) -> list[Route]:
 
     async def listing(http: Http) -> Response:
         query, context = http.query(), http.context
-        asked, own = query.get("limit", "50"), context.record.key
-        if not (re.fullmatch(r"[0-9]{1,3}", asked) and 1 <= (limit := int(asked)) <= _MOST_LISTED):
-            raise bad_field("limit", f"must be a whole number from 1 to {_MOST_LISTED}")
+        limit_text, own = query.get("limit", "50"), context.record.key
+        if not (re.fullmatch(r"[0-9]{1,3}", limit_text) and 1 <= (limit := int(limit_text)) <= _MAX_LISTED):
+            raise bad_field("limit", f"must be a whole number from 1 to {_MAX_LISTED}")
         if not context.admin and query.get("key", own) != own:
             raise ApiError(403, "Another key's requests need an admin's key.", code="admin_only", param="key")
         key = query.get("key") if context.admin else own
@@ -33,7 +33,7 @@ def routes(services: Services) -> list[Route]:
         await asyncio.shield(services.ledger.flush())  # The request may have ended a moment ago.
         if (found := await explain(database, None if http.context.admin else own, http.param)) is None:
             raise ApiError(404, f"There is no such request. {NOT_FOUND}", code="request_not_found")
-        # An admin's key reads no other's text. Nor does anyone on a gateway that is open to other machines.
+        # Not even an admin reads another key's text, and nobody does on a gateway open to other machines.
         if found["key"] != own or (not own and services.settings.without_keys):
             found["text"] = None
         for attempt in () if http.context.admin else found["attempts"]:

@@ -17,8 +17,8 @@ from thinkwire.server.stream import Stream
 from thinkwire.store.responses import Record, StoredResponses
 from thinkwire.upstreams.model import Model
 
-_WHY = "It has expired, was deleted, was not stored, or was made with another key"
-_REFERENCES_AT_ONCE = 500
+_NOT_FOUND_REASONS = "It has expired, was deleted, was not stored, or was made with another key"
+_REFERENCE_BATCH = 500
 
 
 def routes(services: Services) -> list[Route]:
@@ -35,11 +35,11 @@ def routes(services: Services) -> list[Route]:
         items = await _resolved(stored, input_items(body))
         chain = await stored.chain(optional(body, "previous_response_id", str))
         earlier, thinking_keys = _items_of(chain), list[bytes]()
-        del chain  # The rest of its records would be held for as long as the reply takes.
+        del chain  # Otherwise its records would stay in memory until the reply ends.
 
-        def decoded(body: Json, model: Model) -> DecodedRequest:
+        def decode(body: Json, model: Model) -> DecodedRequest:
             def unseal(token: str) -> Carried | None:
-                """Only the upstream that signed a block is sent it."""
+                """Signed details are sent only to the upstream that signed them."""
                 carried = seal.open(token, owner)
                 return (
                     carried
@@ -47,24 +47,25 @@ def routes(services: Services) -> list[Route]:
                     else Carried(carried.text)
                 )
 
-            asked = decode_request(body, earlier, items, unseal, can_store=bool(cache))
-            asked.request.store, asked.request.thinking_keys = body.get("store") is not False, thinking_keys
-            return asked
+            decoded = decode_request(body, earlier, items, unseal, can_store=bool(cache))
+            decoded.request.store = body.get("store") is not False
+            decoded.request.thinking_keys = thinking_keys
+            return decoded
 
         def close(carried: Carried) -> str:
             carried.origin = http.context.record.model.partition("/")[0]
             return seal.close(carried, owner)
 
         async def decode_for(fallback: Model) -> Request:
-            return decoded(await http.json(), fallback).request
+            return decode(await http.json(), fallback).request
 
-        asked = decoded(body, await services.router.model(required(body, "model", str)))
-        model = await services.router.model_for(asked.request)
+        decoded = decode(body, await services.router.model(required(body, "model", str)))
+        model = await services.router.model_for(decoded.request)
 
         def new_encoder(serving: ModelProfile) -> ResponseEncoder:
-            return ResponseEncoder(asked, close)
+            return ResponseEncoder(decoded, close)
 
-        async def keep(encoder: ResponseEncoder, summary: Summary) -> None:
+        async def store_response(encoder: ResponseEncoder, summary: Summary) -> None:
             encoder.complete(summary)
             named = with_ids(items)
             await http.context.yield_to_loop()
@@ -74,12 +75,12 @@ def routes(services: Services) -> list[Route]:
                 log.warning("A response was not stored. %s", error)
                 encoder.response["store"] = False
 
-        before_end = keep if asked.echo["store"] else None
+        before_end = store_response if decoded.echo["store"] else None
         return await reply(
             services,
             http,
             stream,
-            asked.request,
+            decoded.request,
             model,
             new_encoder,
             before_end=before_end,
@@ -90,7 +91,7 @@ def routes(services: Services) -> list[Route]:
         stored = StoredResponses(cache, http.context.owner)
         if record := await stored.get(http.param):
             return stored, record
-        raise ApiError(404, f"There is no such response. {_WHY}.", code="response_not_found")
+        raise ApiError(404, f"There is no such response. {_NOT_FOUND_REASONS}.", code="response_not_found")
 
     async def retrieve(http: Http) -> Response:
         if http.query().get("stream") == "true":
@@ -119,7 +120,7 @@ def routes(services: Services) -> list[Route]:
 
 
 def _items_of(chain: dict[str, Record | None]) -> list[Json]:
-    """A conversation with a gap is never passed on."""
+    """The items of a chain of responses, oldest first. A missing response is an error."""
     items: list[Json] = []
     for response_id, record in reversed(chain.items()):
         if record is None:
@@ -130,7 +131,7 @@ def _items_of(chain: dict[str, Record | None]) -> list[Json]:
             )
             raise ApiError(
                 400,
-                f"{which} was not found. {_WHY}. Send the whole conversation as `input`.",
+                f"{which} was not found. {_NOT_FOUND_REASONS}. Send the whole conversation as `input`.",
                 code="previous_response_not_found",
                 param="previous_response_id",
             )
@@ -149,14 +150,14 @@ async def _resolved(stored: StoredResponses, items: list[Json]) -> list[Json]:
     used: set[str] = set()
     ids = list(references.values())
     for at, (index, item_id) in enumerate(references.items()):
-        if at % _REFERENCES_AT_ONCE == 0:
+        if at % _REFERENCE_BATCH == 0:
             records = await stored.get_all(
-                {response_of(one) for one in ids[at : at + _REFERENCES_AT_ONCE] if one not in known}
+                {response_of(one) for one in ids[at : at + _REFERENCE_BATCH] if one not in known}
             )
             known |= {one["id"]: one for record in records.values() for one in record.output}
         if item_id not in known:
-            raise bad_field(f"input[{index}].id", f"names no stored output item. {_WHY}")
-        if item_id in used:  # Else a small body could stand for a conversation of any size.
+            raise bad_field(f"input[{index}].id", f"names no stored output item. {_NOT_FOUND_REASONS}")
+        if item_id in used:  # Otherwise a small body could expand to a conversation of any size.
             raise bad_field(f"input[{index}].id", "repeats an earlier reference")
         used.add(item_id)
         items[index] = known[item_id]

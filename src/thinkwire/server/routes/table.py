@@ -20,20 +20,20 @@ from thinkwire.server.routes import (
 )
 from thinkwire.server.services import Route, Services
 
-# Where Cohere's clients call, and the probes of a deployment that ran LiteLLM.
-_ALSO_AT = {
+# Other paths for these routes: Cohere's rerank, and LiteLLM's health probes.
+_PATH_ALIASES = {
     "/v1/rerank": ("/v2/rerank",),
     "/v1/health": ("/health/liveliness", "/health/liveness", "/health/readiness"),
 }
 
 
 class RouteTable:
-    """A path may have one part in braces, which stands for any text. The first such route that fits wins."""
+    """A path may have one parameter in braces, which matches any text. The first match wins."""
 
     def __init__(self, services: Services) -> None:
         groups = (chat, responses, messages, ollama, models, readiness, usage, requests, keys, forward, page)
         self.all: list[Route] = [route for group in groups for route in group.routes(services)]
-        self.all += [one._replace(path=path) for one in self.all for path in _ALSO_AT.get(one.path, ())]
+        self.all += [one._replace(path=path) for one in self.all for path in _PATH_ALIASES.get(one.path, ())]
         # LiteLLM's clients leave out the /v1.
         self.all += [one._replace(path=one.path[3:]) for one in self.all if one.path.startswith("/v1/")]
         # A browser sends no key with a preflight.

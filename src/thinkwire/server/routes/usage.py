@@ -17,8 +17,8 @@ _PROMETHEUS = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
 _SPENT = {"max_spend": "spent", "max_monthly_spend": "spent_this_month", "max_daily_spend": "spent_today"}
 
 
-def _blocks(key: Key, described: Json) -> Iterator[Json]:
-    """Why no model serves the key, the most lasting reason first."""
+def _block_reasons(key: Key, described: Json) -> Iterator[Json]:
+    """The reasons why the key is blocked, the most permanent first."""
     if key.revoked is not None:
         yield {"reason": "revoked"}
     if key.rules.expires is not None and key.rules.expires <= time.time():
@@ -33,11 +33,13 @@ def routes(services: Services) -> list[Route]:
         database = services.stores.database
         keys = [key for key in await list_keys(database) if scope.key in (None, key.name)]
         pairs = zip(keys, await describe_keys(database, keys), strict=True) if keys else ()
-        return [{"key": key.name} | block for key, one in pairs if (block := next(_blocks(key, one), None))]
+        return [
+            {"key": key.name} | block for key, one in pairs if (block := next(_block_reasons(key, one), None))
+        ]
 
     async def usage(http: Http) -> Response:
-        asked, context, database = http.query().get("days", "30"), http.context, services.stores.ledger
-        if not (re.fullmatch(r"[0-9]{1,4}", asked) and 1 <= (days := int(asked)) <= _MAX_DAYS):
+        days_text, context, database = http.query().get("days", "30"), http.context, services.stores.ledger
+        if not (re.fullmatch(r"[0-9]{1,4}", days_text) and 1 <= (days := int(days_text)) <= _MAX_DAYS):
             raise bad_field("days", f"must be a whole number from 1 to {_MAX_DAYS}")
         today = datetime.now(UTC).date()
         scope = Scope(today - timedelta(days - 1), today, None if context.admin else context.record.key)

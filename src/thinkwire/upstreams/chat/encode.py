@@ -1,4 +1,4 @@
-"""A Request as the body of a chat call, with what a count needs added to it."""
+"""Encode a Request as a Chat Completions body, with the extra fields that token counting needs."""
 
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.upstreams.chat.accounting import TokenReader
@@ -18,12 +18,12 @@ def encode_request(plan: CallPlan) -> Outgoing:
     path = method.path if method and method.path else path
     added = {key: body.pop(key) for key in plan.optional if key in body}
     if dialect.usage_per_choice and request.choices > 1 and not fields.get("logprobs"):
-        stream = True  # Its whole reply would count one choice.
+        stream = True  # Without streaming, this upstream's usage covers only one choice.
 
     tokens = None
     accounting = dialect.accounting
     if accounting and model.facts.thinks is not False and accounting.ask not in plan.refused:
-        # Ids come with a whole reply too, and so do llama.cpp's, inside logprobs. The rest needs steps.
+        # vLLM's ids and llama.cpp's logprobs come without streaming too. Other counts need a stream.
         stream |= accounting.kind == "logprobs" or (
             accounting.kind == "running" and not fields.get("logprobs")
         )
