@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from thinkwire.cli.terminal import complain
+from thinkwire.cli.terminal import print_notice
 from thinkwire.config.settings import EmbeddedSettings, Settings
 from thinkwire.tools.client import GatewayClient
 
@@ -19,7 +19,7 @@ class Connection(NamedTuple):
     client: GatewayClient
     # The gateway's name for the model.
     model: str
-    # The same from one run to the next, which the port of a gateway started here is not.
+    # Identifies the gateway across runs, which the random port of an embedded one would not.
     place: str
 
 
@@ -48,7 +48,7 @@ def connect(args: argparse.Namespace) -> Iterator[Connection]:
 
     from thinkwire.server.run import background
 
-    complain("No gateway is up at {}:{}, so the embedded engine is starting.".format(*DEFAULT_ADDRESS))
+    print_notice("No gateway is up at {}:{}, so the embedded engine is starting.".format(*DEFAULT_ADDRESS))
     embedded = EmbeddedSettings(model=None if args.model == DEFAULT_MODEL else args.model)
     with background(Settings(port=0, embedded=embedded)) as url:
         yield Connection(GatewayClient(url, api_key), DEFAULT_MODEL, f"embedded:{args.model}")

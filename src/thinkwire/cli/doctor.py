@@ -1,4 +1,4 @@
-"""`thinkwire doctor`: print what becomes of the thinking on each upstream, and how to mend each miss."""
+"""`thinkwire doctor`: check how each upstream handles thinking, and print the fixes."""
 
 import argparse
 import json
@@ -19,7 +19,7 @@ from thinkwire.tools.doctor.requests import TIMEOUT_SECONDS
 _CHECK_WIDTH = max(map(len, CHECKS))
 _STATUS = {"ok": "ok", "note": "note", "miss": "MISS", "skipped": "-"}
 _MARGIN = " " * (_CHECK_WIDTH + 10)
-_NARROWEST, _WIDEST = 50, 110
+_MIN_WIDTH, _MAX_WIDTH = 50, 110
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
             print(printable("\n".join(_table(report))), end="\n\n", flush=True)
 
     with Status() as status:
-        warnings = examine(settings_from(args), args.models, show, timeout=args.timeout, begins=status.begin)
+        warnings = examine(settings_from(args), args.models, show, timeout=args.timeout, on_step=status.begin)
     misses = sum(report.misses for report in reports)
     if args.format == "json":
         found = {"ok": not misses, "reports": msgspec.to_builtins(reports), "warnings": warnings}
@@ -70,7 +70,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _table(report: Report) -> list[str]:
-    width = min(max(shutil.get_terminal_size().columns, _NARROWEST), _WIDEST)
+    width = min(max(shutil.get_terminal_size().columns, _MIN_WIDTH), _MAX_WIDTH)
     lines = [" ".join("/".join(filter(None, (report.upstream, report.model))).split())]
     for check, finding in report.checks.items():
         lines.append(f"  {check:{_CHECK_WIDTH}}  {_STATUS[finding.status]:4}  {finding.value}".rstrip())

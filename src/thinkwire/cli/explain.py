@@ -55,10 +55,12 @@ def _rows(one: Json) -> Iterator[tuple[str, str]]:
     yield "outcome", _outcome(one)
     yield (
         "asked",
-        _listed(one["requested"], one["api"], one["stream"] and "streamed", *_set(one["asked"], Asked())),
+        _listed(
+            one["requested"], one["api"], one["stream"] and "streamed", *_non_default(one["asked"], Asked())
+        ),
     )
     dialect = one["dialect"] and f"dialect {one['dialect']}"
-    yield "applied", _listed(one["model"], dialect, *_set(one["applied"], Applied()))
+    yield "applied", _listed(one["model"], dialect, *_non_default(one["applied"], Applied()))
     yield "adapted", one["adapted"]
     for number, call in enumerate(one["attempts"], 1):
         purpose = " for the answer" if call["purpose"] == "answer" else ""
@@ -85,14 +87,14 @@ def _rows(one: Json) -> Iterator[tuple[str, str]]:
         for message in text["messages"]:
             yield "message", _quoted(message)
         for choice in text["choices"]:
-            yield from ((f"its {part}", _quoted(said)) for part, said in choice.items() if said)
+            yield from ((f"its {part}", _quoted(value)) for part, value in choice.items() if value)
 
 
 def _outcome(one: Json) -> str:
     return " ".join(str(word) for word in (one["outcome"], one["status"], one["error"]) if word)
 
 
-def _set(fields: Json | None, defaults: Struct) -> Iterator[str]:
+def _non_default(fields: Json | None, defaults: Struct) -> Iterator[str]:
     for name, default in structs.asdict(defaults).items():
         if fields and (value := fields[name]) != default:
             words = " ".join(value) if isinstance(value, tuple) else str(value).lower()
@@ -104,5 +106,5 @@ def _listed(*parts: str) -> str:
 
 
 def _quoted(value: object) -> str:
-    """On one line, so that no text can pose as a row."""
+    """Quote on one line, so that no text can pose as a row."""
     return json.dumps(value, ensure_ascii=False)

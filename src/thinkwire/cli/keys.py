@@ -102,7 +102,7 @@ def run(args: argparse.Namespace) -> int:
 async def _create(database: Database, args: argparse.Namespace) -> None:
     _print_key(args, await create_key(database, args.name, Rules(**_given_rules(args))))
     print("Keep this key: it cannot be shown again. The gateway now admits only keys.", file=sys.stderr)
-    if not args.database_url:  # Else the gateway's home may be on another machine.
+    if not args.database_url:  # With PostgreSQL, the gateway's home may be on another machine.
         mark_home()
 
 

@@ -1,4 +1,4 @@
-"""Pick the command, run it, and turn what stops it into an exit status."""
+"""Pick the command, run it, and turn its errors into an exit status."""
 
 import argparse
 import io
@@ -9,7 +9,7 @@ from importlib import import_module
 from keyword import iskeyword
 
 from thinkwire import __version__
-from thinkwire.cli.terminal import complain
+from thinkwire.cli.terminal import print_notice
 from thinkwire.core.errors import ThinkwireError
 
 # Each name is a module of this package, with `add_arguments(parser)` and `run(args) -> exit status`.
@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         status: int = args.run(args)
         sys.stdout.flush()
     except ThinkwireError as error:
-        complain(str(error))
+        print_notice(str(error))
         return 1
     except KeyboardInterrupt:
         return INTERRUPTED

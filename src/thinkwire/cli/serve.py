@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _reread(args: argparse.Namespace) -> Settings:
-    """A file that is being written, or whose disk was full, is empty."""
+    """Reload the config, but reject an empty one: the file may be mid-write, or its disk full."""
     if load_settings(args.config) == Settings():
         raise ConfigError(f"{args.config} sets nothing. If that is meant, restart the gateway.")
     return settings_from(args)

@@ -105,7 +105,7 @@ def _savings(stop: Json) -> Iterator[str]:
     if stop["changed_share"] is not None:
         spread = "95% interval: {:.0%} to {:.0%}".format(*stop["changed_interval"])
         yield f"A stop changes the answer in about {stop['changed_share']:.0%} of cases ({spread})."
-    yield f"Holdouts that settled, on which this rests: {stop['samples']:,} of {stop['holdouts']:,}."
+    yield f"Holdouts that settled, on which this is based: {stop['samples']:,} of {stop['holdouts']:,}."
 
 
 def _write_json(by: Sequence[str], rows: list[Json]) -> None:

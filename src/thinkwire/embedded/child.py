@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from thinkwire.embedded.children import wait_for_end
+from thinkwire.embedded.children import wait_for_parent_exit
 from thinkwire.embedded.heartbeat import beat
 
 _SLOTS = 4
@@ -40,8 +40,8 @@ def main() -> None:
     _close_log()
     print(server.listening_address, file=pipe, flush=True)
     threading.Thread(target=beat, args=(pipe, server.listening_address, launch.api_key), daemon=True).start()
-    wait_for_end(parent)
-    os._exit(0)  # The server's own shutdown would wait for replies that nobody is left to read.
+    wait_for_parent_exit(parent)
+    os._exit(0)  # The server's own shutdown would wait for replies that nobody will read.
 
 
 def _close_log() -> None:
@@ -72,7 +72,7 @@ def _serve(launch: Launch) -> Any:
     params.verbosity = _WARNINGS_AND_ERRORS
     params.n_ctx = launch.context
     params.n_parallel = _SLOTS
-    params.kv_unified = True  # Else each slot gets only its share of the context.
+    params.kv_unified = True  # Otherwise each slot gets only its share of the context.
     params.cache_ram_mib = _PROMPT_CACHE_MIB
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = launch.threads
     params.use_jinja = True

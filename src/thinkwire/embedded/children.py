@@ -8,11 +8,11 @@ from typing import IO
 
 
 class Stopped(Exception):
-    """The gateway is stopping, so what was under way is given up."""
+    """The gateway is stopping, so the work in progress is abandoned."""
 
 
 class Children:
-    """One process at a time, which another thread can end."""
+    """Runs one child process at a time, which another thread can end."""
 
     def __init__(self) -> None:
         self.stopping = threading.Event()
@@ -29,7 +29,7 @@ class Children:
                 stdout=subprocess.PIPE,
                 stderr=stderr,
                 env={**os.environ, "HF_HUB_DISABLE_TELEMETRY": "1"},
-                # Out of reach of Ctrl-C (on POSIX, on Windows), so that the gateway can finish its replies.
+                # Shield it from Ctrl-C on POSIX and Windows, so that the gateway can finish its replies.
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
@@ -46,8 +46,11 @@ class Children:
                 (self._current.kill if force else self._current.terminate)()
 
 
-def wait_for_end(parent: int) -> None:
-    """Wait for either sign of its end: forked workers keep stdin open, and Windows keeps the parent id."""
+def wait_for_parent_exit(parent: int) -> None:
+    """Wait until the parent exits, which shows as EOF on stdin or as a new parent id.
+
+    Neither is enough alone: forked workers keep stdin open, and Windows keeps the parent id.
+    """
     # Not sys.stdin: a thread that is stuck inside it holds a lock that Python needs in order to exit.
     reader = threading.Thread(target=os.read, args=(0, 1), daemon=True)
     reader.start()

@@ -16,13 +16,13 @@ from thinkwire.upstreams.http.client import Bounds, Client, Response
 from thinkwire.upstreams.http.replicas import Replica, Replicas
 from thinkwire.upstreams.http.transfer import TransferError
 
-# The state is read again when it is this old, however many requests come.
-_FRESH_SECONDS = 0.2
-# For the supervisor to notice an end that a worker has met.
+# How long the state file is cached.
+_STATE_TTL_SECONDS = 0.2
+# How long the supervisor may take to notice a crash that a worker has already seen.
 _NOTICE_SECONDS = 2
-# Counted from the engine's end, so that one which stays down holds no more requests.
+# How long after a crash requests still wait for the restart.
 _RESTART_SECONDS = 60
-# Longer than the gateway's own retries wait: the request may be what ends the engine.
+# Longer than the gateway's own retries wait, since the request may be what crashed the engine.
 _RETRY_AFTER = {"Retry-After": "10"}
 _UNREACHABLE, _CUT = "upstream_unreachable", "upstream_cut"
 
@@ -39,7 +39,7 @@ class EmbeddedClient(Client):
 
     @property
     def state(self) -> State:
-        if (now := time.monotonic()) - self._read_at > _FRESH_SECONDS:
+        if (now := time.monotonic()) - self._read_at > _STATE_TTL_SECONDS:
             old, self._state, self._read_at = self._state, self.handle.read(), now
             if self._state.ready and self._state != old:
                 self.replicas = Replicas([Replica(_server(self._state))], self.bounds.cooldown_seconds)
@@ -69,36 +69,36 @@ class EmbeddedClient(Client):
         return await super().open(replica, path, body, **options)
 
     async def look_up(self, path: str, body: Json | None = None) -> Any:
-        await self._ready()  # The wait is no part of a look-up's short time.
+        await self._ready()  # Wait here, so that the wait does not count against the lookup's short timeout.
         return await super().look_up(path, body)
 
     def failure(self, error: TransferError, replica: Replica) -> ApiError:
-        fault, now = super().failure(error, replica), time.monotonic()
-        if fault.code not in (_CUT, _UNREACHABLE, "upstream_invalid_reply"):
-            return fault
+        failure, now = super().failure(error, replica), time.monotonic()
+        if failure.code not in (_CUT, _UNREACHABLE, "upstream_invalid_reply"):
+            return failure
         if self._failed_in != self._state:
             self._failed_in, self._noticed_by = self._state, now + _NOTICE_SECONDS
-        if fault.code == _CUT:
+        if failure.code == _CUT:
             return ApiError(502, "The embedded engine stopped before the reply was complete.", code=_CUT)
         down = _unavailable("does not answer")
         if now < self._noticed_by:
-            down.headers = {}  # It has only just ended, and a retry will wait for its successor.
+            down.headers = {}  # It has only just crashed, and a retry will wait for the restart.
         return down
 
     async def _ready(self) -> None:
-        """After a failure, the supervisor is given time to notice that the engine has ended."""
+        """Wait until the engine is ready. After a failure, first let the supervisor notice the crash."""
         await self._wait(
             lambda state: state.ready and (state != self._failed_in or time.monotonic() > self._noticed_by)
         )
 
     async def _wait(self, until: Callable[[State], bool]) -> State:
-        """The first start has no bound: it gets on, or it ends the gateway."""
+        """Wait for a state. The first start has no timeout, since its failure stops the gateway."""
         while not until(state := self.state):
             if state.progress.phase == "stopped":
                 raise _unavailable("has stopped")
             if state.progress.phase == "restarting" and time.time() > state.ended + _RESTART_SECONDS:
                 raise _unavailable("stopped, and has not come back")
-            await asyncio.sleep(_FRESH_SECONDS / 2)
+            await asyncio.sleep(_STATE_TTL_SECONDS / 2)
         return state
 
 

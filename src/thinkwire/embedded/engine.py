@@ -1,4 +1,4 @@
-"""Keeps the embedded engine running, from a thread: gets its model, starts it, and starts it again."""
+"""Supervise the embedded engine from a thread: get its model, start it, and restart it."""
 
 import logging
 import os
@@ -21,16 +21,16 @@ from thinkwire.core.home import home
 from thinkwire.embedded.child import Launch
 from thinkwire.embedded.children import Children, Stopped
 from thinkwire.embedded.heartbeat import hangs
-from thinkwire.embedded.process import ending, loaded
+from thinkwire.embedded.process import describe_exit, loaded
 from thinkwire.embedded.progress import Display, Progress, to_stderr
 from thinkwire.embedded.state import EngineHandle, State
 from thinkwire.embedded.weights.find import Weights, find_sources, find_weights
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
-# A run as long as this sets the pause back.
+_MIN_BACKOFF, _MAX_BACKOFF = 0.5, 30.0
+# A run this long resets the backoff.
 _STEADY_SECONDS = 60
 # For a download or a conversion to remove its half-written file.
-_TIDY_SECONDS = 5
+_CLEANUP_SECONDS = 5
 
 log = logging.getLogger("thinkwire")
 
@@ -46,10 +46,11 @@ class Engine(msgspec.Struct, frozen=True):
 
 
 class Supervisor:
-    """The engine's owner, in the gateway's first process. Workers follow it through `handle`.
+    """Owns the engine, in the gateway's first process.
 
-    What is wrong at once is raised before `start`. If the model cannot be had or loaded the first time, the
-    `with` block ends by raising why. The log outlives the block only if the engine failed.
+    Workers follow it through `handle`. Invalid settings raise before `start`. If the model cannot be fetched
+    or loaded the first time, the `with` block raises the cause on exit. The log file is kept only if the
+    engine failed.
     """
 
     def __init__(self, model: str | None, *, context: int, threads: int | None) -> None:
@@ -65,7 +66,7 @@ class Supervisor:
         self._children = Children()
         self._thread: threading.Thread | None = None
         self._first: Future[Engine] = Future()
-        self._fault: Future[Exception] = Future()
+        self._failure: Future[Exception] = Future()
         self._keep_log = False
         self._state = State(Progress("starting"), api_key=secrets.token_urlsafe(32))
 
@@ -79,18 +80,18 @@ class Supervisor:
     def __exit__(self, *_: object) -> None:
         self._children.stop()
         if self._thread:
-            self._thread.join(_TIDY_SECONDS)
+            self._thread.join(_CLEANUP_SECONDS)
             self._children.stop(force=True)
             self._thread.join()
         Path(self.handle.file).unlink(missing_ok=True)
         if not self._keep_log:
             self._log.unlink(missing_ok=True)
-        if self._fault.done():
-            raise self._fault.result()
+        if self._failure.done():
+            raise self._failure.result()
 
-    def start(self, say: Callable[[str], None] = to_stderr) -> None:
-        """It returns at once. `say` gets the lines of progress."""
-        self._display = Display(say)
+    def start(self, on_progress: Callable[[str], None] = to_stderr) -> None:
+        """Start in the background. `on_progress` gets the lines of progress."""
+        self._display = Display(on_progress)
         self._thread = threading.Thread(target=self._run, name="thinkwire-engine", daemon=True)
         self._thread.start()
 
@@ -99,10 +100,10 @@ class Supervisor:
 
     def on_failure(self, stop: Callable[[], object]) -> None:
         """`stop` is called from any thread when the gateway should end, or now if it already should."""
-        self._fault.add_done_callback(lambda _: stop())
+        self._failure.add_done_callback(lambda _: stop())
 
     def drain(self) -> None:
-        """Start nothing more, so that no request is left waiting. An engine that is ready serves on."""
+        """Stop starting or restarting, so that no request is left waiting. A ready engine keeps serving."""
         self._children.stopping.set()
         if not self._state.ready:
             self._children.stop()
@@ -117,14 +118,14 @@ class Supervisor:
             if isinstance(error, OSError):
                 error = ThinkwireError(f"The embedded engine cannot run: {error}.")
             if not isinstance(error, Stopped):
-                self._fault.set_result(error)
+                self._failure.set_result(error)
             if not self._first.done():
                 self._first.set_exception(error)
 
     def _keep_running(self, weights: Weights) -> None:
         launch = Launch(str(weights.path), weights.name, self._state.api_key, self._context, self._threads)
         self._show(weights.name, Progress("loading"))
-        pause = _FIRST_PAUSE
+        backoff = _MIN_BACKOFF
         while True:
             began = time.monotonic()
             try:
@@ -136,12 +137,12 @@ class Supervisor:
                 cause = str(error)
             self._keep_log = True
             if time.monotonic() - began > _STEADY_SECONDS:
-                pause = _FIRST_PAUSE
-            log.error("%s It starts again in %g s.", cause, pause)
-            self._children.stopping.wait(pause)
+                backoff = _MIN_BACKOFF
+            log.error("%s It starts again in %g s.", cause, backoff)
+            self._children.stopping.wait(backoff)
             self._children.check()
             self._display.show(weights.name, Progress("restarting"))
-            pause = min(2 * pause, _LONGEST_PAUSE)
+            backoff = min(2 * backoff, _MAX_BACKOFF)
 
     def _serve(self, launch: Launch, weights: Weights) -> str:
         """Run one process, and say how it ended."""
@@ -153,7 +154,7 @@ class Supervisor:
             status = None if hangs(process) else process.wait()
         self._children.check()
         self._publish(progress=Progress("restarting"), ended=time.time())
-        return "it hung, and was ended" if status is None else ending(status)
+        return "it hung, and was ended" if status is None else describe_exit(status)
 
     def _show(self, model: str, progress: Progress, **changes: Any) -> None:
         self._publish(progress=progress, **changes)

@@ -1,4 +1,4 @@
-"""Tell a hung engine from a busy one. Its process writes a byte whenever it sees the engine alive."""
+"""Tell a hung engine from a busy one. Its process writes a byte whenever it finds the engine alive."""
 
 import subprocess
 import threading
@@ -9,14 +9,14 @@ from typing import IO
 from urllib.parse import urlsplit
 
 BEAT_SECONDS = 2.0
-# Beats are counted, not timed, so that a machine that wakes from sleep does not take its engine for hung.
+# Beats are counted, not timed, so that waking from sleep does not look like a hang.
 MISSED_BEATS = 10
-# Processor time, between two beats, that only the model's computation can explain.
+# More CPU time than this between two beats means that the model is computing.
 _BUSY_SECONDS = 0.02
 
 
 def beat(pipe: IO[str], url: str, api_key: str) -> None:
-    """In the engine's process. A long prompt keeps the engine from answering, but not from computing."""
+    """Runs in the engine's process. A long prompt blocks the engine's replies, so CPU use counts too."""
     used = time.process_time()
     while True:
         time.sleep(BEAT_SECONDS)
@@ -37,7 +37,7 @@ def _answers(url: str, api_key: str) -> bool:
 
 
 def hangs(process: subprocess.Popen[bytes]) -> bool:
-    """In the gateway. It waits until the process has ended, or has fallen silent."""
+    """Runs in the gateway. It blocks until the process exits (False) or stops beating (True)."""
     heard, ended = threading.Event(), threading.Event()
 
     def listen() -> None:

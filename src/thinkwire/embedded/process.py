@@ -39,7 +39,7 @@ def loaded(launch: Launch, log: Path, children: Children) -> Iterator[tuple[subp
     raise ThinkwireError(f"The engine could not load {launch.path}: {cause} (see {log}).")
 
 
-def ending(status: int) -> str:
+def describe_exit(status: int) -> str:
     if status >= 0:
         return f"it ended with status {status}"
     hint = ", which the system also sends when memory runs out" if status == -signal.SIGKILL else ""
@@ -50,4 +50,4 @@ def _cause(text: str, status: int) -> str:
     """llama.cpp's first error, since later ones only repeat that loading failed; else Python's last line."""
     if error := _ERROR_LINE.search(text):
         return error[1].strip()
-    return (status >= 0 and text.rpartition("\n")[2]) or ending(status)
+    return (status >= 0 and text.rpartition("\n")[2]) or describe_exit(status)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 Phase = Literal["starting", "downloading", "converting", "loading", "ready", "restarting", "stopped"]
 
-# These name no model, since anyone may ask a gateway's health.
+# These name no model, since the health route needs no key.
 _SENTENCES: dict[Phase, str] = {
     "starting": "The embedded engine is starting",
     "downloading": "The model is being downloaded",
@@ -45,18 +45,18 @@ def to_stderr(line: str) -> None:
 
 
 class Display:
-    """A terminal gets one line that is redrawn. Elsewhere `say` gets a line for each tenth."""
+    """Shows progress on one redrawn line on a terminal, or else with a line to `write` for each 10%."""
 
-    def __init__(self, say: Callable[[str], None] = to_stderr) -> None:
-        self._say = say
-        self._said: object = None
+    def __init__(self, write: Callable[[str], None] = to_stderr) -> None:
+        self._write = write
+        self._last_step: object = None
 
     def show(self, name: str, progress: Progress) -> None:
         line = f"{progress.phase.capitalize()} {name}{progress.amount}"
         step = name, progress.phase, progress.total and 10 * progress.done // progress.total
         if progress.done < progress.total and sys.stderr.isatty():
-            # The cursor waits at the start, so that a line of the log takes this one's place.
+            # The cursor returns to the start, so that a log line overwrites this one.
             print(f"{line}\x1b[K", end="\r", file=sys.stderr, flush=True)
-        elif step != self._said:
-            self._said = step
-            self._say(f"{name} is ready" if progress.phase == "ready" else line)
+        elif step != self._last_step:
+            self._last_step = step
+            self._write(f"{name} is ready" if progress.phase == "ready" else line)

@@ -13,7 +13,7 @@ class State(msgspec.Struct, frozen=True):
 
     progress: Progress
     api_key: str = ""
-    # Empty until a model has loaded, since a default may give way to the next.
+    # Empty until a model has loaded, since one default model may fall back to the next.
     name: str = ""
     url: str = ""
     # When the engine last ended, in seconds since the epoch.
@@ -28,7 +28,7 @@ class EngineHandle(msgspec.Struct, frozen=True):
     """What a worker is given. It holds no secret, and stays valid across restarts."""
 
     file: str
-    # The model will have one of these.
+    # The candidate names, one of which the loaded model will have.
     names: tuple[str, ...]
 
     def read(self) -> State:

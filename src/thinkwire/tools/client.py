@@ -18,12 +18,12 @@ from thinkwire.upstreams.http.transfer import CUT, NOT_HTTP, Pool, Transfer, Tra
 
 _LIMITS = Limits()
 _ERROR_BYTES = 2**16
-# No limit, in effect: a long prompt takes long to read, and the gateway has its own.
+# In effect no timeout: a long prompt takes long to process, and the gateway has its own timeout.
 _SILENCE_SECONDS = 30 * 86400
 
 
 class GatewayClient:
-    """An async context manager. Every failure is a ThinkwireError; a refusal is an ApiError."""
+    """An async context manager. Every failure is a ThinkwireError, and an error status is an ApiError."""
 
     def __init__(self, url: str, api_key: str | None = None) -> None:
         self._api = _api_root(url)
@@ -73,13 +73,13 @@ class GatewayClient:
     async def _request(
         self, path: str, body: bytes | None
     ) -> AsyncIterator[tuple[str, AsyncIterator[bytes]]]:
-        """POST the body to a route under /v1, or GET without one. It gives a success's type and its bytes."""
+        """POST the body to a route under /v1, or GET if there is none. Yields the content type and body."""
         transfer = Transfer(self._pool, str(self._api / path), body, self._headers)
         try:
             await transfer.started()
             async with aclosing(_pieces(transfer)) as pieces:
                 if transfer.status >= 300:
-                    raise await self._refusal(transfer.status, pieces)
+                    raise await self._response_error(transfer.status, pieces)
                 yield transfer.content_type, pieces
         except TransferError as error:
             raise ThinkwireError(self._failure(error)) from None
@@ -102,7 +102,7 @@ class GatewayClient:
             raise ApiError(502, f"The reply failed: {_error_message(chunk)}")
         return chunk
 
-    async def _refusal(self, status: int, pieces: AsyncIterator[bytes]) -> ApiError:
+    async def _response_error(self, status: int, pieces: AsyncIterator[bytes]) -> ApiError:
         body = b""
         while len(body) < _ERROR_BYTES and (data := await anext(pieces, b"")):
             body += data
@@ -125,7 +125,7 @@ class GatewayClient:
 
 
 async def _pieces(transfer: Transfer) -> AsyncGenerator[bytes, None]:
-    """What the transfer pushes, for a caller that pulls."""
+    """The transfer's body as an async iterator."""
     arrived = asyncio.Queue[bytes]()
     reading = asyncio.create_task(transfer.stream(arrived.put_nowait))
     reading.add_done_callback(lambda _: arrived.put_nowait(b""))
@@ -134,7 +134,7 @@ async def _pieces(transfer: Transfer) -> AsyncGenerator[bytes, None]:
             yield data
         await reading
     finally:
-        reading.cancel()  # Also of a finished task, whose error is then not logged as overlooked.
+        reading.cancel()  # This also stops asyncio from logging a finished task's error as never retrieved.
 
 
 def _api_root(url: str) -> URL:

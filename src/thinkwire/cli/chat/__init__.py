@@ -14,7 +14,7 @@ from thinkwire.cli.chat.answer_now import AnswerNow
 from thinkwire.cli.chat.reply_view import ReplyView
 from thinkwire.cli.connection import add_connection_flags, connect
 from thinkwire.cli.flags import add_format_flags
-from thinkwire.cli.terminal import complain
+from thinkwire.cli.terminal import print_notice
 from thinkwire.core.errors import ConfigError, ThinkwireError
 from thinkwire.tools.chunks import Delta, Thinking, Usage, read_chunk
 from thinkwire.tools.client import GatewayClient
@@ -66,16 +66,16 @@ def _converse(client: GatewayClient, request: dict[str, Any], as_json: bool) -> 
         question = {"role": "user", "content": prompt}
         answer_now = AnswerNow()
         try:
-            said = asyncio.run(_ask(client, request, [*history, question], answer_now, as_json))
-            history += [question, said]
+            reply = asyncio.run(_ask(client, request, [*history, question], answer_now, as_json))
+            history += [question, reply]
             status = 0
         except ThinkwireError as error:
-            complain(str(error))
+            print_notice(str(error))
             status = 1
         except KeyboardInterrupt:
             if answer_now.asked:
                 raise
-            complain("Interrupted.")
+            print_notice("Interrupted.")
         print(file=sys.stderr)
     return status
 
@@ -84,7 +84,7 @@ def _typed_lines() -> Iterator[str]:
     on_screen = sys.stdout.isatty()
     if on_screen:
         with suppress(ImportError):  # Windows has none.
-            import readline  # noqa: F401 (gives input() line editing and recall)
+            import readline  # noqa: F401 (gives input() line editing and history)
     print("Ctrl-C ends the thinking, or drops an answer. Ctrl-D leaves.", file=sys.stderr)
     with suppress(EOFError):
         while True:
@@ -103,7 +103,7 @@ async def _ask(
     as_json: bool,
 ) -> Message:
     """Show one reply, and return it as a message for the history."""
-    view = ReplyView(aside=as_json)
+    view = ReplyView(stderr_only=as_json)
     thinking, answer, notes = [], [], {}
     facts: dict[str, Any] = {}
     try:

@@ -12,7 +12,7 @@ from thinkwire.tools.client import GatewayClient
 
 
 class AnswerNow:
-    """For one reply. Any other Ctrl-C interrupts as usual."""
+    """Handles Ctrl-C for one reply. Any but the first during the thinking interrupts as usual."""
 
     def __init__(self) -> None:
         # The reply's id, while the model is thinking.
@@ -22,7 +22,7 @@ class AnswerNow:
     @asynccontextmanager
     async def listening(self, client: GatewayClient, view: ReplyView) -> AsyncIterator[None]:
         interrupt = signal.getsignal(signal.SIGINT)
-        if not callable(interrupt):  # It is ignored, as in a background job.
+        if not callable(interrupt):  # SIGINT is ignored, as in a background job.
             yield
             return
         loop = asyncio.get_running_loop()
@@ -55,7 +55,7 @@ class AnswerNow:
             problem = "The gateway did not end the thinking."
         except ThinkwireError as error:
             problem = f"The thinking goes on: {error}"
-        # If the answer has begun, the request only came too late.
+        # If the answer has started, the request merely came too late, which is no problem to report.
         if self.thinking:
             view.show("note", problem)
             view.end_part()

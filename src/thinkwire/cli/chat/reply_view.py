@@ -11,25 +11,25 @@ Part = Literal["thinking", "answer", "note"]
 
 
 class ReplyView:
-    """On a terminal everything goes to stdout. Anywhere else, stdout gets only the answer.
+    """On a terminal everything goes to stdout.
 
-    With `aside`, stdout gets nothing.
+    Anywhere else, stdout gets only the answer. With `stderr_only`, stdout gets nothing.
     """
 
-    def __init__(self, *, aside: bool = False) -> None:
-        self._main: TextIO = sys.stderr if aside else sys.stdout
-        self._aside = self._main if self._main.isatty() else sys.stderr
+    def __init__(self, *, stderr_only: bool = False) -> None:
+        self._main: TextIO = sys.stderr if stderr_only else sys.stdout
+        self._secondary = self._main if self._main.isatty() else sys.stderr
         plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-        self._dims = self._aside.isatty() and not plain
-        # A pipe may end in a terminal, but a file must hold the answer as the model wrote it.
-        self._saves = not aside and _is_file(self._main)
+        self._dims = self._secondary.isatty() and not plain
+        # A pipe may lead to a terminal and so is escaped, but a file gets the answer unchanged.
+        self._to_file = not stderr_only and _is_file(self._main)
         self._open: Part | None = None
         self._held = ""
         self._started = False
 
     def show(self, part: Part, text: str) -> None:
-        """Add to a part. Blank lines around a part only set off the model's markers, and are left out."""
-        if not (part == "answer" and self._saves):
+        """Add text to a part, without the blank lines that surround the model's markers."""
+        if not (part == "answer" and self._to_file):
             text = printable(text)
         if part != self._open:
             if not (text := text.lstrip("\n")):
@@ -49,7 +49,7 @@ class ReplyView:
         self._open, self._held = None, ""
 
     def _write(self, part: Part, text: str) -> None:
-        stream = self._main if part == "answer" else self._aside
+        stream = self._main if part == "answer" else self._secondary
         if part != "answer" and self._dims and text.strip():
             # Each piece resets the style, so that no interruption leaves the terminal dim.
             text = f"\x1b[2m{text}\x1b[0m"

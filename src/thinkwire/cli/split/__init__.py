@@ -20,7 +20,7 @@ from thinkwire.cli.split.json_lines import as_line, is_blank, parse_line
 from thinkwire.cli.split.kind import kind_of
 from thinkwire.cli.split.records import RecordSplitter
 from thinkwire.cli.split.tools import load_tools
-from thinkwire.cli.terminal import complain, printable
+from thinkwire.cli.terminal import print_notice, printable
 from thinkwire.core.errors import ConfigError, ThinkwireError
 from thinkwire.profiles.formats import find_format
 from thinkwire.reasoning.tool_calls.parser import CallParser
@@ -38,7 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="whether the prompt opened the thinking (default: read from each text)",
     )
     parser.add_argument(
-        "--input", choices=("text", "jsonl"), help="what the input is (default: told from its first lines)"
+        "--input",
+        choices=("text", "jsonl"),
+        help="what the input is (default: detected from its first lines)",
     )
     parser.add_argument("--field", metavar="NAME", help="the field of each record that has the reply")
     parser.add_argument(
@@ -109,12 +111,12 @@ def _open(file: str) -> BinaryIO:
     if file != "-":
         return Path(file).open("rb")
     if sys.stdin.isatty():
-        complain("Reading stdin. End it with Ctrl-D, or name a file.")
+        print_notice("Reading stdin. End it with Ctrl-D, or name a file.")
     return sys.stdin.buffer
 
 
 def _lines_with_progress(source: BinaryIO) -> Generator[bytes, None, None]:
-    # Text that is typed, or records that scroll by on the terminal, would tear the bar.
+    # Typed input, or records that scroll by on the terminal, would garble the bar.
     hidden = not sys.stderr.isatty() or sys.stdout.isatty() or source.isatty()
     size = os.fstat(source.fileno()).st_size if not hidden and source.seekable() else None
     with progress_bar(size, "B", hidden=hidden) as bar:
@@ -128,7 +130,7 @@ def _split_whole(data: bytes, splitter: RecordSplitter, name: str, is_text: bool
         text = data.decode("utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError:
         raise ThinkwireError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
-    # A reply that was saved with indentation, or an array of them, is no text.
+    # An indented reply, or an array of replies, is one JSON document and not plain text.
     if not is_text and _JSON_START.match(text):
         try:
             return splitter.record(json.loads(text))
@@ -154,7 +156,7 @@ def _split_lines(lines: Iterable[bytes], splitter: RecordSplitter, name: str, li
         except (ThinkwireError, RecursionError) as error:
             cause = error if isinstance(error, ThinkwireError) else "It is nested too deeply."
             with tqdm.external_write_mode(file=sys.stderr):
-                complain(f"{name}, line {number}: {cause} The line is copied as it is.")
+                print_notice(f"{name}, line {number}: {cause} The line is copied as it is.")
             status = 1
         output.write(printable(result.decode(errors="replace")).encode() if on_screen else result)
         if live or on_screen:

@@ -16,7 +16,7 @@ def is_blank(line: bytes) -> bool:
 
 
 def parse_line(line: bytes) -> Any:
-    # The standard library's reader takes what Python programs write: NaN, -Infinity and half surrogates.
+    # Unlike msgspec, `json` accepts what Python programs write: NaN, -Infinity and lone surrogates.
     try:
         return json.loads(line.decode("utf-8-sig"))
     except UnicodeDecodeError:

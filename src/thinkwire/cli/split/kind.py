@@ -12,7 +12,7 @@ _LINES_TO_JUDGE = 9
 
 
 def kind_of(file: str, lines: Iterator[bytes], head: list[bytes]) -> Literal["jsonl", "whole"]:
-    """The lines that it takes to tell are moved to `head`."""
+    """Detect the input's kind. The lines that this consumes are appended to `head`."""
     if Path(file).suffix.lower() in (".jsonl", ".ndjson"):
         return "jsonl"
     values = _first_values(lines, head)
@@ -21,7 +21,7 @@ def kind_of(file: str, lines: Iterator[bytes], head: list[bytes]) -> Literal["js
         return "jsonl"
     rest = list(values)
     if isinstance(first, dict | str):
-        # A text too may start with a quotation or an object, and then goes on in prose.
+        # Plain text may also start with a quotation or an object, so most other lines must be records.
         records = sum(isinstance(value, dict | str) for value in rest)
         return "jsonl" if 2 * records >= len(rest) else "whole"
     if 2 * sum(map(looks_like_reply, rest)) > len(rest):

@@ -21,7 +21,7 @@ Record = dict[str, Any]
 
 
 class UnknownRecord(ThinkwireError):
-    """There is no telling where this record's reply is."""
+    """The reply cannot be located in this record."""
 
 
 def looks_like_reply(value: Any) -> bool:
@@ -32,11 +32,11 @@ def looks_like_reply(value: Any) -> bool:
 
 @dataclass(frozen=True)
 class RecordSplitter:
-    """Its methods change nothing in place, and return an equal value where there was nothing to do."""
+    """Splits records without modifying them. A record that needs no change comes back equal."""
 
     # It takes a text, whether that is known to be a finished reply, and whether to look for calls in it.
     split_text: Callable[[str, bool, bool], Parts]
-    # For an answer whose thinking is apart already.
+    # Finds calls in an answer whose thinking is already separate.
     find_calls: Callable[[str], Parts]
     count: Callable[[str], int] | None = None
     field: str | None = None
@@ -63,7 +63,7 @@ class RecordSplitter:
             raise UnknownRecord("A reply is an object or a string, and this is neither.")
         finished = finished or value.get("finish_reason") in _FINISHED
         if "role" in value and "message" not in value:
-            return self._field(value, "content", finished) if _is_models(value["role"]) else value
+            return self._field(value, "content", finished) if _is_model_role(value["role"]) else value
         # A record may have both the conversation and the reply to it.
         if wrappers := [key for key in _WRAPPERS if _holds_records(value.get(key))]:
             inner = {key: self._value(value[key], finished or key == "messages") for key in wrappers}
@@ -91,9 +91,9 @@ class RecordSplitter:
                 return record | _answer(record, key, found.content) | _calls(found, text)
             return record
         parts = text if isinstance(text, list) else None
-        place = _text_part(parts) if parts else None
-        if parts and place is not None:
-            text = parts[place].get("text")
+        text_index = _text_part(parts) if parts else None
+        if parts and text_index is not None:
+            text = parts[text_index].get("text")
         if not isinstance(text, str):
             return record
         thinking, answer = found = self.split_text(text, finished, wants_calls)
@@ -102,7 +102,8 @@ class RecordSplitter:
         changes = _answer(record, key, answer)
         if parts:
             changes[key] = [
-                {**part, "text": answer or ""} if index == place else part for index, part in enumerate(parts)
+                {**part, "text": answer or ""} if index == text_index else part
+                for index, part in enumerate(parts)
             ]
         if thinking is not None:
             names = ("reasoning", "reasoning_content") if "role" in record else ("reasoning",)
@@ -116,11 +117,11 @@ class RecordSplitter:
 
 
 def _answer(record: Record, key: str, answer: str | None) -> Record:
-    return {key: answer if "role" in record else answer or ""}  # Only a message's may be null.
+    return {key: answer if "role" in record else answer or ""}  # Only a message's content may be null.
 
 
 def _calls(parts: Parts, text: str) -> Record:
-    """In the chat API's shape. An id is made from the text, so that each run gives the same."""
+    """The calls in chat's shape. A missing id is derived from the text, so that runs are repeatable."""
     if not parts.tool_calls:
         return {}
     digest = sha256(text.encode(errors="replace")).hexdigest()[:16]
@@ -140,7 +141,7 @@ def _has_calls(choice: Record) -> bool:
     return isinstance(message := choice.get("message"), dict) and bool(message.get("tool_calls"))
 
 
-def _is_models(role: Any) -> bool:
+def _is_model_role(role: Any) -> bool:
     name = str(role).strip().lower()
     if name not in _MODEL_ROLES + _OTHER_ROLES:
         raise UnknownRecord(f"The role {role!r} is unknown. A model's is `assistant`.")

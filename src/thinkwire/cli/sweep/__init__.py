@@ -14,7 +14,7 @@ from thinkwire.cli.flags import add_format_flags
 from thinkwire.cli.sweep.plot import plot
 from thinkwire.cli.sweep.prompts import read_prompts
 from thinkwire.cli.sweep.report import budget_name, report, verdict
-from thinkwire.cli.terminal import complain
+from thinkwire.cli.terminal import print_notice
 from thinkwire.core.errors import ApiError, ConfigError, ThinkwireError
 from thinkwire.tools.client import GatewayClient
 from thinkwire.tools.sweep.grading import GRADERS
@@ -82,7 +82,7 @@ def run(args: argparse.Namespace) -> int:
     missing = sum(trial.key not in results.by_key for trial in trials)
     try:
         plot_path.write_text(plot(summary), encoding="utf-8")
-        complain(f"The plot is in {plot_path}.")
+        print_notice(f"The plot is in {plot_path}.")
     except OSError as error:
         raise ThinkwireError(
             f"Cannot write the plot to {plot_path}: {error.strerror}. The replies are kept for the next run."
@@ -109,9 +109,9 @@ def _ask(args: argparse.Namespace, prompts: list[Prompt], results: Results) -> l
         if failure and kept < len(trials):
             raise failure
         if failure:
-            complain(f"These results may be of an earlier model or config. {failure}")
+            print_notice(f"These results may be of an earlier model or config. {failure}")
         others = len(results.all) - kept
-        complain(
+        print_notice(
             f"{len(trials) - kept} of {len(trials)} requests to make. Replies are kept in {results.path}."
             + (f" Its {others} for other prompts, models or settings are not used." if others else "")
         )
@@ -119,13 +119,15 @@ def _ask(args: argparse.Namespace, prompts: list[Prompt], results: Results) -> l
         try:
             asyncio.run(runner.run(trials))
         except KeyboardInterrupt:
-            complain("Interrupted. The same command goes on from here.")
+            print_notice("Interrupted. The same command goes on from here.")
             raise
     causes = {str(error): trial for trial, error in reversed(runner.failures)}
     for cause, trial in list(causes.items())[:_FAILURES_SHOWN]:
-        complain(f"Line {trial.prompt.line}, budget {budget_name(trial.budget)}: {cause}")
+        print_notice(f"Line {trial.prompt.line}, budget {budget_name(trial.budget)}: {cause}")
     if missing := sum(trial.key not in results.by_key for trial in trials):
-        complain(f"{missing} of {len(trials)} requests have no result. The same command tries them again.")
+        print_notice(
+            f"{missing} of {len(trials)} requests have no result. The same command tries them again."
+        )
     return trials
 
 
@@ -138,13 +140,16 @@ def _tries_early_stop(flag: bool | None, trials: list[Trial], results: Results) 
 async def _select(
     client: GatewayClient, model: str, results: Results, trials: list[Trial]
 ) -> ThinkwireError | None:
-    """Choose the results that still hold. It returns the failure that kept the gateway from telling."""
+    """Select the results that match the current model and config.
+
+    It returns the error if the gateway could not be asked.
+    """
     try:
         async with client:
             results.select(*await client.fingerprint(model))
     except ThinkwireError as error:
         results.select_latest({trial.key for trial in trials})
-        # A server that has no such route is known by the model's name alone.
+        # A server without the fingerprint route is identified by the model's name alone.
         return None if isinstance(error, ApiError) and error.status == 404 else error
     return None
 
@@ -154,10 +159,10 @@ async def _default_model(client: GatewayClient) -> str:
         return await client.full_name(DEFAULT_MODEL)
 
 
-def _number(read: Callable[[str], float], least: int, wanted: str) -> Callable[[str], float]:
+def _number(read: Callable[[str], float], minimum: int, wanted: str) -> Callable[[str], float]:
     def number(text: str) -> float:
         try:
-            if least <= (value := read(text)) < math.inf:
+            if minimum <= (value := read(text)) < math.inf:
                 return value
         except ValueError:
             pass
@@ -169,7 +174,7 @@ def _number(read: Callable[[str], float], least: int, wanted: str) -> Callable[[
 def _budgets(text: str) -> list[Budget]:
     """Smallest first, and no limit last."""
     words = [word for word in text.replace(",", " ").split() if word.lower() != "none"]
-    # A leading zero is how 1,024 shows.
+    # "1,024" splits into 1 and 024, so a leading zero is rejected.
     if not words or not all(word.isdecimal() and word == str(int(word)) for word in words):
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of token counts, such as 0,128,1024")
     return [*sorted(set(map(int, words))), None]

@@ -11,7 +11,7 @@ from thinkwire.tools.sweep.summary import Summary
 Series = dict[str, Sequence[float | None]]
 
 _LEFT, _TOP, _HEIGHT, _GUTTER = 64, 92, 220, 64
-_STEP, _LEAST_WIDTH = 64, 280
+_STEP, _MIN_WIDTH = 64, 280
 _COLORS = ("#0072b2", "#d55e00")
 _CHOSEN = "#e3f3ea"
 
@@ -26,7 +26,7 @@ def plot(summary: Summary) -> str:
         },
         "Seconds": {"median": [row.median_seconds for row in rows], "p90": [row.p90_seconds for row in rows]},
     }
-    panel_width = max(_LEAST_WIDTH, _STEP * len(rows))
+    panel_width = max(_MIN_WIDTH, _STEP * len(rows))
     shapes = [_text(_LEFT, 34, title(summary), 'font-size="17" font-weight="bold"')]
     for index, (name, series) in enumerate(panels.items()):
         shapes += [
@@ -79,7 +79,7 @@ def _panel(summary: Summary, name: str, series: Series, width: int, is_score: bo
         yield f'<path d="M{x - 4:.1f} {low:.1f}h8h-4V{high:.1f}h-4h8" stroke="{_COLORS[0]}" fill="none"/>'
     for index, ((label, values), color) in enumerate(zip(series.items(), _COLORS, strict=False)):
         points = [(x, y(value)) for x, value in zip(xs, values, strict=True) if value is not None]
-        # An early stop is no budget, so its point stands apart.
+        # An early stop is not a budget, so its point is not on the line.
         line = " ".join("{:.1f},{:.1f}".format(*at) for at in points if at[0] < step * len(summary.budgets))
         yield f'<polyline points="{line}" stroke="{color}" stroke-width="2" fill="none"/>'
         for x, height in points:
@@ -88,12 +88,12 @@ def _panel(summary: Summary, name: str, series: Series, width: int, is_score: bo
             yield _text(width - 120 + 76 * index, -16, f"● {label}", f'fill="{color}"')
 
 
-def _ticks(most: float) -> list[float]:
+def _ticks(largest: float) -> list[float]:
     """At most five round steps from 0 that reach the largest value."""
-    most = most or 1
-    unit = 10.0 ** math.floor(math.log10(most / 5))
-    step = next(unit * times for times in (1, 2, 5, 10) if unit * times * 5 >= most)
-    return [step * index for index in range(math.ceil(most / step) + 1)]
+    largest = largest or 1
+    unit = 10.0 ** math.floor(math.log10(largest / 5))
+    step = next(unit * times for times in (1, 2, 5, 10) if unit * times * 5 >= largest)
+    return [step * index for index in range(math.ceil(largest / step) + 1)]
 
 
 def _text(x: float, y: float, text: str, style: str) -> str:
@@ -101,5 +101,5 @@ def _text(x: float, y: float, text: str, style: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    """XML has no way to write some characters, and all of those are unprintable."""
+    """Escape for XML, dropping unprintable characters, some of which XML cannot represent."""
     return escape("".join(filter(str.isprintable, text)))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from thinkwire.cli.terminal import complain
+from thinkwire.cli.terminal import print_notice
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.tools.sweep.grading import check_for
 from thinkwire.tools.sweep.rows import BadLine, Row, read_rows
@@ -24,7 +24,7 @@ _NAMES: dict[str, list[tuple[str, ...]]] = {
     "system": [("system", "systemprompt")],
 }
 # Where a comma may be the decimal mark, 1.234 and 1,234 can each be read in two ways.
-_EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_AMBIGUOUS_NUMBER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def read_prompts(
@@ -35,38 +35,40 @@ def read_prompts(
         if not rows:
             raise ThinkwireError("has no prompts.")
         names = list(dict.fromkeys(name for _, row in rows for name in row))
-        asked = {"prompt": prompt_field, "expected": expected_field, "system": None}
-        fields = {role: _field(role, name, names, rows[0][0]) for role, name in asked.items()}
+        requested = {"prompt": prompt_field, "expected": expected_field, "system": None}
+        fields = {role: _field(role, name, names, rows[0][0]) for role, name in requested.items()}
         prompts = _prompts(rows, fields, grade, decimal_comma=delimiter == ";")
     except ThinkwireError as error:
         raise ThinkwireError(f"{path} {error}") from None
     if unused := [name for name in names if name not in fields.values()]:
-        complain(f"The prompts are in {fields['prompt']!r}. Not used: {', '.join(map(repr, unused))}.")
+        print_notice(f"The prompts are in {fields['prompt']!r}. Not used: {', '.join(map(repr, unused))}.")
     if len(prompts) < len(rows):
-        complain(f"Rows left out because they repeat an earlier one: {len(rows) - len(prompts)}.")
+        print_notice(f"Rows left out because they repeat an earlier one: {len(rows) - len(prompts)}.")
     return prompts
 
 
-def _plain(name: str) -> str:
+def _normalized(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
 
 
-def _matches(role: str, asked: str | None, names: Iterable[str]) -> list[str]:
-    if asked is not None and asked in names:
-        return [asked]
-    for group in _NAMES[role] if asked is None else [(_plain(asked),)]:
-        if found := [name for name in names if {_plain(name), _plain(name).removesuffix("s")} & {*group}]:
+def _matches(role: str, requested: str | None, names: Iterable[str]) -> list[str]:
+    if requested is not None and requested in names:
+        return [requested]
+    for group in _NAMES[role] if requested is None else [(_normalized(requested),)]:
+        if found := [
+            name for name in names if {_normalized(name), _normalized(name).removesuffix("s")} & {*group}
+        ]:
             return found
     return []
 
 
-def _field(role: str, asked: str | None, names: list[str], line: int) -> str | None:
-    found = _matches(role, asked, names)
+def _field(role: str, requested: str | None, names: list[str], line: int) -> str | None:
+    found = _matches(role, requested, names)
     if len(found) > 1:
         fix = "Remove one." if role == "system" else f"Choose one with --{role}-field."
         raise BadLine(line, f"both {found[0]!r} and {found[1]!r} could be the {role} field. {fix}")
-    if not found and (asked is not None or role == "prompt"):
-        wanted = f"{role} field" if asked is None else f"field {asked!r}"
+    if not found and (requested is not None or role == "prompt"):
+        wanted = f"{role} field" if requested is None else f"field {requested!r}"
         raise BadLine(line, f"there is no {wanted} among {names}. Name one with --{role}-field.")
     return found[0] if found else None
 
@@ -78,7 +80,7 @@ def _prompts(rows: list[Row], fields: dict[str, str | None], grade: str, decimal
         try:
             messages = _messages(value["prompt"], value["system"])
             answers = _answers(value["expected"])
-            if decimal_comma and grade == "auto" and any(map(_EITHER_MARK.fullmatch, answers)):
+            if decimal_comma and grade == "auto" and any(map(_AMBIGUOUS_NUMBER.fullmatch, answers)):
                 raise ThinkwireError(
                     f"in a file with semicolons, {answers[0]!r} could be thousands or a decimal. "
                     "Write thousands with no separator, and add a 0 to a decimal, as in 1.2340."

@@ -54,7 +54,7 @@ def converted_size(folder: Path) -> int:
 def convert(
     folder: Path, target: Path, report: Callable[[int, int], None] = lambda done, total: None
 ) -> None:
-    """Write the checkpoint in `folder` to `target`, and report the bytes that are written, of all."""
+    """Convert the checkpoint in `folder` to `target`, and report the bytes written and the total."""
     with _explained():
         writer, config = describe(folder)
         writer.add_file_type(_FILE_TYPES[_quantization(config)])
@@ -75,6 +75,7 @@ def convert(
 
 @contextmanager
 def _explained() -> Iterator[None]:
+    """Turn any failure to read the checkpoint into an error for the user."""
     try:
         yield
     except (ThinkwireError, KeyError, OSError, ValueError, TypeError) as error:
@@ -85,7 +86,7 @@ def _explained() -> Iterator[None]:
 
 
 def _parameters(config: Json) -> tuple[int, int]:
-    """Those of the layers, and those of the vocabulary."""
+    """The parameter counts of the layers and of the vocabulary."""
     attention = 2 * config["head_dim"] * (config["num_attention_heads"] + config["num_key_value_heads"])
     layers = config["num_hidden_layers"] * (attention + 3 * config["intermediate_size"])
     vocabulary = config["vocab_size"] * (1 if config.get("tie_word_embeddings") else 2)

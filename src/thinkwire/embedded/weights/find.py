@@ -20,10 +20,10 @@ from thinkwire.embedded.progress import Progress
 Report = Callable[[str, Progress], None]
 
 STAND_IN = "HuggingFaceTB/SmolLM2-135M-Instruct"
-# The first that can be had.
+# The first that is available is used.
 DEFAULTS = ("Qwen/Qwen3-0.6B-GGUF/Qwen3-0.6B-Q8_0.gguf", "HuggingFaceTB/SmolLM3-3B", STAND_IN)
 _STAND_INS = {STAND_IN.lower(), "huggingfacetb/smollm2-360m-instruct"}
-# By repository. Each lets two cores answer a short question within 90 s of a start.
+# Default budgets by repository. Each lets two cores answer a short question within 90 s of a start.
 _BUDGETS = {
     "qwen/qwen3-0.6b-gguf": 512,
     "huggingfacetb/smollm3-3b": 192,
@@ -59,7 +59,7 @@ def default_budget(name: str) -> int | None:
 
 
 def find_sources(model: str | None) -> list[Source]:
-    """The models to try in turn. This asks nobody, so a wrong name is found at once."""
+    """The models to try in turn. This uses no network, so a malformed name fails at once."""
     return [_source(one) for one in (DEFAULTS if model is None else [model])]
 
 
@@ -97,27 +97,27 @@ def _weights(source: Source, children: Children, report: Report) -> Weights:
 
 def _from_hub(source: Source, children: Children, report: Report) -> Path:
     """A name is looked up once, so later starts need neither the hub nor its library."""
-    note = home() / "models" / f"{quote(str(source.place), safe='')}.path"
+    path_file = home() / "models" / f"{quote(str(source.place), safe='')}.path"
     with suppress(OSError):
-        if (known := Path(os.fsdecode(note.read_bytes()))).is_file():
+        if (known := Path(os.fsdecode(path_file.read_bytes()))).is_file():
             return known
     path = _prepare(source, children, report)
-    with suppress(OSError):  # A missing or half-written note only costs another look-up.
-        note.parent.mkdir(parents=True, exist_ok=True)
-        note.write_bytes(bytes(path))
+    with suppress(OSError):  # A missing or half-written file only costs another lookup.
+        path_file.parent.mkdir(parents=True, exist_ok=True)
+        path_file.write_bytes(bytes(path))
     return path
 
 
 def _prepare(source: Source, children: Children, report: Report) -> Path:
-    """Download and convert in another process, which takes the memory for that with it when it ends."""
-    said = {}
+    """Download and convert in a child process, so that the memory is freed when it exits."""
+    message = {}
     with children.spawn("weights.prepare", str(source.place)) as process:
         assert process.stdout
-        for said in map(json.loads, process.stdout):
-            if "phase" in said:
-                report(source.name, Progress(**said))
+        for message in map(json.loads, process.stdout):
+            if "phase" in message:
+                report(source.name, Progress(**message))
     children.check()
-    if "path" in said:
-        return Path(said["path"])
-    cause = said.get("fault", f"preparing it ended with status {process.returncode}")
+    if "path" in message:
+        return Path(message["path"])
+    cause = message.get("fault", f"preparing it ended with status {process.returncode}")
     raise ThinkwireError(f"Cannot get {source.place}: {cause}.")

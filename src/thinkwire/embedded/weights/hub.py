@@ -18,7 +18,7 @@ from thinkwire.embedded.weights.disk import check_room
 
 Report = Callable[[int, int], None]
 
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 _PREFERRED_QUANTS = ("Q4_K_M", "Q8_0")
 _SHARD = re.compile(r"-\d{5}-of-(\d{5})(?=\.gguf$)")
 
@@ -40,7 +40,7 @@ def _list_files(repo: str) -> list[str]:
     """The repository's files; without the hub, those that are in the cache."""
     try:
         with _explained():
-            info = hub.model_info(repo, timeout=_PATIENCE_SECONDS)
+            info = hub.model_info(repo, timeout=_TIMEOUT_SECONDS)
     except ThinkwireError:
         cache = hub.scan_cache_dir().repos if Path(hub.constants.HF_HUB_CACHE).is_dir() else ()
         for cached in cache:
@@ -89,7 +89,7 @@ def _download_weights(repo: str, files: list[str], later_needs: dict[Path, int],
         paths = {name: Path(path) for name, path in cached.items() if isinstance(path, str)}
         # Unlike a download, this gives up at once when the hub is out of reach.
         sizes = {
-            name: hub.get_hf_file_metadata(hub.hf_hub_url(repo, name), timeout=_PATIENCE_SECONDS).size or 0
+            name: hub.get_hf_file_metadata(hub.hf_hub_url(repo, name), timeout=_TIMEOUT_SECONDS).size or 0
             for name in files
             if name not in paths
         }
@@ -110,7 +110,7 @@ def _download_file(repo: str, name: str, report: Callable[[int], None]) -> Path:
     bars: list[tqdm] = []
 
     class Bar(tqdm):  # type: ignore[misc]
-        """Reports instead of drawing. A file may have two: for the bytes received, and for those written."""
+        """Reports instead of drawing. A file may have two bars: bytes received, and bytes written."""
 
         def __init__(self, total: int | None = None, initial: int = 0, **_: object) -> None:
             bars.append(self)

@@ -1,6 +1,6 @@
-"""A short-lived process that makes a GGUF file of a hub name or folder.
+"""A short-lived process that makes a GGUF file from a hub name or a folder.
 
-It prints lines of JSON: its progress, and then the file's path or the fault.
+It prints lines of JSON: its progress, and then the file's path or an error.
 """
 
 import hashlib
@@ -16,7 +16,7 @@ from pathlib import Path
 
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.core.home import home
-from thinkwire.embedded.children import wait_for_end
+from thinkwire.embedded.children import wait_for_parent_exit
 from thinkwire.embedded.progress import Phase
 from thinkwire.embedded.weights import convert, hub
 from thinkwire.embedded.weights.disk import check_room
@@ -61,12 +61,12 @@ def _print(**fields: object) -> None:
 
 
 def _end_with(parent: int) -> None:
-    wait_for_end(parent)
+    wait_for_parent_exit(parent)
     os.kill(os.getpid(), signal.SIGTERM)
 
 
 def main() -> None:
-    # As an exception, which removes a half-written file.
+    # Raise KeyboardInterrupt on SIGTERM, so that a half-written file is removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     with suppress(KeyboardInterrupt, BrokenPipeError):

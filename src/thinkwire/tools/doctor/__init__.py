@@ -1,1 +1,1 @@
-"""The doctor: what becomes of the thinking on each upstream, found by asking it."""
+"""The doctor: probe each upstream to find out how it handles thinking."""

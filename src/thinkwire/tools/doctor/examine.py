@@ -18,7 +18,7 @@ from thinkwire.tools.doctor.pick import pick_model
 from thinkwire.tools.doctor.probes import Probes, first_reply
 from thinkwire.tools.doctor.replicas import check_replicas
 from thinkwire.tools.doctor.report import CHECKS, Finding, Report
-from thinkwire.tools.doctor.requests import TIMEOUT_SECONDS, Asker, TooSlow, with_options
+from thinkwire.tools.doctor.requests import TIMEOUT_SECONDS, ProbeClient, TooSlow, with_options
 from thinkwire.upstreams.tokenizer_files import load_vocabularies
 from thinkwire.upstreams.upstream import Upstream
 
@@ -32,18 +32,18 @@ def examine(
     show: Callable[[Report], None],
     *,
     timeout: float = TIMEOUT_SECONDS,
-    begins: Callable[[str], None] = lambda step: None,
+    on_step: Callable[[str], None] = lambda step: None,
 ) -> list[str]:
-    """Report on the named models, or else on one of each upstream, as soon as each is done.
+    """Report on the named models, or else on one of each upstream, and return the config's warnings.
 
-    Each request has `timeout` seconds. `begins` is told of each step. It returns the config's warnings.
+    Each request has `timeout` seconds. `on_step` is called as each step starts, and `show` with each report.
     """
     dialects = DialectTable(settings.dialects)
-    plans = resolve_upstreams(settings, dialects)
+    endpoints = resolve_upstreams(settings, dialects)
     vocabularies = load_vocabularies(settings)
 
     async def run(engine: EngineHandle | None) -> list[str]:
-        doctor = _Doctor(settings, dialects, plans, engine, vocabularies, Asker(timeout), begins)
+        doctor = _Doctor(settings, dialects, endpoints, engine, vocabularies, ProbeClient(timeout), on_step)
         try:
             for target in dict.fromkeys(names) or doctor.router.upstreams.values():
                 show(await doctor.report(target))
@@ -60,18 +60,18 @@ class _Doctor:
         self,
         settings: Settings,
         dialects: DialectTable,
-        plans: Mapping[str, Endpoint],
+        endpoints: Mapping[str, Endpoint],
         engine: EngineHandle | None,
         vocabularies: Mapping[str, Vocabulary],
-        asker: Asker,
-        begins: Callable[[str], None],
+        client: ProbeClient,
+        on_step: Callable[[str], None],
     ) -> None:
-        self._asker = asker
-        self._begins = begins
+        self._client = client
+        self._on_step = on_step
         self.router = Router(settings, engine, vocabularies)
         self._settings = settings
         self._dialects = dialects
-        self._plans = plans
+        self._endpoints = endpoints
         self._engine = engine
 
     async def report(self, target: str | Upstream) -> Report:
@@ -92,12 +92,12 @@ class _Doctor:
             report.checks["replicas"] = await check_replicas(upstream.client)
         report.checks["dialect"] = await self._dialect(upstream)
         report.model = name or await self._pick(upstream)
-        # A strict gateway would refuse the very requests that show what is not obeyed.
-        asked = target if isinstance(target, str) else f"{upstream.name}/{report.model}"
-        model = with_options(await self.router.model(asked), {"strict": False})
-        self._begins(f"{model.profile.full_name}: thinking")
+        # Strict mode would reject the very requests that show which controls are ignored.
+        requested = target if isinstance(target, str) else f"{upstream.name}/{report.model}"
+        model = with_options(await self.router.model(requested), {"strict": False})
+        self._on_step(f"{model.profile.full_name}: thinking")
         try:
-            first = await first_reply(model, self._asker)
+            first = await first_reply(model, self._client)
         except TooSlow as error:
             if not (await upstream.identity()).confirmed and name:
                 raise  # Nothing at all has come from it.
@@ -105,7 +105,7 @@ class _Doctor:
             return
         report.checks["reachable"] = Finding("ok", "yes")
 
-        probes = Probes(model, first, self._asker)
+        probes = Probes(model, first, self._client)
         report.checks |= {"format": await probes.format(), "thinking": await probes.thinking()}
         if not first.thought or report.checks["format"].status == "miss":
             return
@@ -117,7 +117,7 @@ class _Doctor:
             probes.continuation,
             probes.cut,
         ):
-            self._begins(f"{model.profile.full_name}: {probe.__name__}")
+            self._on_step(f"{model.profile.full_name}: {probe.__name__}")
             try:
                 report.checks[probe.__name__] = await probe()
             except ApiError as error:
@@ -149,8 +149,10 @@ class _Doctor:
         if name is None:
             return Finding("miss", "no", detail, "Name the model as UPSTREAM/MODEL.")
         if error.status in (401, 403):
-            plan = self._plans.get(name)
-            variable = self._dialects.get(plan.dialect).key_variable if plan and plan.dialect else ""
+            endpoint = self._endpoints.get(name)
+            variable = (
+                self._dialects.get(endpoint.dialect).key_variable if endpoint and endpoint.dialect else ""
+            )
             config = upstream_lines(name, {"api_key": f"${{{variable or 'UPSTREAM_API_KEY'}}}"})
             return Finding("miss", "key refused", detail, "Put a valid key in this variable.", config)
         if error.code == "upstream_unreachable":

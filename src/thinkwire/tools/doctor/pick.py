@@ -8,13 +8,13 @@ from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.upstreams.engine_routes import EngineRoutes
 from thinkwire.upstreams.upstream import Upstream
 
-# A list of models does not say what each is for, or what it costs, so the name has to.
+# A model list does not give a model's purpose or price, so both are guessed from its name.
 _NOT_CHAT = re.compile(
     r"embed|rerank|guard|moderation|whisper|transcri|realtime|audio|image|dall-e|sora|\b(tts|asr|ocr|bge|veo)\b"
 )
-_DEAR = re.compile(r"\b(pro|max|opus|ultra|codex|research|search|agent)\b")
+_EXPENSIVE = re.compile(r"\b(pro|max|opus|ultra|codex|research|search|agent)\b")
 _CHEAP = re.compile(r"\b(mini|nano|flash|lite|small|air|haiku)\b")
-_MOST_MODELS_ASKED = 20
+_MAX_LOOKUPS = 20
 
 
 async def pick_model(upstream: Upstream, dialects: DialectTable, default: str) -> str:
@@ -28,15 +28,15 @@ async def pick_model(upstream: Upstream, dialects: DialectTable, default: str) -
     if not names:
         raise ApiError(404, f"The upstream {upstream.name!r} lists no chat model.")
     kind, confirmed, _ = await upstream.identity()
-    said = {
+    thinks = {
         name: await EngineRoutes(upstream.client, dialects.get(kind), name).thinks()
-        for name in (names[:_MOST_MODELS_ASKED] if confirmed else ())
+        for name in (names[:_MAX_LOOKUPS] if confirmed else ())
     }
 
     def rank(name: str) -> tuple[bool, ...]:
         thinking = dialects.get(kind, name).thinking
-        known = thinking != "unknown" or bool(said.get(name) or detect_format(name))
-        dear, cheap = (bool(words.search(name.lower())) for words in (_DEAR, _CHEAP))
-        return thinking != "never", known, not dear, thinking in ("on", "off"), cheap
+        known = thinking != "unknown" or bool(thinks.get(name) or detect_format(name))
+        expensive, cheap = (bool(words.search(name.lower())) for words in (_EXPENSIVE, _CHEAP))
+        return thinking != "never", known, not expensive, thinking in ("on", "off"), cheap
 
     return max(names, key=rank)

@@ -1,4 +1,4 @@
-"""Find out what becomes of one model's thinking. A dialect key is advised only once it was seen to work."""
+"""Probe how one model's thinking is handled. A dialect key is suggested only after it was seen to work."""
 
 import re
 from contextlib import suppress
@@ -13,11 +13,11 @@ from thinkwire.reasoning.prompt import QUESTION
 from thinkwire.tools.doctor.fixes import dialect_lines, engine_fix, option_lines
 from thinkwire.tools.doctor.report import Finding
 from thinkwire.tools.doctor.requests import (
+    FULL,
     SHORT,
     START,
     THINKING,
-    WHOLE,
-    Asker,
+    ProbeClient,
     Reply,
     hosted,
     question,
@@ -28,8 +28,8 @@ from thinkwire.tools.doctor.requests import (
 )
 from thinkwire.upstreams.model import Model
 
-# A word is at least a token. Half of that allows for what a template adds to, or trims from, either prompt.
-_LEAST_GROWTH = len(THINKING.split()) // 2
+# Each word is at least one token. Halving that allows for what a template adds or trims.
+_MIN_GROWTH = len(THINKING.split()) // 2
 _SWITCHES: tuple[tuple[Json, Json], ...] = (
     ({"reasoning_effort": "medium"}, {"reasoning_effort": "none"}),
     (
@@ -43,23 +43,23 @@ _OWN_SWITCH: Json = {"controls_as_sent": False, "template_switch": False}
 _HISTORY_FORMS = ("reasoning_content", "reasoning", "inline")
 _SYSTEM = {"role": "system", "content": "Be brief."}
 _CUT_AT = 8
-_ALOUD = re.compile(r"\b(Okay|Wait|Hmm|Let me (think|check|verify))\b")
+_THINKING_ALOUD = re.compile(r"\b(Okay|Wait|Hmm|Let me (think|check|verify))\b")
 
 
-async def first_reply(model: Model, asker: Asker) -> Reply:
+async def first_reply(model: Model, client: ProbeClient) -> Reply:
     """The reply to the question, with thinking on. It runs to its end only if its start shows too little."""
-    reply = await asker.ask_once(question(model, SHORT), model)
+    reply = await client.ask_once(question(model, SHORT), model)
     separated = reply.thinking and (reply.engine_split or await model.sample({}))
     if reply.finish == "length" and not (separated or model.profile.facts.thinks is False or hosted(model)):
-        return await asker.ask_once(question(model, WHOLE), model)
+        return await client.ask_once(question(model, FULL), model)
     return reply
 
 
 class Probes:
     """`first` is the model's reply to the question, with thinking on. Each check is a method."""
 
-    def __init__(self, model: Model, first: Reply, asker: Asker) -> None:
-        self._asker = asker
+    def __init__(self, model: Model, first: Reply, client: ProbeClient) -> None:
+        self._client = client
         self._model = model
         self._first = first
         self._inline = bool(first.thinking) and not first.engine_split
@@ -87,7 +87,7 @@ class Probes:
         return Finding("ok", "not needed")
 
     def _unsplit_format(self) -> str | None:
-        """The format whose closer is left in the text, unless that came after a proper block."""
+        """The format whose closer is left in the text, unless it came after a properly split block."""
         first = self._first
         if first.thinking and first.answer:
             return None
@@ -96,7 +96,7 @@ class Probes:
         return next((name for name in names if any(map(text.__contains__, FORMATS[name].closers))), None)
 
     async def _never_closed(self) -> bool:
-        """Where the prompt is seen to open the block, the model merely stopped in mid-thought."""
+        """Whether no marker ended the thinking, and the prompt is not known to have opened the block."""
         first = self._first
         if not first.thinking or first.answer or first.finish != "stop":
             return False
@@ -138,7 +138,7 @@ class Probes:
     async def switch(self) -> Finding:
         model, unknown = self._model, self._model.profile.dialect.controls_as_sent
         problem = "The model still thought when it was switched off."
-        # An unknown server gets each client's own spelling, so no one request shows that the switch works.
+        # An unknown server gets each client's own fields, so no single request can prove the switch.
         if not unknown:
             try:
                 reply = await self._switched_off(model)
@@ -168,12 +168,12 @@ class Probes:
 
     @property
     def _sees_only_closer(self) -> bool:
-        """Inline thinking that an unseen prompt opened looks like an answer until it ends."""
+        """If an unseen prompt opened the block, inline thinking looks like an answer until its closer."""
         return self._inline and self._model.profile.dialect.render is None
 
     async def _switched_off(self, model: Model) -> Reply:
-        return await self._asker.ask(
-            question(model, WHOLE if self._sees_only_closer else START, think=False), model
+        return await self._client.ask(
+            question(model, FULL if self._sees_only_closer else START, think=False), model
         )
 
     def _shows_thinking(self, reply: Reply) -> bool:
@@ -195,21 +195,21 @@ class Probes:
             return Finding("skipped", "not needed")
         if model.profile.format.opened_by(await model.sample({"messages": [_SYSTEM, *QUESTION]}) or ""):
             return Finding("ok", "thinks")
-        reply = await self._beside_system(model)
+        reply = await self._with_system_prompt(model)
         if self._shows_thinking(reply):
             return Finding("ok", "thinks")
         detail = "Asked to think, the model did not, because the request had a system prompt."
         if reply.ignored:
             return Finding("note", "no thinking", f"{detail} A header tells clients so.")
         keys = {"open_block": True}
-        if (await self._beside_system(with_options(model, keys))).thought:
+        if (await self._with_system_prompt(with_options(model, keys))).thought:
             return Finding("miss", "no thinking", detail, config=option_lines(model, keys))
         return Finding("miss", "no thinking", detail, "Ask for thinking in the system prompt itself.")
 
-    async def _beside_system(self, model: Model) -> Reply:
+    async def _with_system_prompt(self, model: Model) -> Reply:
         request = question(model, START)
         request.messages.insert(0, _SYSTEM)
-        return await self._asker.ask(request, model)
+        return await self._client.ask(request, model)
 
     async def history(self) -> Finding:
         model, dialect = self._model, self._model.profile.dialect
@@ -232,7 +232,7 @@ class Probes:
             )
 
     async def _history(self, *, tools: bool) -> Finding:
-        """Raises the upstream's refusal if the turn is refused in every form."""
+        """Raises the upstream's error if it rejects the turn even without thinking."""
         model, refusal = self._model, None
         try:
             growth = await self._growth(model, tools)
@@ -242,20 +242,20 @@ class Probes:
             refusal = error
             # If it is also refused with no thinking at all, the form is not at fault.
             bare = with_dialect(model, {"history": ()})
-            await self._asker.ask(tool_turn(bare, "", tools=tools), bare)
+            await self._client.ask(tool_turn(bare, "", tools=tools), bare)
         else:
             if growth is None:
                 return Finding("note", "unknown", "The upstream does not count the prompt.")
-            if growth >= _LEAST_GROWTH:
+            if growth >= _MIN_GROWTH:
                 return Finding("ok", "reaches the prompt", f"It added {growth} tokens.")
             if hosted(model):
                 return Finding("note", "dropped", "The provider left made-up thinking out of the prompt.")
 
         value = "refused" if refusal else "dropped"
         detail = f"Earlier thinking is refused: {refusal}" if refusal else "The prompt did not grow by it."
-        for other, config in _other_ways_to_carry(model):
+        for other, config in _history_variants(model):
             with suppress(ApiError):
-                if (await self._growth(other, tools) or 0) >= _LEAST_GROWTH:
+                if (await self._growth(other, tools) or 0) >= _MIN_GROWTH:
                     return Finding("miss", value, detail, config=config)
         if refusal:
             return Finding("miss", value, detail, config=dialect_lines(model, {"history": ()}))
@@ -266,13 +266,13 @@ class Probes:
         model = self._model
         if not (model.profile.dialect.continuations and self._first.thinking):
             return Finding(
-                "note", "asks again", "No way is known here, so cut thinking goes in a new prompt."
+                "note", "asks again", "No continuation method is known, so cut thinking goes in a new prompt."
             )
         request = question(model, START)
         problem = "The chat template deletes a last turn's thinking."
         for method in model.profile.continuation_methods(request):
             try:
-                reply = await self._asker.go_on(request, model, method)
+                reply = await self._client.continue_turn(request, model, method)
             except ApiError as error:
                 # A raw route may be missing, and llama.cpp gives a template's failure as 500.
                 if not (refused(error) or error.status in (404, 500)):
@@ -290,7 +290,7 @@ class Probes:
                 return Finding(
                     "note", "unknown", "An answer came, but the upstream does not count the prompt."
                 )
-            elif growth < _LEAST_GROWTH:
+            elif growth < _MIN_GROWTH:
                 problem = "The prompt did not grow by the thinking."
             else:
                 return Finding("ok", "works", f"The thinking added {growth} tokens, and an answer came.")
@@ -309,7 +309,7 @@ class Probes:
         model = self._model
         if hosted(model) or not self._first.thinking:
             return Finding("skipped", "not needed")
-        reply = await self._asker.ask(
+        reply = await self._client.ask(
             question(model, _CUT_AT + SHORT // 2), with_options(model, {"budget": _CUT_AT})
         )
         thought = reply.summary.thought
@@ -319,29 +319,30 @@ class Probes:
             return Finding("note", "not reached", "The thinking ended before its budget.")
         if not reply.answer:
             return Finding("miss", "no answer", fix=engine_fix(model, "continuation"))
-        if _ALOUD.search(reply.answer):
+        if _THINKING_ALOUD.search(reply.answer):
             detail = f"The answer goes on thinking: {reply.answer!r}"
             return Finding("note", "thinks aloud", detail, "Try another `closing_phrase`.")
         return Finding("ok", "clean", f"After {thought.tokens} tokens it answered {reply.answer!r}")
 
     async def _growth(self, model: Model, tools: bool) -> int | None:
-        """The tokens that long thinking adds over one word. With none, some providers refuse the turn."""
+        """How many prompt tokens long thinking adds over one word. Some providers reject empty thinking."""
         short, long = [
-            await self._asker.ask(tool_turn(model, text, tools=tools), model) for text in ("Count.", THINKING)
+            await self._client.ask(tool_turn(model, text, tools=tools), model)
+            for text in ("Count.", THINKING)
         ]
         return long.prompt_tokens - short.prompt_tokens if short.prompt_tokens else None
 
 
-def _other_ways_to_carry(model: Model) -> list[tuple[Model, str]]:
-    """The model as it would be with other settings, and the lines that make it so."""
-    methods = []
+def _history_variants(model: Model) -> list[tuple[Model, str]]:
+    """Variants of the model with other history settings, each with its config lines."""
+    variants = []
     if model.profile.dialect.keep_thinking and not model.profile.options.keep_thinking:
         keys: Json = {"keep_thinking": True}
-        methods.append((with_options(model, keys), option_lines(model, keys)))
+        variants.append((with_options(model, keys), option_lines(model, keys)))
     for form in _HISTORY_FORMS:
         if model.profile.dialect.history != (form,):
             keys = {"history": (form,)} | (
                 {"restore": "tool_calls"} if model.profile.dialect.restore == "never" else {}
             )
-            methods.append((with_dialect(model, keys), dialect_lines(model, keys)))
-    return methods
+            variants.append((with_dialect(model, keys), dialect_lines(model, keys)))
+    return variants

@@ -1,4 +1,4 @@
-"""Ask each of an upstream's replicas, since the other probes pass over one that is down."""
+"""Check each of an upstream's replicas, since the other probes skip one that is down."""
 
 import asyncio
 

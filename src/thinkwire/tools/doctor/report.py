@@ -11,7 +11,7 @@ CHECKS = (
 
 
 class Finding(Struct, omit_defaults=True):
-    """Only a miss is a failure. A note is a limit that does no harm, or that no setting is known to mend."""
+    """Only a miss is a failure. A note is a limitation that is harmless, or that no known setting fixes."""
 
     status: Literal["ok", "note", "miss", "skipped"]
     value: str

@@ -25,9 +25,9 @@ from thinkwire.upstreams.continuation import with_prefill
 from thinkwire.upstreams.model import Model
 from thinkwire.upstreams.planning import planned
 
-# Limits on a reply: one that is to reach its answer, one that is to show how it thinks, and a mere start.
-WHOLE, SHORT, START = 512, 48, 16
-# Providers refuse a limit below their least budget for thinking, which is up to 1,024.
+# Output limits: enough to reach an answer, enough to show how the model thinks, and a bare start.
+FULL, SHORT, START = 512, 48, 16
+# Providers reject a limit below their minimum thinking budget, which is up to 1,024.
 _HOSTED_LIMIT = 2048
 TIMEOUT_SECONDS = 180
 
@@ -78,7 +78,7 @@ def hosted(model: Model) -> bool:
 
 
 def refused(error: ApiError) -> bool:
-    """Whether the fault is in the request, and not in the server or the way there."""
+    """Whether the upstream rejected the request, as opposed to failing or being unreachable."""
     return error.status in (400, 422)
 
 
@@ -103,7 +103,7 @@ def question(model: Model, limit: int, *, think: bool = True) -> Request:
         "max_tokens": _HOSTED_LIMIT if hosted(model) else limit,
     }
     if dialect.identify:
-        body["temperature"] = 0  # Local engines all take it, and two runs then agree.
+        body["temperature"] = 0  # Every local engine accepts it, and it makes runs repeatable.
     if dialect.controls_as_sent or not (hosted(model) or dialect.stream_usage):
         body["stream_options"] = {"include_usage": True}
     if not think:
@@ -132,37 +132,39 @@ class TooSlow(ApiError):
     """The upstream gave no text in the time that a probe has."""
 
 
-class Asker:
-    """Sends requests that each have `seconds`."""
+class ProbeClient:
+    """Sends probe requests, each with a timeout of `seconds`."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
 
     async def ask(self, request: Request, model: Model) -> Reply:
-        """Through the whole pipeline, with no store."""
+        """Send through the whole pipeline, with no store."""
         request.messages = await Carrier(request, model.profile, None, b"").repaired_history()
-        return await self._run(await planned(request, model), model, partial_will_do=False)
+        return await self._run(await planned(request, model), model, allow_partial=False)
 
     async def ask_once(self, request: Request, model: Model) -> Reply:
-        """In one call, so that no second try hides what the upstream did. A slow reply is taken as it is."""
+        """Make one call, so that no retry hides what the upstream did. A timeout keeps the partial reply."""
         call = replace(await planned(request, model), limits=ThinkingLimits())
-        return await self._run(call, model, partial_will_do=True)
+        return await self._run(call, model, allow_partial=True)
 
-    async def go_on(self, request: Request, model: Model, method: Continuation | None) -> Reply | None:
-        """The reply, unfiltered, after made-up thinking. None if the template spoils that way."""
+    async def continue_turn(
+        self, request: Request, model: Model, method: Continuation | None
+    ) -> Reply | None:
+        """Continue from made-up thinking, and return the raw reply, or None if `method` is broken."""
         call = answer_call(request, model.profile, THINKING, method, ThinkingLimits())
         if call.prefill and await with_prefill(call, model) is None:
             return None
-        return await self._run(call, model, partial_will_do=True)
+        return await self._run(call, model, allow_partial=True)
 
-    async def _run(self, call: CallPlan, model: Model, *, partial_will_do: bool) -> Reply:
+    async def _run(self, call: CallPlan, model: Model, *, allow_partial: bool) -> Reply:
         deltas, reply, attempts = list[Delta](), Generated(call), Attempts()
         attempts.turn_to(model.client)
         try:
             async with asyncio.timeout(self._seconds):
                 await Driver(model, attempts, deltas.extend).run(generate(reply))
         except TimeoutError:
-            if not (partial_will_do and any(delta.thinking or delta.answer for delta in deltas)):
+            if not (allow_partial and any(delta.thinking or delta.answer for delta in deltas)):
                 raise self._too_slow(model) from None
             deltas.append(Delta(finish="length"))
         summary, choices = await summarize(reply, model), reply.thinking.choices.values()

@@ -17,7 +17,7 @@ from thinkwire.tools.litellm.deployment import Deployment, read_deployment
 from thinkwire.tools.litellm.source import Note, Source, Table
 from thinkwire.tools.litellm.upstreams import Upstreams, pools
 
-# LiteLLM's key, its kind, and thinkwire's key. The router's value outranks the others.
+# LiteLLM's key, its type, and thinkwire's key. The value in `router_settings` overrides the others.
 _SETTINGS: tuple[tuple[str, Any, str], ...] = (
     ("request_timeout", Seconds, "limits.silence_seconds"),
     ("timeout", Seconds, "limits.silence_seconds"),
@@ -37,7 +37,7 @@ _ADVICE = (
     ("callback", "There are no callbacks. Metrics are at /metrics, and traces go to `otlp_endpoint`."),
     ("drop_params", "A field that a provider is known to refuse is always left out."),
     ("routing_strategy", "A new conversation goes to the least busy replica, and stays there."),
-    ("allowed_fails", "A replica rests after one failure."),
+    ("allowed_fails", "A replica goes into cooldown after one failure."),
     ("timeout", "`limits.silence_seconds` holds for all models."),
     ("retr", "`limits.retries` holds for all models and errors."),
     ("budget", "Spending is limited for each key."),
@@ -47,7 +47,7 @@ _ADVICE = (
     ("", "It has no counterpart."),
 )
 # A request makes no more calls than this.
-_MOST_FALLBACKS = 32
+_MAX_FALLBACKS = 32
 
 
 class Imported(NamedTuple):
@@ -121,17 +121,17 @@ class _Aliases:
     ) -> None:
         self._groups, self._others = groups, others
         self._tables: dict[str, Json] = {}
-        self._spares: dict[str, list[str]] = {}
+        self._fallback_pools: dict[str, list[str]] = {}
         for name, group in groups.items():
             first, *rest = (_alias(pool, upstreams) for pool in pools(group))
-            self._tables[name], self._spares[name] = first, []
+            self._tables[name], self._fallback_pools[name] = first, []
             if rest:
                 problem = (
                     "Different models do not share the load. The first serves, and the others are fallbacks."
                 )
                 group[0].params.note("model", problem)
-            for number, spare in enumerate(rest, 2):
-                self._add_spare(name, number, spare)
+            for number, fallback in enumerate(rest, 2):
+                self._add_fallback_pool(name, number, fallback)
 
     def add_fallbacks(self, module: Table, router: Table) -> None:
         ordinary = self._chains("fallbacks", module, router)
@@ -141,16 +141,16 @@ class _Aliases:
                 ordinary.setdefault("*", self._known(names, table, "default_fallbacks"))
         for name, group in self._groups.items():
             lists = {
-                "fallbacks": self._spares[name] + self._followed(name, ordinary),
+                "fallbacks": self._fallback_pools[name] + self._followed(name, ordinary),
                 "context_window_fallbacks": self._followed(name, larger),
             }
-            if group[0].forwarded and (self._spares[name] or name in ordinary):
+            if group[0].forwarded and (self._fallback_pools[name] or name in ordinary):
                 group[0].params.note("model", "A model of this `mode` has replicas, but no fallbacks.")
             elif not group[0].forwarded:
                 self._tables[name] |= {key: names for key, names in lists.items() if names}
 
     def written(self) -> Json:
-        """Of the globs, LiteLLM takes the longest that matches, and thinkwire the first."""
+        """The aliases, with longer globs first: LiteLLM takes the longest match, and thinkwire the first."""
         tables = self._tables | {
             name: self._tables[group]
             if len(self._tables[group]) == 1 or group in self._others
@@ -162,20 +162,20 @@ class _Aliases:
         }
         return exact | {name: tables[name] for name in sorted(filter(is_glob, tables), key=len, reverse=True)}
 
-    def _add_spare(self, name: str, number: int, spare: Json) -> None:
-        """It needs a name if it has settings of its own, or else would be given the first's."""
-        if is_glob(spare["model"]):
+    def _add_fallback_pool(self, name: str, number: int, fallback: Json) -> None:
+        """Add a fallback pool. It needs its own alias if it has settings, or would inherit the first's."""
+        if is_glob(fallback["model"]):
             self._groups[name][0].params.note(
                 "model", "A wildcard cannot be a fallback. Only the first is kept."
             )
-        elif len(spare) == 1 and "request" not in self._tables[name]:
-            self._spares[name].append(spare["model"])
+        elif len(fallback) == 1 and "request" not in self._tables[name]:
+            self._fallback_pools[name].append(fallback["model"])
         else:
             own = f"{name.replace('*', 'any')}-{number}"
             while own in self._groups or own in self._others or own in self._tables:
                 own += "b"
-            self._tables[own] = spare
-            self._spares[name].append(own)
+            self._tables[own] = fallback
+            self._fallback_pools[name].append(own)
 
     def _chains(self, key: str, *tables: Table) -> dict[str, list[str]]:
         chains: dict[str, list[str]] = {}
@@ -201,13 +201,13 @@ class _Aliases:
         return list(filter(is_known, names))
 
     def _followed(self, start: str, chains: dict[str, list[str]]) -> list[str]:
-        """LiteLLM goes on to a fallback's own fallbacks, and thinkwire has one list."""
+        """Flatten the chain, since LiteLLM follows a fallback's own fallbacks and thinkwire has one list."""
         found: dict[str, None] = {}
 
         def follow(name: str) -> None:
             for one in chains.get(name, chains.get("*", ())):
-                if one != start and one not in found and len(found) < _MOST_FALLBACKS:
-                    found.update(dict.fromkeys([one, *self._spares.get(one, ())]))
+                if one != start and one not in found and len(found) < _MAX_FALLBACKS:
+                    found.update(dict.fromkeys([one, *self._fallback_pools.get(one, ())]))
                     follow(one)
 
         follow(start)

@@ -19,7 +19,7 @@ from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.tools.litellm.providers import PROVIDERS, Provider, split_model, url_variables
 from thinkwire.tools.litellm.source import Table
 
-# LiteLLM's own parameters stand among a request's, and some are secrets, so only these are taken for fields.
+# An allowlist of request fields, since LiteLLM mixes them with its own parameters, some of them secret.
 _KINDS: tuple[tuple[Any, str], ...] = (
     (int | float, "temperature top_p min_p presence_penalty frequency_penalty repetition_penalty"),
     (int, "top_k seed max_tokens max_completion_tokens top_logprobs dimensions"),
@@ -53,7 +53,7 @@ class Deployment:
     params: Table
     dialect: str | None
     model: str
-    # What it is a deployment of, where its own name does not say.
+    # The model behind an Azure deployment whose name does not show it.
     base_model: str | None
     server: Json
     settings: Json
@@ -64,7 +64,7 @@ class Deployment:
 
     @property
     def url(self) -> str:
-        """Empty for its dialect's own."""
+        """Empty for the dialect's default."""
         return str(self.server.get("url", ""))
 
 
@@ -73,7 +73,7 @@ def read_deployment(entry: Table, credentials: dict[str, Table], dialects: Diale
     if (name := params.take("litellm_credential_name", str)) in credentials:
         params.fill_from(credentials[name])
     try:
-        group = _written_out(entry.take("model_name", str), entry, "model_name")
+        group = _expanded(entry.take("model_name", str), entry, "model_name")
         if name and name not in credentials:
             raise _Unusable("Its credential is not in `credential_list`")
         if (mode := info.take("mode", str)) not in (None, "chat", "responses", *_FORWARDED_MODES):
@@ -111,11 +111,11 @@ def read_deployment(entry: Table, credentials: dict[str, Table], dialects: Diale
 def _model(params: Table) -> str:
     if not (model := (params.take("model", str) or "").strip()):
         raise _Unusable("It has no `litellm_params.model`")
-    return _written_out(model, params, "model")
+    return _expanded(model, params, "model")
 
 
-def _written_out(name: str, table: Table, key: str) -> str:
-    """A name decides the shape of the config, so a variable in it cannot wait until the gateway starts."""
+def _expanded(name: str, table: Table, key: str) -> str:
+    """Expand a variable in a name now, since the config's structure depends on the name."""
     if variable := _VARIABLE.fullmatch(name):
         if not (name := os.environ.get(variable[1], "")):
             raise _Unusable(f"Its `{key}` is the variable {variable[1]}: set that, and import again")
@@ -141,7 +141,7 @@ def _server(
     url = (url or source.variables.take(provider.url_variable, str) or "").rstrip("/")
     dialect, server = provider.dialect, Json()
     if url and name == "openai":
-        # It stands for any server of that protocol.
+        # In LiteLLM, `openai/` means any OpenAI-compatible server.
         dialect = dialect_at(URL(url), dialects) if re.match(_HOSTED, url) else None
         has_key = source.variables.take("OPENAI_API_KEY") or os.environ.get("OPENAI_API_KEY")
         provider = Provider(dialect, key_variable="OPENAI_API_KEY" if is_inherited and has_key else "")
@@ -192,7 +192,7 @@ def _vertex_url(params: Table) -> str:
         or "us-central1"
     )
     if (variable := _VARIABLE.fullmatch(location)) and os.environ.get(variable[1]):
-        location = _written_out(location, params, "vertex_location")  # The host's form depends on it.
+        location = _expanded(location, params, "vertex_location")  # The host's form depends on it.
     host = f"{location}-aiplatform.googleapis.com"
     if location == "global":
         host = "aiplatform.googleapis.com"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Provider(NamedTuple):
-    """With no `url` or `key_variable`, those are the dialect's. With no `dialect`, the server is asked."""
+    """An empty `url` or `key_variable` means the dialect's. With no `dialect`, it is detected."""
 
     dialect: str | None
     url: str = ""
@@ -64,8 +64,8 @@ _BARE = (
     (r"claude-", "anthropic"),
     (r"gemini-", "vertex_ai"),
 )
-# These choose LiteLLM's way of calling a model, and are no part of its name.
-_WAY = re.compile(r"(?:responses|o_series|gpt5_series|chat_completions)/")
+# These prefixes choose the API that LiteLLM calls, and are not part of the model's name.
+_API_PREFIX = re.compile(r"(?:responses|o_series|gpt5_series|chat_completions)/")
 
 
 def url_variables(provider: str) -> tuple[str, ...]:
@@ -79,8 +79,8 @@ def split_model(model: str, given: str | None) -> tuple[str, str]:
         prefix = given or next((name for pattern, name in _BARE if re.match(pattern, model)), "")
         rest = model.removeprefix(f"{prefix}/")
     prefix = _SYNONYMS.get(prefix, prefix)
-    if prefix in ("openai", "azure") and (way := _WAY.match(rest)):
-        rest = rest[way.end() :]
+    if prefix in ("openai", "azure") and (api_prefix := _API_PREFIX.match(rest)):
+        rest = rest[api_prefix.end() :]
     if prefix == "cohere" and rest.startswith("rerank"):
         prefix = "cohere_rerank"
     if prefix == "fireworks_ai" and not rest.startswith(("accounts/", "*")):

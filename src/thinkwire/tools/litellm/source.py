@@ -15,7 +15,7 @@ from thinkwire.core.events import Json
 
 MAX_BYTES, MAX_VALUES = 2**20, 200_000
 _FROM_ENVIRONMENT = re.compile(r"os\.environ/([A-Za-z_]\w*)", re.ASCII)
-# LiteLLM takes this for text. A file that has it is filled in by another program first.
+# A `${` that is not a valid variable, which thinkwire's config has to escape.
 _PLACEHOLDER = re.compile(r"\$\{(?![A-Za-z_]\w*(?::-[^{}]*)?\})", re.ASCII)
 
 
@@ -48,17 +48,20 @@ class Source:
         return ((table, key) for table in self._tables for key in table.untaken())
 
     def variable(self, name: str) -> str:
-        """What stands for a variable in thinkwire's config. One that the file itself sets is written out."""
+        """A variable as thinkwire's config writes it.
+
+        One that the file itself sets is replaced by its value.
+        """
         value = self.variables.take(name, str, as_written=True) or f"os.environ/{name}"
         other = _FROM_ENVIRONMENT.fullmatch(value)
         return f"${{{other[1]}}}" if other else _escaped(value)
 
-    def spelled(self, value: Any) -> Any:
+    def with_variables(self, value: Any) -> Any:
         """A value with its variables as thinkwire writes them."""
         if isinstance(value, dict):
-            return {key: self.spelled(one) for key, one in value.items()}
+            return {key: self.with_variables(one) for key, one in value.items()}
         if isinstance(value, list):
-            return list(map(self.spelled, value))
+            return list(map(self.with_variables, value))
         if not isinstance(value, str):
             return value
         named = _FROM_ENVIRONMENT.fullmatch(value.strip())
@@ -66,7 +69,7 @@ class Source:
 
 
 class Table:
-    """A mapping of the file. A key that nobody takes is one that did not carry over."""
+    """A mapping in the file. A key that is never taken is reported as not carried over."""
 
     def __init__(self, source: Source, values: Json, place: str, model: str) -> None:
         self.source, self.place, self.model = source, place, model
@@ -80,8 +83,10 @@ class Table:
         if kind is str and type(value) in (int, float):
             value = str(value)
         try:
-            # Not strictly: to YAML 1.1, `1e-6` is text.
-            return msgspec.convert(value if as_written else self.source.spelled(value), kind, strict=False)
+            # Not strict, since YAML 1.1 reads `1e-6` as a string.
+            return msgspec.convert(
+                value if as_written else self.source.with_variables(value), kind, strict=False
+            )
         except msgspec.ValidationError as error:
             self.note(key, f"Its value cannot be used. {error}.")
             return None
@@ -122,7 +127,7 @@ class Table:
         self.source.notes.append(Note(self._name(key), problem, self.model))
 
     def drop(self) -> None:
-        """One note has said all that there is to say of it."""
+        """Mark every key as taken, because one note already covers the whole table."""
         self._taken |= self._values.keys()
 
     def untaken(self) -> list[str]:
@@ -179,7 +184,7 @@ def _read(path: Path) -> Json:
 
 
 def _plain(value: Any, counter: Iterator[int]) -> Any:
-    """Only JSON's types, with each anchor written out."""
+    """Reduce to JSON's types, with each YAML anchor expanded."""
     if next(counter) > MAX_VALUES:
         raise ValueError(f"With its anchors written out it has over {MAX_VALUES} values")
     if isinstance(value, dict):

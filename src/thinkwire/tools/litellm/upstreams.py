@@ -13,8 +13,8 @@ from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.profiles.repairs import family_of
 from thinkwire.tools.litellm.deployment import Deployment, host_of
 
-# The parts of a host's or a variable's name that tell no upstream from another.
-_PLAIN_WORDS = ("api", "www", "base", "url", "endpoint", "host", "docker", "internal", "localhost")
+# Words in a host's or a variable's name that are too generic to name an upstream.
+_GENERIC_WORDS = ("api", "www", "base", "url", "endpoint", "host", "docker", "internal", "localhost")
 
 
 def pools(group: list[Deployment]) -> list[list[Deployment]]:
@@ -32,7 +32,7 @@ def pools(group: list[Deployment]) -> list[list[Deployment]]:
         return one.model.lower().rpartition("/")[2]
 
     def kind(one: Deployment) -> Hashable:
-        """Replicas have one dialect. Where that is not known, two public domains will hardly share it."""
+        """Replicas must share a dialect. If that is unknown, different public domains are kept apart."""
         public = one.dialect in (None, "generic", "messages") and one.url.startswith("https://")
         return one.dialect, public and tuple(host_of(one.url).split(".")[-2:])
 
@@ -97,11 +97,11 @@ class Upstreams:
 def _named_after(url: str) -> str:
     """Its host, or the variable that holds it."""
     words = re.findall(r"\b[a-z][a-z0-9-]*", (host_of(url) or url).lower().replace("_", " "))
-    return next((word for word in words if word not in _PLAIN_WORDS), "local")
+    return next((word for word in words if word not in _GENERIC_WORDS), "local")
 
 
 def _weights(pool: list[Deployment]) -> list[Json]:
-    """As in LiteLLM, the first kind of share that any has. Those of a later `order` stand by."""
+    """Weights from the first of `weight`, `rpm` and `tpm` that is set. A later `order` is a standby."""
     kind = next((key for key in pool[0].shares if any(one.shares[key] for one in pool)), None)
     weights = [(one.order == pool[0].order) * ((one.shares[kind] or 0) if kind else 1) for one in pool]
     if len({one.order for one in pool}) > 2:

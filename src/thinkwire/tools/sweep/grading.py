@@ -75,7 +75,7 @@ def agreement_with(reference: str, grade: str, prompt: str = "") -> Check | None
 
 def _auto(expected: str, prompt: str) -> Check:
     # A worked solution may be given in place of its result.
-    text = _plain(expected)
+    text = _normalized(expected)
     text = (_stated(text) or text).strip().removesuffix(".")
     if _SPACED_THOUSANDS.fullmatch(text):
         text = text.replace(" ", "")
@@ -94,7 +94,7 @@ def _auto(expected: str, prompt: str) -> Check:
 
 
 def _text(expected: str, prompt: str) -> Check:
-    if not (words := _words(_plain(expected))):
+    if not (words := _words(_normalized(expected))):
         raise ThinkwireError(f"{expected!r} has no words to look for. Use --grade exact.")
     return lambda answer: f" {words} " in _without_denied(f" {_words(_final(answer))} ", words)
 
@@ -136,8 +136,8 @@ GRADERS: dict[str, Callable[[str, str], Check]] = {
 }
 
 
-def _plain(text: str) -> str:
-    """One spelling for what Unicode, LaTeX and Markdown write in several."""
+def _normalized(text: str) -> str:
+    """Normalize the different ways in which Unicode, LaTeX and Markdown write the same thing."""
     for pattern, replacement in _SPELLINGS:
         text = pattern.sub(replacement, text)
     return unicodedata.normalize("NFKC", text).replace("\N{FRACTION SLASH}", "/")
@@ -158,13 +158,13 @@ def _stated(text: str) -> str | None:
 
 
 def _final(answer: str) -> str:
-    text = _plain(answer)
+    text = _normalized(answer)
     return _stated(text) or text
 
 
 def _spans(answer: str) -> list[str]:
     """Where to look for a short answer, best first."""
-    text = _plain(answer)
+    text = _normalized(answer)
     stated = (_stated(text) or "").strip()
     return [_REASON.split(stated)[0], stated, stated if stated and "\\boxed{" in text else text.strip()]
 
@@ -179,7 +179,7 @@ def _restates(before: re.Match[str], number: re.Match[str], prompt: str) -> bool
     unit = _UNIT.match(number.string, number.end())
     if not unit or _NEW_CLAIM.search(number.string, before.end(), number.start()):
         return False
-    return f" {_words(number[0] + unit[0])} " in f" {_words(_plain(prompt))} "
+    return f" {_words(number[0] + unit[0])} " in f" {_words(_normalized(prompt))} "
 
 
 def _final_number(answer: str, prompt: str) -> Fraction | None:
@@ -234,13 +234,13 @@ def _verdict(answer: str) -> bool | None:
 
 
 def _words(text: str) -> str:
-    """`_WORD` knows ASCII's punctuation, some of which belongs to numbers. Any other only parts words."""
+    """Split into words. Non-ASCII punctuation is a separator, and `_WORD` handles ASCII's."""
     marks = [c for c in set(text) if not c.isascii() and unicodedata.category(c).startswith(("P", "So"))]
     return " ".join(_WORD.findall(text.translate(dict.fromkeys(map(ord, marks), " ")).casefold()))
 
 
 def _conclusion(answer: str, prompt: str) -> Fraction | str:
-    """What a reply comes to, when nothing says what kind of answer it should give."""
+    """A reply's conclusion, for when no expected answer shows what kind it should be."""
     clause, _, text = _spans(answer)
     if letter := re.match(r"\(?([A-J])(?:[).:]|$)", clause or text):
         return letter[1]

@@ -1,4 +1,4 @@
-"""How far scores on some prompts can be from the scores on all prompts like them."""
+"""Confidence intervals for how far each budget's score is behind the best."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -12,14 +12,14 @@ from thinkwire.tools.sweep.trials import EARLY_STOP, Budget
 
 
 class Saving(msgspec.Struct):
-    """Of the mean reply: how much less, and that as a percentage. It is negative for a loss."""
+    """The mean saving per reply, as an amount and a percentage. It is negative for a loss."""
 
     amount: float
     percent: float
 
 
 class Policy(msgspec.Struct):
-    """The cheapest row that is good enough. A saving is None where a reply did not tell its figure."""
+    """The cheapest row that is good enough. A saving is None if some reply did not report that figure."""
 
     budget: Budget
     tokens: Saving | None

@@ -1,4 +1,4 @@
-"""Keep each reply in a file as it comes, so that a sweep can stop at any moment and go on."""
+"""Append each reply to a file as it arrives, so that a sweep can be interrupted and resumed."""
 
 import hashlib
 import json
@@ -38,7 +38,7 @@ class Result(msgspec.Struct, kw_only=True):
     probe_tokens: int | None = None
     prompt_tokens: int = 0
     cost: float | None = None
-    # Of the model and its config, as the gateway gave it. None where it gave none.
+    # The gateway's digest of the model and its config, if it gave one.
     fingerprint: str | None = None
 
 
@@ -47,7 +47,7 @@ class _Version(msgspec.Struct):
 
 
 def result_key(*causes: Any) -> str:
-    """A digest of all that decides a reply. A result serves only a request with the same."""
+    """A digest of everything that determines a reply. A result is reused only for the same key."""
     return hashlib.sha256(json.dumps(causes, sort_keys=True).encode()).hexdigest()[:32]
 
 
@@ -56,7 +56,7 @@ class Results:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        # All of the file's, and those that `select` found to be of the model as it is now.
+        # Every result in the file, and those that `select` matched to the current model.
         self.all: list[Result] = []
         self.by_key: dict[str, Result] = {}
         self._fingerprint: str | None = None
@@ -69,7 +69,7 @@ class Results:
                 for number, last in enumerate(lines, 1):
                     self._load(number, last)
             self._file = self.path.open("ab", buffering=0)
-        self._torn = not last.endswith(b"\n")
+        self._ends_mid_line = not last.endswith(b"\n")
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -91,12 +91,12 @@ class Results:
 
     def add(self, result: Result) -> None:
         result.fingerprint = self._fingerprint
-        data = b"\n" * self._torn + msgspec.json.encode(result) + b"\n"
+        data = b"\n" * self._ends_mid_line + msgspec.json.encode(result) + b"\n"
         with self._file_errors():
             while data:
                 data = data[self._file.write(data) :]
             os.fsync(self._file.fileno())
-        self._torn = False
+        self._ends_mid_line = False
         self.all.append(result)
         self.by_key[result.key] = result
 
@@ -111,7 +111,7 @@ class Results:
                 )
             self.all.append(msgspec.json.decode(line, type=Result))
         except (msgspec.DecodeError, UnicodeDecodeError):
-            # A line that a crash tore starts like any other. Its request is made again.
+            # A line truncated by a crash still starts like a result. Its request is made again.
             if not _START.startswith(line.strip(b"\0\r\n")[: len(_START)]):
                 raise ThinkwireError(
                     f"{where} is not a result of a sweep. Name another file with --results."

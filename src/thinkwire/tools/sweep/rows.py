@@ -20,7 +20,7 @@ _RECORD = re.compile(r"[^\s\[\],]")
 
 
 class BadLine(ThinkwireError):
-    """A fault at one line of the file of prompts."""
+    """An error at one line of the prompts file."""
 
     def __init__(self, line: int, problem: str) -> None:
         super().__init__(f"line {line}: {problem}")

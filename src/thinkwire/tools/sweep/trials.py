@@ -21,9 +21,9 @@ from thinkwire.tools.sweep.results import Result, Results, result_key
 Budget = int | Literal["early stop"] | None
 EARLY_STOP: Final = "early stop"
 
-# The repeat of the one more no-limit reply that stands in for a missing expected answer.
+# The `repeat` of the extra no-limit reply that replaces a missing expected answer.
 REFERENCE = -1
-# After so many failures in a row, the fault is taken to be the gateway's and not a prompt's.
+# After this many prompts fail in a row, the gateway is assumed to be at fault.
 _GIVE_UP_AFTER = 10
 
 
