@@ -35,7 +35,7 @@ class Defaults:
             or (amount_set == {"enabled"} and requested.enabled and default.enabled is not False)
         ):
             control.enabled = True if amount_set else default.enabled
-            control.effort, control.budget, control.off_unasked = default.effort, default.budget, False
+            control.effort, control.budget, control.off_by_api_rule = default.effort, default.budget, False
             # If the API's own rule turned thinking off, its fields for that must not reach the upstream.
             control.as_sent = (
                 default.as_sent if requested.enabled is False else merged(default.as_sent, requested.as_sent)

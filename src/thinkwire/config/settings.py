@@ -57,7 +57,7 @@ class Alias(ModelOptions, kw_only=True):
         for name in (self.sampling.thinking | self.sampling.non_thinking) if self.sampling else ():
             if name in self.request:
                 raise ValueError(
-                    f"`{name}` is in its `request`, so the one in its `sampling` would never count"
+                    f"`{name}` is in its `request`, so the one in its `sampling` would never apply"
                 )
 
 

@@ -52,7 +52,7 @@ def pluck(objects: list[dict[str, Any]], key: str) -> list[Any]:
 
 
 def merged(base: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
-    """A copy of `base` with `patch` laid over it, table by table."""
+    """A copy of `base` with `patch` merged into it recursively."""
     result = dict(base)
     for key, value in patch.items():
         old = result.get(key)

@@ -58,7 +58,7 @@ def checked_rules(given: Json, display_name: Callable[[str], str]) -> Json:
     checked = {}
     for rule, value in given.items():
         if (field := _FIELDS.get(rule)) is None:
-            raise _invalid(rule, f"{display_name(rule)} is no rule of a key. They are {', '.join(_FIELDS)}.")
+            raise _invalid(rule, f"{display_name(rule)} is not a rule. The rules are {', '.join(_FIELDS)}.")
         if value is None:
             checked[rule] = field.default
         elif rule == "expires":

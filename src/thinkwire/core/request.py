@@ -38,7 +38,7 @@ class Control(Struct, kw_only=True):
     # False where an effort only governs the reply, and does not ask for thinking.
     effort_asks: bool = True
     # Thinking was turned off by a rule of the API and not by the client, which is reported.
-    off_unasked: bool = False
+    off_by_api_rule: bool = False
     budget: int | None = None
     exclude: bool = False
     # The client is not shown the thinking, but gets it sealed in order to send it back.
@@ -125,11 +125,11 @@ class Request(Struct, kw_only=True):
             given[_TEMPLATE] = kept[_TEMPLATE] | given[_TEMPLATE]
         return replace(self, fields=kept | given)
 
-    def with_max_tokens(self, most: int) -> "Request":
+    def with_max_tokens(self, limit: int) -> "Request":
         """A copy with this output limit, or with none for 0."""
         keys = [key for key in OUTPUT_LIMITS if self.fields.get(key)]
         others = {key: value for key, value in self.fields.items() if key not in keys}
-        return replace(self, fields=others | dict.fromkeys(keys if most else (), most))
+        return replace(self, fields=others | dict.fromkeys(keys if limit else (), limit))
 
     @property
     def max_tokens(self) -> int | None:

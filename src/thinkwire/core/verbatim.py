@@ -8,7 +8,7 @@ from msgspec import Raw, Struct, json
 from thinkwire.core.events import Json
 
 # Below this, encoding them again costs next to nothing.
-_LEAST_BYTES = 2**14
+_MIN_BYTES = 2**14
 
 
 class _Body(Struct):
@@ -29,7 +29,7 @@ class Verbatim:
     @classmethod
     def if_cheaper(cls, messages: list[Json], body: bytes) -> "Verbatim | None":
         """ASCII is encoded as fast as its messages' bounds are found. Other text is slower."""
-        return None if len(body) < _LEAST_BYTES or body.isascii() else cls(messages, body)
+        return None if len(body) < _MIN_BYTES or body.isascii() else cls(messages, body)
 
     def of(self, messages: list[Json]) -> list[Json | Raw]:
         return list(map(self._by_id.get, map(id, messages), messages))

@@ -40,7 +40,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     # With thinking off, a short question's prompt ends in a closed block.
     off_closes: bool = False
     # The ways to continue a turn that spoil a sample's bytes.
-    spoiled: tuple[Continuation, ...] = ()
+    broken_methods: tuple[Continuation, ...] = ()
     # Whether the template drops or refuses what each of these repairs removes.
     template_needs: dict[Repair, bool | None] = {}
     # The syntax of tool calls that the template's source shows.
@@ -158,7 +158,7 @@ class ModelProfile:
         return [
             method
             for method in self.dialect.continuations
-            if method not in self.facts.spoiled
+            if method not in self.facts.broken_methods
             and (method.form != "raw" or (self.facts.renders and _is_plain(request)))
             and (method.with_grammar or not request.constrained)
         ]

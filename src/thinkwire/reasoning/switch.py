@@ -59,7 +59,7 @@ def translate(request: Request, dialect: Dialect, can: Abilities) -> Translation
         fields = fields | request.account_fields
     else:
         notes.adapted.update(request.account_fields)
-    if control.off_unasked and can.thinks is not False and can.off is not None:
+    if control.off_by_api_rule and can.thinks is not False and can.off is not None:
         notes.adapted.add("thinking=off")
     if dialect.controls_as_sent:
         notes.unverified |= {control.names[one] for one in ("enabled", "effort") if one in control.names}

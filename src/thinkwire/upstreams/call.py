@@ -33,7 +33,7 @@ _WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError, OverflowErro
 
 
 class UpstreamCall:
-    """A reply that is being generated. Closing it early cancels the generation, and is no error."""
+    """A reply that is being generated. Closing it early cancels the generation, and is not an error."""
 
     def __init__(self, client: Client, plan: CallPlan) -> None:
         self._client = client

@@ -96,7 +96,7 @@ async def _rendered(model: Model) -> Facts:
         if dialect.effort_field and dialect.efforts and dialect.effort_by_template:
             facts = await _with_efforts(model, facts)
     # With a switch, an answer can always be had by turning thinking off, so the methods need no test.
-    return facts if facts.reads_switch else replace(facts, spoiled=await broken_methods(model))
+    return facts if facts.reads_switch else replace(facts, broken_methods=await broken_methods(model))
 
 
 async def _with_efforts(model: Model, facts: Facts) -> Facts:

@@ -47,11 +47,11 @@ def parts_of(content: Any) -> list[Json]:
     return [] if content is None else list(content)
 
 
-def picked(source: Json, *keys: str) -> Json:
+def pick_present(source: Json, *keys: str) -> Json:
     return {key: source[key] for key in keys if source.get(key) is not None}
 
 
-def label(plan: CallPlan) -> Json:
+def origin_fields(plan: CallPlan) -> Json:
     """The fields that record a reasoning detail's origin."""
     verifies = plan.model.dialect.verifies
     origin: Json = {"format": verifies[0]} if verifies else {}

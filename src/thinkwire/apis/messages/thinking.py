@@ -32,7 +32,7 @@ def take_thinking(body: Json, max_tokens: int | None, dialect: Dialect) -> Contr
 
     # In this API, effort also applies to replies without thinking, so it does not turn thinking on.
     if control.names.keys() <= {"effort"} and max_tokens and max_tokens <= _MIN_BUDGET:
-        control.enabled, control.off_unasked = False, True
+        control.enabled, control.off_by_api_rule = False, True
     control = resolve_conflicts(control)
     control.leftovers = without(control.leftovers, "thinking")
     if dialect.controls_as_sent:

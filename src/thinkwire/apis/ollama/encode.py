@@ -86,7 +86,7 @@ class OllamaEncoder:
     def fail(self, error: ApiError) -> bytes:
         return _as_line(error_body(error))
 
-    def nothing(self, reason: str) -> bytes:
+    def empty_reply(self, reason: str) -> bytes:
         """The reply to a request with no prompt, which in Ollama only loads or unloads the model."""
         return self._line(more={"done": True, "done_reason": reason})
 

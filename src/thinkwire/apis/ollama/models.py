@@ -17,7 +17,7 @@ _CONTEXT_WINDOW_PATHS = (
 _MAX_TIMESTAMP = 253402300799
 
 
-def tag(entry: Json) -> Json:
+def tags_entry(entry: Json) -> Json:
     """Convert a /v1/models entry to an /api/tags entry. Clients need a digest, so the name is hashed."""
     name = entry["id"]
     return {
@@ -30,7 +30,7 @@ def tag(entry: Json) -> Json:
     }
 
 
-def shown(model: ModelProfile, entry: Json) -> Json:
+def show_body(model: ModelProfile, entry: Json) -> Json:
     family = model.facts.format_name or "unknown"
     info: Json = {"general.architecture": family, "general.basename": model.name}
     if context := next(

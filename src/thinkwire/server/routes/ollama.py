@@ -9,7 +9,7 @@ from thinkwire.apis.fields import optional, required
 from thinkwire.apis.ollama.decode import decode_chat, decode_generate
 from thinkwire.apis.ollama.encode import STREAM_TYPE, OllamaEncoder, Shape, as_message, as_response
 from thinkwire.apis.ollama.errors import error_body
-from thinkwire.apis.ollama.models import VERSION, shown, tag
+from thinkwire.apis.ollama.models import VERSION, show_body, tags_entry
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
 from thinkwire.core.request import Request
@@ -60,7 +60,7 @@ async def _answer(
             context.use_model(model.profile.full_name)
             await _entry(services, model)
             reason = "unload" if body.get("keep_alive") in (0, "0", "0s", "0m") else "load"
-            return json_response(encoder().nothing(reason))
+            return json_response(encoder().empty_reply(reason))
         model = await services.router.model_for(request)
         inline = thinking_as(services, http, model) == "inline"
         return await reply(
@@ -69,7 +69,7 @@ async def _answer(
 
 
 async def _tags(services: Services, http: Http) -> Response:
-    return json_response({"models": list(map(tag, await allowed_models(services, http)))})
+    return json_response({"models": list(map(tags_entry, await allowed_models(services, http)))})
 
 
 async def _show(services: Services, http: Http) -> Response:
@@ -78,7 +78,7 @@ async def _show(services: Services, http: Http) -> Response:
     name = await _untagged(services, optional(body, "name", str) or required(body, "model", str))
     model = await services.router.model(name)
     http.context.check_model(model.profile.full_name)
-    return json_response(shown(model.profile, await _entry(services, model)))
+    return json_response(show_body(model.profile, await _entry(services, model)))
 
 
 async def _version(http: Http) -> Response:

@@ -62,7 +62,7 @@ class RouteTable:
         if methods := [method for method, known in self._exact if known == path]:
             problem = f"{path} takes {' or '.join(methods)}, not {http.method}."
             raise ApiError(405, problem, headers={"Allow": ", ".join(methods)})
-        hint = " The base URL has /v1 too many." if path.startswith(("/v1/v1/", "/v1/api/")) else ""
+        hint = " Remove /v1 from the base URL." if path.startswith(("/v1/v1/", "/v1/api/")) else ""
         raise ApiError(404, f"There is no route {path}.{hint}", code="unknown_route")
 
 

@@ -186,7 +186,7 @@ class _Aliases:
                         chains.setdefault(self._others.get(name, name), self._known(names, table, key))
                     else:
                         table.note(
-                            key, f"They are set for {name!r}, which is no `model_name` that carried over."
+                            key, f"They are set for {name!r}, which is not a `model_name` that carried over."
                         )
         return chains
 
@@ -197,7 +197,7 @@ class _Aliases:
         names = [self._others.get(name, name) for name in names]
         for name in names:
             if not is_known(name):
-                table.note(key, f"The fallback {name!r} is no `model_name` that carried over.")
+                table.note(key, f"The fallback {name!r} is not a `model_name` that carried over.")
         return list(filter(is_known, names))
 
     def _followed(self, start: str, chains: dict[str, list[str]]) -> list[str]:

@@ -164,7 +164,7 @@ def _server(
         )
         url = f"https://bedrock-mantle.{region}.api.aws"
     if url and not (url.startswith("${") or (url.startswith(("http://", "https://")) and host_of(url))):
-        raise _Unusable("Its `api_base` is no URL")
+        raise _Unusable("Its `api_base` is not a URL")
     if url and dialect is None and not urlsplit(url).path and host_of(url):
         params.note("api_base", "It has no path, so /v1 is added.")
     url = url or provider.url or (provider.url_variable and source.variable(provider.url_variable))

@@ -170,7 +170,9 @@ def _read(path: Path) -> Json:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = " The file has a no-break space, which is no space to YAML." * ("\xa0".encode() in data)
+        hint = " The file has a no-break space, which YAML does not treat as a space." * (
+            "\xa0".encode() in data
+        )
         raise ConfigError(f"{path}{line}: This is not valid YAML: {error.problem}.{hint}") from None
     except yaml.YAMLError:
         raise ConfigError(f"{path} is not UTF-8 text, or has a control character.") from None

@@ -104,6 +104,6 @@ def _table_rows(text: str, delimiter: str, header_line: int, names: list[str]) -
                 raise BadLine(
                     line,
                     f"the row has {len(cells)} of the header's {len(names)} cells. "
-                    "Delete it if it is no prompt, or add the missing cells, which may be empty.",
+                    "Delete it if it is not a prompt, or add the missing cells, which may be empty.",
                 )
             yield line, {name: cell for name, cell in zip(names, cells, strict=False) if name}

@@ -8,7 +8,7 @@ from thinkwire.core.events import Json
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.reasoning.request.calls import arguments_of
 from thinkwire.reasoning.request.turns import INSTRUCTING
-from thinkwire.upstreams.reshape import parts_of, picked, sendable_details, validating
+from thinkwire.upstreams.reshape import parts_of, pick_present, sendable_details, validating
 
 _THINKING = ("thinking", "redacted_thinking")
 
@@ -31,7 +31,7 @@ def conversation(messages: list[Json], dialect: Dialect, adapted: set[str]) -> t
                     adapted.add("empty_turn")
             elif role == "tool":
                 result = {"type": "tool_result", "tool_use_id": message["tool_call_id"]}
-                result |= picked(message, "is_error", "cache_control")
+                result |= pick_present(message, "is_error", "cache_control")
                 for block in blocks:
                     if "cache_control" in block:  # Anthropic rejects it inside a result.
                         result["cache_control"] = block.pop("cache_control")
@@ -61,7 +61,7 @@ def append_instruction(turns: list[Json], instruction: str) -> None:
 
 
 def loop_lacks_thinking(turns: list[Json]) -> bool:
-    """Whether a tool loop is under way whose first reply has no thinking block."""
+    """Whether the current tool loop began with a reply that has no thinking block."""
     lacks = False
     for turn in reversed(turns):
         first = turn["content"][0]["type"]
@@ -125,7 +125,7 @@ def _split_at(parts: list[Json], offsets: list[int]) -> Iterator[Json]:
 def _tool_use(call: Json) -> Json:
     function = call["function"]
     use = {"type": "tool_use", "id": call["id"], "name": function["name"], "input": arguments_of(function)}
-    return use | picked(call, "cache_control")
+    return use | pick_present(call, "cache_control")
 
 
 def _blocks(content: object, name: str) -> list[Json]:
@@ -133,7 +133,7 @@ def _blocks(content: object, name: str) -> list[Json]:
     for part in parts_of(content):
         kind = part["type"]
         if kind in ("text", "refusal"):
-            block = {"type": "text", "text": part[kind]} | picked(part, "citations")
+            block = {"type": "text", "text": part[kind]} | pick_present(part, "citations")
             if not part[kind].strip():
                 continue  # Anthropic rejects a blank text block.
         elif kind == "image_url":
@@ -144,7 +144,7 @@ def _blocks(content: object, name: str) -> list[Json]:
             raise bad_field(name, "has audio, which the Messages protocol cannot take")
         else:
             block = dict(part)
-        blocks.append(block | picked(part, "cache_control"))
+        blocks.append(block | pick_present(part, "cache_control"))
     return blocks
 
 

@@ -13,7 +13,7 @@ from thinkwire.upstreams.messages.conversation import (
     loop_lacks_thinking,
 )
 from thinkwire.upstreams.messages.decode import MessagesDecoder
-from thinkwire.upstreams.reshape import label, picked, supported_fields, validating
+from thinkwire.upstreams.reshape import origin_fields, pick_present, supported_fields, validating
 from thinkwire.upstreams.wire import Outgoing
 
 _UNSUPPORTED = ("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "verbosity")
@@ -50,7 +50,7 @@ def encode_request(plan: CallPlan) -> Outgoing:
     _convert_account(body, request.notes.adapted)
     _fit_thinking(body, model, request.notes.adapted)
     # The key "told" is stored, and sealed in signatures that clients hold.
-    detail_fields = label(plan) | ({"told": instruction} if instruction else {})
+    detail_fields = origin_fields(plan) | ({"told": instruction} if instruction else {})
     decoder = MessagesDecoder(detail_fields, request.notes.adapted)
     return Outgoing("messages", body, decoder, stream, set(), _beta_header(body.get("thinking", {})))
 
@@ -115,7 +115,7 @@ def _tool(tool: Json) -> Json:
         "name": function["name"],
         "input_schema": {"type": "object"} | (function.get("parameters") or {}),
     }
-    converted |= picked(function, "description", "cache_control") | picked(tool, *_TOOL_KEYS)
+    converted |= pick_present(function, "description", "cache_control") | pick_present(tool, *_TOOL_KEYS)
     return converted | {"strict": True} if function.get("strict") else converted
 
 

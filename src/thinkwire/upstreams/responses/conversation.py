@@ -5,7 +5,7 @@ from thinkwire.core.events import Json
 from thinkwire.core.request import Request
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.reasoning.carry.history import text_of
-from thinkwire.upstreams.reshape import parts_of, picked, sendable_details, validating
+from thinkwire.upstreams.reshape import parts_of, pick_present, sendable_details, validating
 
 
 def input_items(request: Request, dialect: Dialect) -> list[Json]:
@@ -49,7 +49,7 @@ def _assistant_items(message: Json, request: Request, dialect: Dialect) -> list[
     ]
     for call in message.get("tool_calls") or ():
         if call.get("type") == "custom":
-            item = {"type": "custom_tool_call"} | picked(call["custom"], "name", "input")
+            item = {"type": "custom_tool_call"} | pick_present(call["custom"], "name", "input")
         else:
             function = call["function"]
             item = {"type": "function_call", "name": function["name"]}
@@ -66,7 +66,7 @@ def _reasoning(details: list[Json]) -> list[Json]:
             summary.append({"type": "summary_text", "text": detail["summary"]})
         elif detail.get("data"):
             item = {"type": "reasoning", "summary": summary, "encrypted_content": detail["data"]}
-            items.append(item | picked(detail, "id"))
+            items.append(item | pick_present(detail, "id"))
             summary = []
     return items
 

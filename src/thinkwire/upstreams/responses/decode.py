@@ -8,7 +8,7 @@ from thinkwire.core.errors import ApiError
 from thinkwire.core.events import PART_GAP, Delta, Json, Summary, Usage
 from thinkwire.core.jsontext import dig
 from thinkwire.upstreams.http.errors import parse_error
-from thinkwire.upstreams.reshape import picked
+from thinkwire.upstreams.reshape import pick_present
 from thinkwire.upstreams.wire import TypedEvents
 
 # Maps each delta event to the kind of text that it holds, named as its content part is.
@@ -187,5 +187,5 @@ class ResponsesDecoder(TypedEvents):
                 reasoning=int(dig(usage, "output_tokens_details.reasoning_tokens") or 0) or None,
                 fields={"prompt_tokens_details": cached} if cached else {},
             )
-        out.append(Delta(finish=finish, reply_fields=picked(response, "service_tier") or None))
+        out.append(Delta(finish=finish, reply_fields=pick_present(response, "service_tier") or None))
         self.done = self._finished = True

@@ -3,7 +3,7 @@
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import merged
 from thinkwire.reasoning.plan import CallPlan
-from thinkwire.upstreams.reshape import label, picked, supported_fields, validating
+from thinkwire.upstreams.reshape import origin_fields, pick_present, supported_fields, validating
 from thinkwire.upstreams.responses.conversation import input_items
 from thinkwire.upstreams.responses.decode import ResponsesDecoder
 from thinkwire.upstreams.wire import Outgoing
@@ -33,12 +33,16 @@ def encode_request(plan: CallPlan) -> Outgoing:
                 choice["tools"] = [_flat(tool) for tool in choice["tools"]]
     with validating("response_format"):
         text = {"format": _flat(body.pop("response_format"))} if "response_format" in body else {}
-    if text := text | picked(body, "verbosity"):
+    if text := text | pick_present(body, "verbosity"):
         body.pop("verbosity", None)
         body = merged(body, {"text": text})
     optional = _set_reasoning(body, plan)
     return Outgoing(
-        "responses", body, ResponsesDecoder(label(plan), wants_json=request.wants_json), stream, optional
+        "responses",
+        body,
+        ResponsesDecoder(origin_fields(plan), wants_json=request.wants_json),
+        stream,
+        optional,
     )
 
 
