@@ -3,7 +3,8 @@
 import pytest
 
 from tests.support.fake_vllm import Tokens
-from tests.support.scripted import DONE, RESET, chunk, says, usage, usage_chunk
+from tests.support.gateway import HELLO
+from tests.support.scripted import DONE, HANG, RESET, chunk, error, says, usage, usage_chunk
 from tests.support.thinker import PROMPT, is_second_call, thinker
 
 QWEN = "vllm/Qwen3-8B"
@@ -68,3 +69,37 @@ def test_a_client_whose_api_needs_usage_gets_an_estimate_where_the_upstream_give
     assert 400 < counts["usage"]["input_tokens"] < 600
     assert counts["usage"]["output_tokens"] == 3
     assert gateway.chat("generic/m").usage is None
+
+
+def thinks_for(count, *then):
+    """In one write, so that the gateway has read it all once the client has had any."""
+    first = chunk({"role": "assistant"}, top={"prompt_token_ids": [7] * PROMPT})
+    thinking = (chunk({"reasoning": f" {number}"}, token_ids=[9]) for number in range(count))
+    return [b"".join([first, *thinking]), *then]
+
+
+def test_thinking_that_the_reserve_holds_is_billed_when_the_client_leaves(upstream, through):
+    upstream.chat(thinks_for(90, HANG))
+    gateway = through()
+    with gateway.streaming(model=QWEN, messages=HELLO, max_tokens=100) as response:
+        response.readline()
+    assert gateway.record_of(response)["billed_completion_tokens"] == 90
+
+
+def test_discarded_thinking_is_billed_when_the_call_for_the_answer_fails(upstream, through):
+    runs_out = thinks_for(100, chunk({}, "length"), usage_chunk(usage(PROMPT, 100)), DONE)
+    upstream.chat(lambda body: error(403, "No") if is_second_call(body) else runs_out)
+    gateway = through()
+    row = gateway.record_of(gateway.chat(QWEN, max_tokens=100))
+    assert (row["outcome"], row["billed_completion_tokens"]) == ("error", 100)
+
+
+def test_the_prompt_of_a_call_that_was_given_up_is_billed(upstream, through):
+    """The continuation thinks again and is closed before its usage comes. Asking again gives the answer."""
+    thinks = thinker()
+    first = chunk({"role": "assistant"}, top={"prompt_token_ids": [7] * 30})
+    thinks_again = [first, chunk({"content": "<think>" + "Hm. " * 99}, token_ids=[9]), HANG]
+    upstream.chat(lambda body: thinks_again if body["messages"][-1]["role"] == "assistant" else thinks(body))
+    gateway = through()
+    reply = gateway.chat(QWEN, reasoning={"max_tokens": 3})
+    assert (reply.answer, gateway.record_of(reply)["billed_prompt_tokens"]) == ("It is 4", PROMPT + 30 + 50)

@@ -11,7 +11,8 @@ from thinkwire.upstreams.failures import classify
 
 # In a call's list of deltas: the deadline passes, or the time for holding text is up.
 DEADLINE, HELD_TOO_LONG = object(), object()
-# In place of a call's outcome: the template would spoil this call's prefill.
+# In place of a call's outcome: the template would spoil this call's prefill. DEADLINE can stand there too,
+# and passes while the prefill is rendered.
 SPOILED = object()
 
 
@@ -60,6 +61,9 @@ class Turn:
             case steps.Plan(request):
                 return plan(request, profile)
             case steps.Render(call):
+                if self.outcomes[:1] == [DEADLINE]:
+                    del self.outcomes[0]
+                    self.replies[0].end_thinking("time")
                 if self.outcomes[:1] != [SPOILED]:
                     return call
                 del self.outcomes[0]

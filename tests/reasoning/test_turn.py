@@ -172,6 +172,13 @@ def test_a_slot_is_given_three_tokens_time_to_become_free():
     assert turn.waits == [pytest.approx(0.3)]
 
 
+def test_a_deadline_that_passes_while_a_probe_is_prepared_cancels_that_probe():
+    thinking = thinks(*[" a", " b", " c", "."] * 20)
+    asked = request(reasoning={"early_stop": True, "closing_phrase": ""})
+    turn = drive(asked, model("llamacpp"), thinking, DEADLINE, says("7"), says("4"))
+    assert (turn.answer, turn.replies[0].probe.deltas) == ("4", [])
+
+
 class Silent:
     """An engine that can be asked nothing."""
 

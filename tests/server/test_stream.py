@@ -6,6 +6,7 @@ from msgspec.json import encode
 
 from tests.support.gateway import HELLO, Reply
 from tests.support.scripted import DONE, HANG, RESET, chunk, error, says
+from tests.support.settler import settler
 from tests.support.waiting import eventually
 from thinkwire.core.request import Request
 
@@ -63,6 +64,31 @@ def test_a_finished_request_is_freed_without_the_collector(upstream, through, re
 def test_so_is_one_that_failed(upstream, through, requests_held, script):
     upstream.chat(script)
     assert through().chat("vllm/held", stream=True).error
+    eventually(lambda: requests_held() == 0)
+
+
+NO_ROOM = "This model's maximum context length is 1000 tokens and your request has 736 input tokens"
+
+
+@pytest.mark.parametrize("choices", [1, 2])
+@pytest.mark.parametrize(
+    "failure",
+    [lambda: error(400, NO_ROOM), lambda: error(500, "No"), lambda: [chunk({"role": "assistant"}), RESET]],
+    ids=["a lower limit", "a fallback", "a broken stream"],
+)
+def test_so_is_one_that_was_served_after_a_failure(upstream, through, requests_held, failure, choices):
+    upstream.chat(
+        lambda body: failure() if (body["model"], body["max_tokens"]) == ("held", 4000) else SAYS(body)
+    )
+    client = through(fallbacks=["vllm/m"], limits={"retries": 0})
+    assert client.chat("vllm/held", max_tokens=4000, n=choices, thinking_token_budget=50).status == 200
+    eventually(lambda: requests_held() == 0)
+
+
+def test_so_is_one_that_was_probed(upstream, through, requests_held):
+    upstream.chat(settler(lambda words: ("7", 1)))
+    client = through(reasoning_parser="deepseek_r1")
+    assert client.chat("vllm/held", reasoning={"early_stop": True}).ended == "settled"
     eventually(lambda: requests_held() == 0)
 
 

@@ -92,9 +92,11 @@ class Driver:
                 with attempts.timing(replica, step.purpose) as attempt:
                     await exchange.run(replica, attempt, attempts.served)
             except ApiError as error:
-                # Its traceback would hold the reader, and so the whole request, in a cycle.
-                reader.error = error.with_traceback(None)
-            await self._write(reader.flush())
+                # A traceback would hold the reader, and so the whole request, in a cycle.
+                reader.error, error.__traceback__, error.__context__ = error, None, None
+            finally:
+                held = reader.flush()  # A cancelled call is flushed too, so that its held tokens are billed.
+            await self._write(held)
             if not (reader.error and step.purpose):
                 return reader
             if not attempts.failed(replica, reader.error):
@@ -106,7 +108,8 @@ class Driver:
         model, attempts = self._model, self._attempts
         if len(flows) == 1:
             async with model.client.slots:
-                return await Driver(model, attempts, self._send).run(flows[0])
+                await Driver(model, attempts, self._send).run(flows[0])
+            return
         at_once = asyncio.Semaphore(max(_CONCURRENT_BYTES // max(attempts.body_bytes, 1), 1))
         # A write that has to wait must be over before the next choice's begins.
         writing = asyncio.Lock()
@@ -121,12 +124,16 @@ class Driver:
             async with at_once, model.client.slots:
                 await Driver(model, attempts, partial(send_as, choice)).run(flow)
 
+        errors: list[Exception] = []
         try:
             async with asyncio.TaskGroup() as group:
                 for choice, flow in enumerate(flows):
                     group.create_task(run(choice, flow))
         except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+            errors.append(failures.with_traceback(None).exceptions[0])
+        if errors:
+            # Raised inside `except`, it would form a cycle with its group and keep the request in memory.
+            raise errors.pop()
 
     def _start(self, side_flow: Flow[None]) -> None:
         driver = Driver(self._model, self._attempts, self._send)

@@ -51,9 +51,15 @@ class Reply:
         self.thinking = reader
         return reader
 
+    def expect_probe(self) -> None:
+        """Until the probe's call starts, an empty reader stands for it, so that it can be cancelled."""
+        self.probe = ProbeReader(self.plan)
+
     def probe_reader(self, call: CallPlan) -> ProbeReader:
-        self.probe = ProbeReader(call)
-        return self.probe
+        assert self.probe
+        reader = ProbeReader(call)
+        reader.close_after, self.probe = self.probe.close_after, reader
+        return reader
 
     def answer_reader(self, choice: int, last_candidate: CallPlan, call: CallPlan) -> CallReader:
         is_last = call.prefill == last_candidate.prefill
@@ -66,12 +72,9 @@ class Reply:
             self.thinking.stop_reasons[0] = why
         elif not self.thinking.end_thinking(why):
             return False
-        self.cancel_probe()
-        return True
-
-    def cancel_probe(self) -> None:
         if self.probe:
             self.probe.close()
+        return True
 
     def resume(self) -> bool:
         """After the probe of a pause: whether the thinking goes on. If not, it has ended there."""

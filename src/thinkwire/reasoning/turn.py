@@ -97,6 +97,7 @@ def thinking_reader(reply: Reply, call: CallPlan) -> CallReader:
 def probe(reply: Reply, thinking: str) -> Flow[None]:
     """Ask what the model would answer after this thinking, for an early stop. It never fails a reply."""
     assert reply.early_stop
+    reply.expect_probe()
     for candidate in probe_calls(reply.thinking.plan, thinking, nested=reply.early_stop.nested):
         with suppress(ApiError):
             if call := (yield Render(reply.refusals.left_out_of(candidate))):
@@ -143,12 +144,15 @@ def first_accepted(
                 return True
             error = None
             continue
-        error = reader.error
+        error, reader.error = reader.error, None
         if error.status not in _METHOD_REFUSED or error.failure.kind == "limit_too_high" or reader.has_output:
             break
-    if error:
+    if not error:
+        return False
+    try:
         raise error
-    return False
+    finally:
+        del error  # Its traceback holds this frame, and the cycle would keep the whole request in memory.
 
 
 def call_without_refused(

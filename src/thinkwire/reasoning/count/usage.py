@@ -38,10 +38,8 @@ async def summarize(reply: Reply, engine: Engine) -> Summary:
     if not (usage and billed and (first.stop_reasons or len(reply.calls) > 1)):
         return summary
     at = reply.calls.index(first) if first in reply.calls else -1
-    wasted, answers = (
-        [_usage_of(call) for call in calls if call.readers and call not in reply.paused]
-        for calls in (reply.calls[: max(at, 0)], reply.calls[at + 1 :])
-    )
+    others = [call for call in reply.calls if call.readers and call is not first and call not in reply.paused]
+    answers = [_usage_of(call) for call in reply.calls[at + 1 :] if call in others]
     if not usage.prompt:
         usage.prompt = await _prompt_tokens(first, answers, usage.reasoning or 0, engine)
         billed.prompt += 0 if first.plan.start.skips_thinking else usage.prompt
@@ -51,17 +49,17 @@ async def summarize(reply: Reply, engine: Engine) -> Summary:
     elif discarded:
         kept = sum(choice.generated() for choice in first.choices.values())
         usage.completion = max(kept, usage.reasoning or 0)
-    _add_cache_details(usage, billed, answers + wasted)
+    _add_cache_details(usage, billed, answers, list(map(_usage_of, others)))
     usage.completion += sum(one.completion for one in answers)
-    billed.prompt += sum(one.prompt for one in answers + wasted)
-    billed.completion += sum(one.completion for one in answers + wasted)
+    billed.prompt += sum(map(_billed_prompt, others))
+    billed.completion += sum(map(_billed_completion, others))
     return summary
 
 
-def _add_cache_details(usage: Usage, billed: Usage, later: list[Usage]) -> None:
+def _add_cache_details(usage: Usage, billed: Usage, answers: list[Usage], others: list[Usage]) -> None:
     """A call that is cut reports no usage, so the client then gets the cache figures of the answer's call."""
-    billed.fields = _summed_details([usage, *later])
-    if later and not usage.fields.get(_DETAILS) and (details := _summed_details(later[:1])[_DETAILS]):
+    billed.fields = _summed_details([usage, *others])
+    if not usage.fields.get(_DETAILS) and (details := _summed_details(answers[:1])[_DETAILS]):
         usage.fields = usage.fields | {
             _DETAILS: {key: min(one, usage.prompt) for key, one in details.items()}
         }
@@ -154,6 +152,21 @@ def _usage_of(call: CallReader) -> Usage:
     return call.reported.usage or Usage(completion=sum(one.generated() for one in call.choices.values()))
 
 
+def _billed_prompt(call: CallReader) -> int:
+    reported = call.reported
+    return (
+        (reported.usage and reported.usage.prompt)
+        or reported.prompt_tokens
+        or rough_prompt(call.plan.request)
+    )
+
+
+def _billed_completion(call: CallReader) -> int:
+    """All that the call generated, including what was discarded after a cut."""
+    reported = call.reported.usage and call.reported.usage.completion
+    return reported or sum(choice.generated() + choice.discarded for choice in call.choices.values())
+
+
 async def _prompt_tokens(first: CallReader, answers: list[Usage], thinking: int, engine: Engine) -> int:
     """For a call that was cancelled before its usage came."""
     if first.accepted and (
@@ -170,14 +183,13 @@ def completed(summary: Summary | None, replies: Sequence[Reply]) -> Summary:
     usage, billed = Usage(reasoning=0), Usage()
     for reply in replies:
         for call in (call for call in reply.calls if call.accepted):
-            reported = (call.reported.usage and call.reported.usage.prompt) or call.reported.prompt_tokens
-            prompt = reported or rough_prompt(call.plan.request)
-            usage.prompt, billed.prompt = (
-                usage.prompt or prompt,
-                billed.prompt + prompt * (not call.plan.begun),
-            )
+            prompt = _billed_prompt(call)
+            usage.prompt = usage.prompt or prompt
+            # A call that resumes paused thinking finds its prompt in the engine's cache.
+            billed.prompt += 0 if call.plan.begun else prompt
+            billed.completion += _billed_completion(call)
             for choice in call.choices.values():
-                usage.completion = billed.completion = billed.completion + choice.generated()
+                usage.completion += choice.generated()
                 if choice.thought and (call is reply.thinking or call in reply.paused):
                     usage.reasoning = (usage.reasoning or 0) + by_size(choice, choice.generated())
     if probing := _all_probing([reply.early_stop.probing for reply in replies if reply.early_stop]):

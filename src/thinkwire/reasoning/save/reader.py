@@ -48,6 +48,12 @@ class ProbedReader(CallReader):
             out += super().feed([delta])
         return out
 
+    def flush(self) -> list[Delta]:
+        # Both refer to the reply that holds this reader, and the cycle would keep the request in memory.
+        del self._probe
+        self.side_flow = None
+        return super().flush()
+
     def _can_break(self, choice: Separator, unread: Delta) -> bool:
         """Whether the text is sure to be thinking, goes on in this delta, and is not near a limit."""
         plan = self.plan
