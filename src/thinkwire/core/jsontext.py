@@ -1,8 +1,10 @@
 """Decode JSON from outside, within a stated depth, and reach into it by dotted paths."""
 
 import gc
+from collections.abc import Mapping
 from itertools import repeat
 from typing import Any
+from urllib.parse import unquote
 
 import msgspec
 
@@ -44,6 +46,20 @@ def dig(value: Any, path: str) -> Any:
         else:
             return None
     return value
+
+
+def follow_reference(root: Any, reference: Any) -> Any:
+    """What a `$ref` within one schema points to, or None."""
+    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
+        return None
+    target = root
+    for step in unquote(reference).split("/")[1:]:
+        if isinstance(target, list):
+            target = {str(place): item for place, item in enumerate(target)}
+        if not isinstance(target, Mapping):
+            return None
+        target = target.get(step.replace("~1", "/").replace("~0", "~"))
+    return target
 
 
 def pluck(objects: list[dict[str, Any]], key: str) -> list[Any]:

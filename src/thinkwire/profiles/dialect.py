@@ -155,6 +155,8 @@ class Dialect(Row, frozen=True, kw_only=True):
     json_output: Literal["json_schema", "json_object", "none"] = "json_schema"
     # It takes only the part of JSON Schema that `reasoning/request/schema_subset.py` describes.
     schema_subset: bool = False
+    # It enforces a schema by a grammar, and does not show the schema to the model.
+    grammar: bool = False
     # It runs each model's own template, so the repairs in `profiles/repairs.py` apply too.
     open_models: bool = False
     # Its models are closed, unless a name is a known open model's. Their text never becomes a tool call.

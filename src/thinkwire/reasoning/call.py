@@ -6,6 +6,7 @@ from thinkwire.reasoning.choice import ChoiceReader
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.separate.separator import Separator, StopReason
 from thinkwire.reasoning.steps import Reader
+from thinkwire.reasoning.valid.draft import Draft
 
 # An engine notices a closed call this many tokens late, which on a 3B model and two busy cores takes so long.
 _SLOT_TOKENS, _SLOT_SECONDS = 3, 1.5
@@ -55,6 +56,10 @@ class CallReader(Reader):
         if tokens < 2 or set(self.stop_reasons.values()) == {"stop_string"}:
             return 0
         return min(_SLOT_TOKENS * self.seconds / (tokens - 1), _SLOT_SECONDS)
+
+    def invalid_drafts(self) -> list[Draft]:
+        stages = (reader.validation for reader in self.readers.values())
+        return [stage.invalid for stage in stages if stage and stage.invalid]
 
     def thinking_text(self, choice: int) -> str:
         """With that of the earlier calls that this one goes on from."""

@@ -10,6 +10,7 @@ from thinkwire.reasoning.separate.stage import Separation
 from thinkwire.reasoning.separate.start import separator_for, starts_inside
 from thinkwire.reasoning.stage import Stage
 from thinkwire.reasoning.stages import stages_after, stages_before
+from thinkwire.reasoning.valid.stage import Validation
 
 _HOLDING = attrgetter("holding")
 
@@ -30,6 +31,10 @@ class ChoiceReader:
             self._separation,
             *stages_after(plan, choice, repaired, whole=whole, complete=complete),
         ]
+        self.validation: Validation | None = None
+        if plan.contract and plan.grammar != "later":
+            self.validation = Validation(repaired, choice, plan, plan.contract)
+            self.stages.append(self.validation)
         # Nothing but the separator has any work left, so the caller may feed that directly.
         self.plain = complete and len(self.stages) == 1
 

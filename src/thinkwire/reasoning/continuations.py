@@ -48,7 +48,8 @@ def answer_calls(first: CallPlan, index: int, thinking: str, max_tokens: int | N
             fields = {key: value for key, value in request.fields.items() if key not in _CLIENT_PREFILL}
             thinking = begun.text + thinking
             request = replace(request, messages=request.messages[:-1], fields=fields)
-    return [answer_call(request, model, thinking, method, first.limits) for method in methods]
+    calls = (answer_call(request, model, thinking, method, first.limits) for method in methods)
+    return [replace(call, contract=first.contract) for call in calls]
 
 
 def answer_call(

@@ -18,6 +18,7 @@ from thinkwire.reasoning.request.apply import repaired
 from thinkwire.reasoning.request.turns import with_instruction
 from thinkwire.reasoning.start import Start, find_start
 from thinkwire.reasoning.switch import translate, wants_thinking, will_think
+from thinkwire.reasoning.valid.contract import Contract
 
 # With a grammar that may bind the thinking too: "try" sends it and sees, and "later" keeps it for the answer.
 Grammar = Literal["now", "try", "later"]
@@ -42,6 +43,8 @@ class CallPlan(Struct, kw_only=True):
     request: Request
     start: Start
     limits: ThinkingLimits
+    # What the reply is checked against, if the request says anything of it.
+    contract: Contract | None = None
     stream: bool = False
     grammar: Grammar = "now"
     prefill: Prefill | None = None
@@ -102,6 +105,7 @@ def plan(request: Request, model: ModelProfile) -> CallPlan:
     repair = request.repair and model.options.repair is not False
     model = model.with_tools if request.may_call else model
     request, can = replace(request, control=control, notes=notes, repair=repair), model.abilities
+    contract = _contract(request, model)
     request = repaired(request, model)
     capping.check_reserve(request)
     capping.apply_zero_budget(request, model.options, model.dialect)
@@ -122,15 +126,21 @@ def plan(request: Request, model: ModelProfile) -> CallPlan:
     limits = capping.settle(request, model.options, model.dialect, can, skips=skips, probes=probes)
     if skips:
         start = Start(skips_thinking=True)
-        return CallPlan(model=model, original=request, request=request, start=start, limits=limits)
+        return CallPlan(
+            model=model, original=request, request=request, start=start, limits=limits, contract=contract
+        )
     if limits.tokens and unswitchable and not continues:
         # Asked again, the model would think again. The engine's own close is then the better one.
         capping.hand_over(limits, request, model.dialect, watches=model.dialect.shows_thinking)
-    return thinking_call(request, model, limits, _grammar(request, model))
+    return thinking_call(request, model, limits, contract, _grammar(request, model))
 
 
 def thinking_call(
-    original: Request, model: ModelProfile, limits: ThinkingLimits, grammar: Grammar
+    original: Request,
+    model: ModelProfile,
+    limits: ThinkingLimits,
+    contract: Contract | None,
+    grammar: Grammar,
 ) -> CallPlan:
     """The call in which the model may think."""
     request = original
@@ -140,6 +150,7 @@ def thinking_call(
         request = replace(request, fields=fields | ({"tool_choice": "none"} if request.forces_tool else {}))
     call = translated_call(original, request, model, limits)
     refuse_if_strict(call)
+    call.contract = contract
     call.grammar, call.stream = grammar, call.stream or grammar == "later"
     return call
 
@@ -214,6 +225,14 @@ def translated_call(
         optional=spelled.optional,
         refused=model.facts.refused,
     )
+
+
+def _contract(request: Request, model: ModelProfile) -> Contract | None:
+    if not (request.repair and (request.fields.get("tools") or request.wants_json)):
+        return None
+    # The answer's text may have the thinking in it, or be only the rest of what the client began.
+    only_json = model.split and not (model.format.inline or model.client_prefill(request))
+    return Contract(request, checks_answer=only_json)
 
 
 def _can_probe(request: Request, model: ModelProfile) -> bool:

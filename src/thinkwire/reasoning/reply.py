@@ -7,6 +7,8 @@ from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.request.refusals import Refusals
 from thinkwire.reasoning.save.early_stop import EarlyStop
 from thinkwire.reasoning.save.reader import ProbeReader
+from thinkwire.reasoning.valid.corrections import CorrectionReader
+from thinkwire.reasoning.valid.draft import Draft
 
 
 class Reply:
@@ -14,6 +16,8 @@ class Reply:
 
     # The latest call in which the model could think.
     thinking: CallReader
+    # The latest call that corrected an invalid draft.
+    correction: CorrectionReader
 
     def __init__(self, plan: CallPlan) -> None:
         self.plan = plan
@@ -66,6 +70,11 @@ class Reply:
         self.calls.append(reader := AnswerReader(call, self.repaired, choice, may_give_up=not is_last))
         return reader
 
+    def correction_reader(self, call: CallPlan) -> CallReader:
+        self.correction = CorrectionReader(call, self.repaired)
+        self.calls.append(self.correction)
+        return self.correction
+
     def end_thinking(self, why: Ending) -> bool:
         """Cut every choice that has not begun its answer. False if there is none."""
         if self.is_paused:
@@ -96,6 +105,10 @@ class Reply:
 
     def unanswered(self) -> list[int]:
         return [choice for choice, reason in self.thinking.stop_reasons.items() if reason != "stop_string"]
+
+    def invalid_drafts(self) -> list[Draft]:
+        """The answers and calls that broke the request's contract, and that the client has not had."""
+        return [draft for call in self.calls if not call.error for draft in call.invalid_drafts()]
 
     def tokens_left(self, choice: int) -> int | None:
         """What the thinking has left of `max_tokens`."""

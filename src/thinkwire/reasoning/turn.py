@@ -1,10 +1,11 @@
-"""One turn of a model, from top to bottom: think, end the thinking where a limit says, and answer.
+"""One turn of a model, from top to bottom: think up to any limit, answer, and correct what is invalid.
 
 These generators do no I/O. Each yields a step, such as a call to the upstream, and is sent what came of it.
 They alone decide which call comes next. The driver (`pipeline/driver.py`) performs the steps, and has
 already retried a transient failure by the time that one is seen here.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -21,6 +22,10 @@ from thinkwire.reasoning.request.refusals import repaired_after
 from thinkwire.reasoning.save.probes import PROBE_SECONDS, probe_calls, resuming_calls
 from thinkwire.reasoning.save.reader import ProbedReader
 from thinkwire.reasoning.steps import Call, CheckRefusal, Concurrently, Flow, Plan, Render, Send, Timer, Wait
+from thinkwire.reasoning.valid.contract import Contract
+from thinkwire.reasoning.valid.corrections import MAX_TRIES, corrected, correction_calls
+from thinkwire.reasoning.valid.draft import Draft
+from thinkwire.reasoning.valid.stage import invalid_output
 
 # How engines refuse a continuation method. llama.cpp gives a template's failure as 500.
 _METHOD_REFUSED = (400, 404, 422, 500)
@@ -46,12 +51,15 @@ def turn(request: Request, replies: list[Reply]) -> Flow[None]:
 
 
 def generate(reply: Reply) -> Flow[None]:
-    """Most replies take one call, in which the model thinks and answers. A cut one takes another."""
+    """Most replies take one call, in which the model thinks and answers. A cut or invalid one takes more."""
     if seconds := reply.plan.limits.seconds:
         yield Timer(seconds, partial(reply.end_thinking, "time"))
     yield from think(reply, reply.plan)
     for choice in reply.unanswered():
         yield from answer(reply, choice)
+    if contract := reply.plan.contract:
+        for draft in reply.invalid_drafts():
+            yield from correct(reply, contract, draft)
     if reply.early_stop and reply.early_stop.probing.cut_at:
         # A holdout is never cut. One last probe shows whether a cut would have changed its answer.
         yield from probe(reply, reply.thinking.thinking_text(0))
@@ -70,7 +78,8 @@ def think(reply: Reply, call: CallPlan) -> Flow[None]:
     yield from first_accepted(reply, opening_calls(call), new_reader)
     if "grammar" in reply.thinking.stop_reasons.values():
         # The engine's grammar left no room to think. So think without it, and keep it for the answer.
-        reply.expect_thinking(call := thinking_call(call.original, call.model, call.limits, "later"))
+        call = thinking_call(call.original, call.model, call.limits, call.contract, "later")
+        reply.expect_thinking(call)
         yield from think(reply, call)
         return
     while True:
@@ -126,6 +135,36 @@ def answer(reply: Reply, choice: int) -> Flow[None]:
     if not (yield from first_accepted(reply, calls, partial(reply.answer_reader, choice, calls[-1]))):
         problem = "gave no answer after its thinking was ended"
         raise upstream_fault(reply.plan.model.upstream, problem, "no_answer")
+
+
+def correct(reply: Reply, contract: Contract, draft: Draft) -> Flow[None]:
+    """Have the model write again what broke `tool_choice` or a schema. Its thinking is kept.
+
+    The first try continues the turn under the engine's grammar, where there is one. The others ask again,
+    with the validator's message. A reply that is still invalid after that ends in `invalid_output`.
+    """
+    first, thinking = reply.thinking.plan, reply.thinking.thinking_text(draft.choice)
+    tries = Counter[int]()
+    while problem := draft.problem(contract):
+        tries[problem.at] += 1
+        if tries[problem.at] > (1 if problem.is_minor else MAX_TRIES) or tries.total() > 4 * MAX_TRIES:
+            if problem.is_minor:
+                break
+            raise invalid_output(first.model.upstream, problem)
+        calls = correction_calls(first, contract, draft, problem, thinking, continues=tries[problem.at] == 1)
+        try:
+            if not (yield from first_accepted(reply, calls, reply.correction_reader)):
+                continue
+        except ApiError as error:
+            if error.is_transient and not problem.is_minor:
+                raise
+            continue
+        rewritten = corrected(draft, problem, reply.correction.written, contract)
+        rewritten.settle(contract, reply.repaired)
+        if rewritten.problem(contract) != problem:
+            reply.repaired.add(problem.repair)
+        draft = rewritten
+    yield Send([*draft.deltas(), draft.finish()])
 
 
 def first_accepted(

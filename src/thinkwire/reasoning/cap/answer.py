@@ -1,5 +1,7 @@
 """Pass on the answer that follows a cut, and nothing else of its call."""
 
+from msgspec.structs import replace
+
 from thinkwire.core.events import Delta, ReplyRepair
 from thinkwire.reasoning.call import CallReader
 from thinkwire.reasoning.choice import ChoiceReader
@@ -7,6 +9,7 @@ from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.repair.answer_filter import AnswerFilter
 from thinkwire.reasoning.separate.separator import Separator
 from thinkwire.reasoning.stage import Stage, ends_text
+from thinkwire.reasoning.valid.draft import Draft
 
 # The client is to see those of its own prompt, from the first call.
 _OF_THE_PROMPT = ("prompt_token_ids", "prompt_logprobs", "prompt_text")
@@ -27,11 +30,14 @@ class AnswerReader(CallReader):
 
     @property
     def succeeded(self) -> bool:
-        return bool(self._gate and self._gate.open)
+        return bool(self._gate and (self._gate.open or super().invalid_drafts()))
 
     @property
     def can_repeat(self) -> bool:
         return not self.succeeded
+
+    def invalid_drafts(self) -> list[Draft]:
+        return [replace(draft, choice=self._choice) for draft in super().invalid_drafts()]
 
     def add_choice(self, first: Delta, out: list[Delta]) -> ChoiceReader:
         reader = super().add_choice(first, out)

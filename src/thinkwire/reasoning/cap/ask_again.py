@@ -6,14 +6,15 @@ _INTRO = "These are your notes so far. Do not think further or mention them: giv
 
 
 def with_notes(messages: list[Json], thinking: str) -> list[Json]:
-    """The notes join the last user message, because many templates refuse two of those in a row."""
-    if not thinking.strip():
-        return messages
-    notes = f"{_INTRO}\n\n{thinking.strip()}"
+    return with_user_text(messages, f"{_INTRO}\n\n{thinking.strip()}") if thinking.strip() else messages
+
+
+def with_user_text(messages: list[Json], text: str) -> list[Json]:
+    """The text joins the last user message, because many templates refuse two of those in a row."""
     last = messages[-1] if messages else {}
     content = last.get("content")
     if last.get("role") == "user" and isinstance(content, str):
-        return [*messages[:-1], last | {"content": f"{content}\n\n{notes}"}]
+        return [*messages[:-1], last | {"content": f"{content}\n\n{text}"}]
     if last.get("role") == "user" and isinstance(content, list):
-        return [*messages[:-1], last | {"content": [*content, {"type": "text", "text": notes}]}]
-    return [*messages, {"role": "user", "content": notes}]
+        return [*messages[:-1], last | {"content": [*content, {"type": "text", "text": text}]}]
+    return [*messages, {"role": "user", "content": text}]

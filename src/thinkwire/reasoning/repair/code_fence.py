@@ -7,6 +7,8 @@ from thinkwire.core.jsontext import decode_json
 from thinkwire.reasoning.stage import Stage, ends_text
 
 _LANGUAGE = re.compile(r"\A(?:json[5c]?\b)?", re.IGNORECASE)
+# Punctuation from the end of the thinking, or the name of the language without its fence.
+_STRAY_MARKS = re.compile(r'\A\s*(?:[^\w\s{\["]{1,4}|json)\s*(?=[{\[])')
 
 
 class CodeFence(Stage):
@@ -33,8 +35,11 @@ class CodeFence(Stage):
         self._held = []
 
     def _unfenced(self, text: str) -> str:
-        inside = text.partition("```")[2]
-        inside = _LANGUAGE.sub("", inside.rpartition("```")[0] if "```" in inside else inside).strip()
+        if "```" in text:
+            inside = text.partition("```")[2]
+            inside = _LANGUAGE.sub("", inside.rpartition("```")[0] if "```" in inside else inside).strip()
+        elif (inside := _STRAY_MARKS.sub("", text)) == text:
+            return text
         try:
             decode_json(inside.encode())
         except ValueError:

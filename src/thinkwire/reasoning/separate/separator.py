@@ -74,6 +74,10 @@ class Separator:
         self.blank = False
         self.answer_chars = 0
         self.answered = False
+        # The answer is a refusal, or something else than text.
+        self.refused = False
+        # The turn ended in this markup for a call, which cannot be read and is kept from the client.
+        self.broken_markup = ""
         # The answer has begun in deltas that an earlier stage still holds.
         self.answer_is_held = False
         # The last delta that was measured wrote inside the block, even if that text stays in the answer.
@@ -243,7 +247,7 @@ class Separator:
         if delta.finish:
             self.finish = delta.finish
         if delta.message_fields and any(map(delta.message_fields.get, _OTHER_ANSWERS)):
-            self.answered = True
+            self.answered = self.refused = True
         if self._twice and self.machine and self.last_thinking:
             delta.thinking = ""
         if not self.engine_split and (delta.thinking or (not self.fed and self._block_was_removed(delta))):

@@ -8,9 +8,13 @@ from thinkwire.core.events import Delta, Json, ReplyRepair, Usage
 from thinkwire.core.jsontext import decode_json, dig
 from thinkwire.core.request import Request
 from thinkwire.reasoning.stage import Stage
+from thinkwire.reasoning.tool_calls.schema import offered_tools
 
 # A control token and all after it, or the namespace that the prompt gave the tools.
 _STUCK = re.compile(r"\Afunctions\.|\s*[<\[{(\n].*|\A\s+|\s+\Z", re.DOTALL)
+_SEPARATORS = re.compile(r"[-_.\s]")
+# As in `mcp__files__read` and `files.read`.
+_NAMESPACE = re.compile(r"\A.*(?:__|[.:/])")
 
 
 class ParsedCalls(Stage):
@@ -61,16 +65,29 @@ class ParsedCalls(Stage):
         if not isinstance(function := call.get("function"), dict):
             self._called[index] = True
             return
-        if isinstance(name := function.get("name"), str) and (bare := _STUCK.sub("", name)) != name:
-            offered = [dig(tool, "function.name") for tool in self._request.fields.get("tools") or ()]
-            if bare in offered and name not in offered:
-                function["name"] = bare
-                self.repaired.add("tool_name")
+        if isinstance(name := function.get("name"), str) and (meant := self._meant_name(name)):
+            function["name"] = meant
+            self.repaired.add("tool_name")
         if not isinstance(function.get("arguments", ""), str):
             function["arguments"] = msgspec.json.encode(function["arguments"]).decode()
             self.repaired.add("tool_arguments")
         self._arguments.append(function.get("arguments", ""))
         self._called[index] = self._called.get(index) or bool(self._arguments[-1])
+
+    def _meant_name(self, name: str) -> str | None:
+        """The one offered tool that a name is, but for stuck markup, case, separators or a namespace."""
+        offered = offered_tools(self._request.fields.get("tools") or ())
+        if name in offered:
+            return None
+        if (bare := _STUCK.sub("", name)) in offered:
+            return bare
+        key = _SEPARATORS.sub("", bare).casefold()
+        for form in (lambda one: one, lambda one: _NAMESPACE.sub("", one)):
+            if key and (
+                alike := [one for one in offered if _SEPARATORS.sub("", form(one)).casefold() == key]
+            ):
+                return alike[0] if len(alike) == 1 else None
+        return None
 
     def _is_whole(self) -> bool:
         return self._fault() is None

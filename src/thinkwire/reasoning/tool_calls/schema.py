@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
-from urllib.parse import unquote
 
 from thinkwire.core.errors import ThinkwireError
-from thinkwire.core.jsontext import decode_json
+from thinkwire.core.jsontext import decode_json, follow_reference
 
 _MAX_BRANCHES = 256
 _TYPES = {
@@ -115,22 +114,10 @@ class Schema:
         while waiting and len(found) < _MAX_BRANCHES:
             if isinstance(schema := waiting.pop(), Mapping) and id(schema) not in found:
                 found[id(schema)] = schema
-                waiting.append(self._follow(schema.get("$ref")))
+                waiting.append(follow_reference(self._root, schema.get("$ref")))
                 for key in ("anyOf", "oneOf", "allOf"):
                     waiting += _as_list(schema.get(key))[:_MAX_BRANCHES]
         return list(found.values())
-
-    def _follow(self, reference: Any) -> Any:
-        if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
-            return None
-        target = self._root
-        for step in unquote(reference).split("/")[1:]:
-            if isinstance(target, list):
-                target = {str(place): item for place, item in enumerate(target)}
-            if not isinstance(target, Mapping):
-                return None
-            target = target.get(step.replace("~1", "/").replace("~0", "~"))
-        return target
 
 
 ANY = Schema([], None)

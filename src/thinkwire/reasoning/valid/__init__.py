@@ -1,0 +1,1 @@
+"""Make a reply obey what its request said of it: the choice of tool, and the schemas."""
