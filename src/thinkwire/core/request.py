@@ -27,6 +27,13 @@ Repair = Literal[
     "json_schema",
     "json_object",
     "strict_tools",
+    "schema_in_prompt",
+    "schema_keywords",
+    "tools_as_text",
+    "allowed_tools",
+    "named_tool",
+    "tool_choice",
+    "parallel_tool_calls",
 ]
 
 
@@ -104,6 +111,8 @@ class Request(Struct, kw_only=True):
     without_signatures: bool = False
     # The prompt asks for JSON, since the upstream does not support the `response_format`.
     json_in_prompt: bool = False
+    # The prompt describes the tools, since the model's template has none. They are not sent as a field.
+    tools_in_prompt: bool = False
     # The client's API lets it send a tool call back without its id.
     drops_call_ids: bool = False
     # False forbids storing this turn's thinking.

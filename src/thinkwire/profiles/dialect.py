@@ -14,6 +14,12 @@ _FOR_JSON: dict[str, tuple[Repair, ...]] = {
     "json_object": ("json_schema",),
     "none": ("json_schema", "json_object"),
 }
+_FOR_TOOL_CHOICE: dict[str, tuple[Repair, ...]] = {
+    "all": (),
+    "named": ("allowed_tools",),
+    "words": ("allowed_tools", "named_tool"),
+    "ignored": ("allowed_tools", "named_tool", "tool_choice"),
+}
 
 
 class Row(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -153,6 +159,9 @@ class Dialect(Row, frozen=True, kw_only=True):
     call_ids: CallIds | None = None
     # The strictest `response_format` that it supports. Anything stricter is asked for in the prompt.
     json_output: Literal["json_schema", "json_object", "none"] = "json_schema"
+    # The forms of `tool_choice` that it obeys: "words" are none, auto and required, "named" adds one tool's
+    # name, and "all" adds `allowed_tools`. Any other is expressed by the tools on offer and in the prompt.
+    tool_choice: Literal["all", "named", "words", "ignored"] = "all"
     # It takes only the part of JSON Schema that `reasoning/request/schema_subset.py` describes.
     schema_subset: bool = False
     # It enforces a schema by a grammar, and does not show the schema to the model.
@@ -242,7 +251,9 @@ class Dialect(Row, frozen=True, kw_only=True):
 
     @property
     def all_repairs(self) -> tuple[Repair, ...]:
-        return self.repairs + _FOR_JSON[self.json_output] + (("call_ids",) if self.call_ids else ())
+        implied = _FOR_JSON[self.json_output] + _FOR_TOOL_CHOICE[self.tool_choice]
+        implied += ("schema_in_prompt",) if self.grammar else ()
+        return self.repairs + implied + (("call_ids",) if self.call_ids else ())
 
     def refused(self, *, thinking: bool) -> tuple[str, ...]:
         return self.refuses + self.refuses_while_thinking if thinking else self.refuses

@@ -48,12 +48,33 @@ BOUND = _any_of(r"maximum|at most|less than|range|limit|too (?:large|high)|excee
 OTHER_LIMIT = _any_of(r"input|prompt|messages|budget|thinking|per minute|credits")
 
 # No repair of the history fixes these, so they go to the caller.
-CALLERS_FAULT = _any_of(r"context.(?:length|size|window)|invalid (?:json )?schema")
+CALLERS_FAULT = _any_of(r"context.(?:length|size|window)|invalid (?:json )?schema(?! in format)")
 
 _FORMAT = r"(?=.*(?:response.format|output_config\.format|json_schema|json_object|json mode))"
 _UNSUPPORTED = r"support|available|one of|unknown variant|be ['\"`]|allowed|permitted|format\.type"
+_CHOICE = _any_of(r"tool.?choice")
+# An engine could not make a grammar of a schema, or could not decode a tool's.
+_SCHEMA_REFUSED = _any_of(
+    r"grammar|schema conversion|unrecognized schema|error resolving ref|initialize samplers",
+    r"schema in format|required for format|schema (?:contains|has) (?:features|unsupported)",
+    r"unmarshal.{0,120}tools\.function\.parameters",
+)
+_NO_TOOLS = _any_of(
+    r"(?:not|n't) support (?:tools|tool.(?:use|call)|function.call)(?!.{0,8}(?:with|while|when|in) )",
+    r"\b(?:tools|tool.(?:use|calling)|function.calling)\W{1,2}(?:is |are )?(?:not |un)(?:supported|enabled)",
+    r"tools param requires --jinja",
+)
 # The repairs that may fix each error. The first matching row that changes the request is used.
 HISTORY_REFUSED: tuple[tuple[re.Pattern[str], tuple[Repair, ...]], ...] = (
+    (_any_of(r"parallel.tool.calls"), ("parallel_tool_calls",)),
+    (_CHOICE, ("allowed_tools",)),
+    (_CHOICE, ("allowed_tools", "named_tool")),
+    (_CHOICE, ("allowed_tools", "named_tool", "tool_choice")),
+    (_NO_TOOLS, ("tools_as_text",)),
+    (_SCHEMA_REFUSED, ("schema_keywords",)),
+    (_SCHEMA_REFUSED, ("json_schema",)),
+    (_SCHEMA_REFUSED, ("strict_tools",)),
+    (_SCHEMA_REFUSED, ("tools_as_text",)),
     (_any_of(rf"tools\S*\.strict\b.*(?:{_UNSUPPORTED})"), ("strict_tools",)),
     (_any_of(rf"\A{_FORMAT}.*(?:{_UNSUPPORTED}|must contain the word)"), ("json_schema",)),
     (_any_of(rf"\A{_FORMAT}.*(?:{_UNSUPPORTED})"), ("json_schema", "json_object")),

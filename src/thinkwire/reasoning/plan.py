@@ -15,6 +15,7 @@ from thinkwire.reasoning.cap import limits as capping
 from thinkwire.reasoning.cap.limits import ThinkingLimits
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.request.apply import repaired
+from thinkwire.reasoning.request.tool_choice import without_tools
 from thinkwire.reasoning.request.turns import with_instruction
 from thinkwire.reasoning.start import Start, find_start
 from thinkwire.reasoning.switch import translate, wants_thinking, will_think
@@ -204,6 +205,8 @@ def translated_call(
     if limits.stops:
         request.notes.adapted |= {"stop"} & {*dialect.refuses}
         fields = without(fields, "stop")
+    if request.tools_in_prompt:
+        fields = without_tools(fields)
     if model.options.keep_thinking:
         fields = merged(dialect.keep_thinking, fields)
     request = replace(request, fields=fields)

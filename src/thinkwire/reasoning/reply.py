@@ -7,6 +7,7 @@ from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.request.refusals import Refusals
 from thinkwire.reasoning.save.early_stop import EarlyStop
 from thinkwire.reasoning.save.reader import ProbeReader
+from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN
 from thinkwire.reasoning.valid.corrections import CorrectionReader
 from thinkwire.reasoning.valid.draft import Draft
 
@@ -119,3 +120,10 @@ class Reply:
         if usage and usage.completion and call.plan.original.choices == 1 and not discarded:
             return most - usage.completion
         return most - (separator.generated() if separator else 0)
+
+    def tokens_for_correction(self, choice: int) -> int | None:
+        """What the thinking has left of `max_tokens`, without counting the draft that is replaced."""
+        left, most = self.tokens_left(choice), self.plan.original.max_tokens
+        if left is None or most is None or choice in self.thinking.stop_reasons:
+            return left
+        return max(left, most - len(self.thinking.thinking_text(choice).encode()) // BYTES_PER_TOKEN)

@@ -44,8 +44,9 @@ def stages_after(
     ):
         stages.append(LoneCloser(repaired, choice, plan))
     if request.repair:
-        if request.fields.get("tools"):
-            stages += [ParsedCalls(repaired, request), *text_call_stages(plan, choice, repaired)]
+        if request.fields.get("tools") or request.tools_in_prompt:
+            stages += [ParsedCalls(repaired, plan.original if request.tools_in_prompt else request)]
+            stages += text_call_stages(plan, choice, repaired)
         if plan.original.wants_json and plan.grammar != "later":
             stages.append(CodeFence(repaired, choice.choice))
     if plan.grammar != "now":

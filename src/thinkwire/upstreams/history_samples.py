@@ -21,6 +21,7 @@ _TOOLS = [
     {"type": "function", "function": {"name": "find", "description": "Find.", "parameters": _PARAMETERS}}
 ]
 _CALL = {"id": _ID, "type": "function", "function": {"name": "find", "arguments": f'{{"q": "{_ONE}"}}'}}
+_OFFER = {"tools": _TOOLS, "messages": [_USER_TURN]}
 _TOOL_LOOP = {
     "tools": _TOOLS,
     "messages": [
@@ -49,6 +50,7 @@ class _Sample(NamedTuple):
 _SAMPLES: dict[Repair, _Sample] = {
     "developer_role": _Sample({"messages": [{"role": "developer", "content": _ONE}, _USER_TURN]}, (_ONE,)),
     "late_system": _Sample({"messages": _LATE_SYSTEM}, (_ONE, _TWO)),
+    "tools_as_text": _Sample(_OFFER, ("find",), refusal_counts=False),
     "calls_as_text": _Sample(_TOOL_LOOP, (_ONE,), refusal_counts=False),
     "results_as_text": _Sample(_TOOL_LOOP, (_TWO,), refusal_counts=False),
 }
@@ -61,16 +63,19 @@ async def learn_template(model: Model, request: Request) -> None:
     render.
     """
     facts, messages = model.profile.facts, request.messages
+    # An engine that lists a model's capabilities refuses tools that the template would drop.
+    has_tools = "tools" in request.fields and model.profile.dialect.capabilities is None
     if not (facts.renders and may_repair(request, model.profile)):
         return
     roles = pluck(messages, "role")
     has_calls = "tool" in roles or any(pluck(messages, "tool_calls"))
     late = any(map(roles[1:].count, INSTRUCTING))
-    if not (has_calls or late or "developer" in roles):
+    if not (has_tools or has_calls or late or "developer" in roles):
         return
     relevant: dict[Repair, bool] = {
         "developer_role": "developer" in roles,
         "late_system": late,
+        "tools_as_text": has_tools,
         "calls_as_text": has_calls,
         "results_as_text": has_calls,
     }

@@ -8,13 +8,15 @@ from msgspec.structs import replace
 from thinkwire.core.events import Json
 from thinkwire.core.request import Repair, Request
 from thinkwire.profiles.repairs import CallIds
-from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES
+from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES, is_closed_model
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.request import as_text, calls, turns
 from thinkwire.reasoning.request.call_ids import ID_RULES, IdRule, with_ids
 from thinkwire.reasoning.request.faults import find_faults
 from thinkwire.reasoning.request.json_output import with_format_in_prompt
+from thinkwire.reasoning.request.loose_schemas import with_loose_schemas
 from thinkwire.reasoning.request.schema_subset import with_fitted_schemas, without_strict_tools
+from thinkwire.reasoning.request.tool_choice import with_choice_in_prompt, with_supported_choice
 
 # What a protocol has no way to say, so that translating into it needs the repair.
 _WIRE_IDS: dict[str, CallIds] = {"messages": "anthropic", "responses": "up_to_64"}
@@ -29,12 +31,27 @@ def may_repair(request: Request, model: ModelProfile) -> bool:
     return request.repair and model.options.repair is not False
 
 
+def repairs_for(request: Request, model: ModelProfile) -> frozenset[Repair]:
+    """Those that the model is known to need, and those that its upstream has asked for by a refusal."""
+    repairs = model.repairs | request.refused if may_repair(request, model) else frozenset[Repair]()
+    if "tools_as_text" in repairs:
+        # A closed model's text never becomes a call.
+        if model.dialect.closed_models or (is_closed_model(model.name) and not model.facts.renders):
+            repairs -= {"tools_as_text"}
+        else:
+            repairs |= {"calls_as_text", "results_as_text", "allowed_tools", "named_tool", "tool_choice"}
+    return repairs.union(_WIRE_REPAIRS[model.dialect.wire])
+
+
 def repaired(request: Request, model: ModelProfile) -> Request:
     """A request that needs nothing comes back as the same object. Its notes are added to in place."""
-    repairs = model.repairs | request.refused if may_repair(request, model) else frozenset[Repair]()
-    repairs = repairs.union(_WIRE_REPAIRS[model.dialect.wire])
+    repairs = repairs_for(request, model)
     if not (repairs or model.dialect.schema_subset):
         return request
+    if "tools" in request.fields:
+        request = _with_usable_tools(request, model, repairs)
+    # A schema that is told in words need not be fitted to a grammar.
+    request = with_format_in_prompt(request, model.dialect, repairs)
     messages, ids = request.messages, _id_rule(request, model)
     if faults := find_faults(messages, repairs, ids):
         left = set(repairs)
@@ -48,12 +65,20 @@ def repaired(request: Request, model: ModelProfile) -> Request:
         request = replace(request, messages=messages)
     if "strict_tools" in repairs:
         request = without_strict_tools(request)
-    # A schema that is told in words need not be fitted to a grammar.
-    request = with_format_in_prompt(request, repairs)
+    if "schema_keywords" in repairs:
+        request = with_loose_schemas(request)
     if model.dialect.schema_subset and may_repair(request, model):
         request, sendable = with_fitted_schemas(request)
         if not sendable:
-            request = with_format_in_prompt(request, {"json_schema", "json_object"})
+            request = with_format_in_prompt(request, model.dialect, {"json_schema", "json_object"})
+    return request
+
+
+def _with_usable_tools(request: Request, model: ModelProfile, repairs: frozenset[Repair]) -> Request:
+    request = with_choice_in_prompt(request, repairs, hides_choice=model.dialect.grammar and request.repair)
+    request = with_supported_choice(request, repairs)
+    if "tools_as_text" in repairs:
+        return as_text.with_tools_as_text(request, TOOL_SYNTAXES[model.facts.history_syntax])
     return request
 
 

@@ -1,16 +1,36 @@
-"""Write calls and their results as text, for a template that would drop them."""
+"""Write tools, calls and their results as text, for a template that would drop them."""
 
 from itertools import groupby
 
 from msgspec.json import encode
+from msgspec.structs import replace
 
 from thinkwire.core.events import Json
+from thinkwire.core.jsontext import dig
+from thinkwire.core.request import Request
 from thinkwire.profiles.tool_syntax import ToolSyntax
 from thinkwire.reasoning.carry.history import calls_of, text_of
 from thinkwire.reasoning.request.calls import arguments_of, result_as_text
-from thinkwire.reasoning.request.turns import joined
+from thinkwire.reasoning.request.turns import joined, with_standing_text
 from thinkwire.reasoning.tool_calls.events import ToolCall
 from thinkwire.reasoning.tool_calls.render import render_calls
+
+_EXAMPLE = ToolCall("tool_name", '{"argument_name": "value"}')
+
+
+def with_tools_as_text(request: Request, syntax: ToolSyntax) -> Request:
+    """The prompt describes the tools. They stay among the fields until a call is planned, to read it by."""
+    tools = request.fields.get("tools")
+    functions = [dig(tool, "function") for tool in tools] if isinstance(tools, list) else []
+    if not (functions and all(isinstance(one, dict) for one in functions)):
+        return request
+    listed = "\n".join(encode(one).decode() for one in functions)
+    text = (
+        f"You can call these tools:\n{listed}\n\nTo call one, end your reply with a call in this form, and "
+        f"wait for its result:\n{render_calls(syntax, [_EXAMPLE])}"
+    )
+    request.notes.adapted.add("tools_as_text")
+    return replace(request, messages=with_standing_text(request.messages, text), tools_in_prompt=True)
 
 
 def calls_as_text(messages: list[Json], syntax: ToolSyntax) -> list[Json]:

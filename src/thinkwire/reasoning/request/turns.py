@@ -116,3 +116,21 @@ def with_instruction(messages: list[Json], text: str, *, first: bool = False) ->
         return [{"role": "system", "content": text}, *messages]
     own = messages[0].get("content")
     return [messages[0] | {"content": joined_content([text, own] if first else [own, text])}, *messages[1:]]
+
+
+def with_question_text(messages: list[Json], text: str) -> list[Json]:
+    """The text ends the last user message, where it stays the same through a loop of tool calls."""
+    for at in reversed(range(len(messages))):
+        if (one := messages[at]).get("role") == "user":
+            extended = one | {"content": joined_content([one.get("content"), text])}
+            return [*messages[:at], extended, *messages[at + 1 :]]
+    return with_instruction(messages, text)
+
+
+def with_standing_text(messages: list[Json], text: str) -> list[Json]:
+    """The text ends the client's system message if there is one, and otherwise its question.
+
+    A new system message would replace a template's default one, without which some models do not think.
+    """
+    has_system = messages and messages[0].get("role") in INSTRUCTING
+    return with_instruction(messages, text) if has_system else with_question_text(messages, text)

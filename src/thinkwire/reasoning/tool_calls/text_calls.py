@@ -6,7 +6,7 @@ from thinkwire.core.errors import upstream_fault
 from thinkwire.core.events import Delta, Json, ReplyRepair, Usage
 from thinkwire.core.ids import random_hex
 from thinkwire.core.jsontext import dig
-from thinkwire.profiles.tool_syntaxes import foreign_syntaxes, is_closed_model, syntax_of_model
+from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES, foreign_syntaxes, is_closed_model, syntax_of_model
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.separate.separator import Separator
@@ -34,11 +34,14 @@ def _rules(plan: CallPlan) -> Rules | None:
     model, fields = plan.model, plan.original.fields
     if not plan.recovers_calls or _is_closed(model):
         return None
+    foreign = foreign_syntaxes(model.name, model.facts.format_name, model.facts.tool_syntax)
+    if plan.original.tools_in_prompt:
+        foreign -= {TOOL_SYNTAXES[model.facts.history_syntax]}
     return Rules(
         fields["tools"],
         model.tool_syntaxes,
         model.format,
-        foreign=foreign_syntaxes(model.name, model.facts.format_name, model.facts.tool_syntax),
+        foreign=foreign,
         allowed=_allowed(fields.get("tool_choice")),
         parallel=fields.get("parallel_tool_calls") is not False,
         wants_json=plan.original.wants_json,

@@ -8,12 +8,15 @@ from msgspec.structs import replace
 from thinkwire.core.events import Delta, Json, ReplyRepair
 from thinkwire.core.fold import Choice, Fold
 from thinkwire.core.jsontext import decode_json, dig
-from thinkwire.core.request import Request
+from thinkwire.core.request import Notes, Request
 from thinkwire.reasoning.cap.answer import AnswerReader
 from thinkwire.reasoning.cap.ask_again import with_user_text
 from thinkwire.reasoning.cap.limits import ThinkingLimits
 from thinkwire.reasoning.continuations import answer_call
 from thinkwire.reasoning.plan import CallPlan, for_one_choice
+from thinkwire.reasoning.request.apply import repairs_for
+from thinkwire.reasoning.request.loose_schemas import with_loose_schemas
+from thinkwire.reasoning.request.tool_choice import with_supported_choice
 from thinkwire.reasoning.valid.contract import Contract
 from thinkwire.reasoning.valid.convert import converted
 from thinkwire.reasoning.valid.draft import Draft, Problem, arguments_of, name_of, new_call, with_arguments
@@ -23,6 +26,7 @@ MAX_TRIES = 3
 # The most of an invalid draft that is quoted to the model.
 _QUOTED_CHARS = 4000
 _OF_THE_REPLY = ("tool_choice", "parallel_tool_calls", "response_format")
+_NO_CALLS = {"tool_choice": "none"}
 
 
 class CorrectionReader(AnswerReader):
@@ -54,14 +58,24 @@ class CorrectionReader(AnswerReader):
 
 
 def correction_calls(
-    first: CallPlan, contract: Contract, draft: Draft, problem: Problem, thinking: str, *, continues: bool
+    first: CallPlan,
+    contract: Contract,
+    draft: Draft,
+    problem: Problem,
+    thinking: str,
+    *,
+    continues: bool,
+    max_tokens: int | None = None,
 ) -> list[CallPlan]:
     """The calls that can redo the invalid part, best first. None of them lets the model think again.
 
     If it `continues`, the turn goes on after its own thinking, under the engine's grammar. Otherwise the
-    model is asked again and told what was wrong: with the grammar if there is one, and then without.
+    model is asked again and told what was wrong. Each later call asks less of the upstream, which may refuse
+    a schema or a `tool_choice`.
     """
     model, request = first.model, for_one_choice(first.original, draft.choice)
+    request = replace(request.with_max_tokens(max_tokens) if max_tokens else request, notes=Notes())
+    repairs = repairs_for(request, model)
     names = _tools_to_call(contract, draft, problem)
     schema = _schema_to_write(contract, problem, names)
     calls = list[CallPlan]()
@@ -74,26 +88,24 @@ def correction_calls(
     if model.dialect.grammar and schema is not None:
         wanted = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
         # The tools stay, so that the engine still has the prompt in its cache.
-        no_calls = {"tool_choice": "none"} if request.fields.get("tools") else {}
-        bound = _with_fields(request, {"response_format": wanted} | no_calls)
-        if continues and thinking.strip():
-            noted = f"{thinking.rstrip()}\n\n{_note(problem, names)}"
-            methods = model.continuation_methods(bound)
-            calls += (answer_call(bound, model, noted, method, ThinkingLimits()) for method in methods)
-        calls.append(asked_again(bound, _ask_for_json(problem, names, schema)))
+        reads_choice = request.fields.get("tools") and "tool_choice" not in repairs
+        bound = _with_fields(request, {"response_format": wanted} | (_NO_CALLS if reads_choice else {}))
+        loose = with_loose_schemas(bound)
+        for one in [loose] if "schema_keywords" in repairs or loose == bound else [bound, loose]:
+            if continues and thinking.strip():
+                noted = f"{thinking.rstrip()}\n\n{_note(problem, names)}"
+                methods = model.continuation_methods(one)
+                calls += (answer_call(one, model, noted, method, ThinkingLimits()) for method in methods)
+            calls.append(asked_again(one, _ask_for_json(problem, names, schema)))
     if problem.redo == "answer":
         # The client's own format is kept, as the upstream was given it, unless a grammar has just failed.
-        own = (
-            {}
-            if calls
-            else {key: request.fields[key] for key in ["response_format"] if key in request.fields}
-        )
-        no_calls = {"tool_choice": "none"} if request.fields.get("tools") else {}
-        calls.append(
-            asked_again(_with_fields(request, own | no_calls), _ask_for_json(problem, names, schema))
-        )
+        own = {} if calls else {key: one for key, one in request.fields.items() if key == "response_format"}
+        free = _with_fields(request, own | (_NO_CALLS if request.fields.get("tools") else {}))
+        instruction = _ask_for_json(problem, names, schema)
     else:
-        calls.append(asked_again(_with_tools(request, problem, names), _ask_for_call(problem, names)))
+        free, instruction = _with_tools(request, problem, names), _ask_for_call(problem, names)
+    chosen, unchosen = (with_supported_choice(free, one) for one in (repairs, repairs | {"tool_choice"}))
+    calls += (asked_again(one, instruction) for one in [chosen, unchosen][: 1 + (chosen != unchosen)])
     return calls
 
 
@@ -175,7 +187,7 @@ def _with_tools(request: Request, problem: Problem, names: list[str]) -> Request
     if not tools or (problem.redo == "reply" and names):
         return request
     if not names:
-        return _with_fields(request, {"tool_choice": "none"})
+        return _with_fields(request, _NO_CALLS)
     named = {"type": "function", "function": {"name": names[0]}}
     return _with_fields(request, {"tool_choice": named if len(names) == 1 else "required"})
 
