@@ -209,3 +209,18 @@ def test_the_prompt_that_is_counted_is_the_repaired_one(through, upstream):
     body = bodies("call_k3", '{"a":1}')["messages"] | {"model": "llamacpp/SmolLM3-3B"}
     through("llamacpp").send("/v1/messages/count_tokens", body)
     assert rendered[-1][-2]["content"].startswith("<tool_call>")
+
+
+@pytest.mark.parametrize("has_tools", [False, True])
+def test_tools_that_a_template_drops_are_described_in_the_prompt(through, upstream, has_tools):
+    def render(body):
+        return {"prompt": json.dumps([body["messages"], has_tools and body.get("tools")])}
+
+    upstream.routes |= {"/props": {"default_generation_settings": {}}, "/apply-template": render}
+    upstream.chat(says([{"content": '<tool_call>{"name": "stock", "arguments": {}}</tool_call>'}]))
+    tools = [{"type": "function", "function": {"name": "stock"}}]
+    reply = through("llamacpp").chat("llamacpp/m", tools=tools)
+
+    (sent,) = upstream.sent
+    assert ("tools" in sent, "stock" in sent["messages"][0]["content"]) == (has_tools, not has_tools)
+    assert reply.messages()[0]["tool_calls"][0]["function"]["name"] == "stock"

@@ -135,7 +135,7 @@ def test_a_correction_is_sent_no_choice_that_its_engine_lacks(dialect):
     assert (turn.plans[-1].request.fields["tools"], called(turn)) == ([SHUT], f"shut{GOOD}")
 
 
-@pytest.mark.parametrize("dialect", ["vllm", "llamacpp", "ollama", "lmstudio"])
+@pytest.mark.parametrize("dialect", ["vllm", "llamacpp", "lmstudio"])
 @pytest.mark.parametrize("messages", [HELLO, [SYSTEM, *HELLO]], ids=["bare", "system"])
 def test_the_model_sees_a_schema_and_gets_no_new_message(dialect, messages):
     got = sent(dialect, messages, response_format=FORMAT)
@@ -167,6 +167,7 @@ def test_a_schema_beside_tools_binds_only_the_answer():
         "Failed to initialize samplers: std::exception",
         "The provided JSON schema contains features not supported by xgrammar.",
         "invalid JSON schema in format",
+        "Automatic parser generation failed: JSON schema error at #/properties/a: schema must be an object",
     ],
 )
 def test_a_keyword_that_the_grammar_refuses_is_described_and_still_checked(message):
@@ -206,3 +207,12 @@ def test_a_model_without_tools_is_told_of_them_and_its_call_is_read(message):
 def test_a_closed_model_is_not_given_tools_as_text():
     with pytest.raises(ApiError, match="does not support"):
         drive(request(tools=TOOLS), model("openai", name="o1-mini"), refuses("It does not support tools."))
+
+
+def test_ollama_gets_no_pattern_in_a_format_and_the_model_still_sees_it():
+    turn = drive(request(response_format=FORMAT), model("ollama"), says(BAD), says(GOOD))
+    for call in turn.plans:
+        field = call.request.fields["response_format"]["json_schema"]["schema"]["properties"]["pattern"]
+        assert field == {"type": "string", "description": CODE["description"]}
+        assert CODE["pattern"] in call.request.messages[0]["content"]
+    assert (len(turn.plans), turn.answer) == (2, GOOD)

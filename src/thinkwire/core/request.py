@@ -29,6 +29,7 @@ Repair = Literal[
     "strict_tools",
     "schema_in_prompt",
     "schema_keywords",
+    "schema_patterns",
     "tools_as_text",
     "allowed_tools",
     "named_tool",

@@ -55,7 +55,7 @@ _UNSUPPORTED = r"support|available|one of|unknown variant|be ['\"`]|allowed|perm
 _CHOICE = _any_of(r"tool.?choice")
 # An engine could not make a grammar of a schema, or could not decode a tool's.
 _SCHEMA_REFUSED = _any_of(
-    r"grammar|schema conversion|unrecognized schema|error resolving ref|initialize samplers",
+    r"grammar|schema (?:conversion|error at)|unrecognized schema|error resolving ref|initialize samplers",
     r"schema in format|required for format|schema (?:contains|has) (?:features|unsupported)",
     r"unmarshal.{0,120}tools\.function\.parameters",
 )

@@ -65,8 +65,7 @@ def repaired(request: Request, model: ModelProfile) -> Request:
         request = replace(request, messages=messages)
     if "strict_tools" in repairs:
         request = without_strict_tools(request)
-    if "schema_keywords" in repairs:
-        request = with_loose_schemas(request)
+    request = with_loose_schemas(request, repairs)
     if model.dialect.schema_subset and may_repair(request, model):
         request, sendable = with_fitted_schemas(request)
         if not sendable:

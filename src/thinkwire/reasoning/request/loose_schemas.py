@@ -1,5 +1,6 @@
 """Move the keywords that engines' grammars refuse into descriptions, where the model still reads them."""
 
+from collections.abc import Callable, Set
 from typing import Any
 
 from msgspec.json import encode
@@ -7,7 +8,7 @@ from msgspec.structs import replace
 
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import dig
-from thinkwire.core.request import Request
+from thinkwire.core.request import Repair, Request
 
 # The keywords that give a value its shape, which every grammar takes.
 _KEPT = {"type", "enum", "const", "required", "$ref", "title", "description", "default", "$schema"}
@@ -15,25 +16,37 @@ _MAPS = ("properties", "$defs", "definitions")
 _BRANCHES = ("anyOf", "oneOf", "allOf")
 
 
-def with_loose_schemas(request: Request) -> Request:
+def with_loose_schemas(request: Request, repairs: Set[Repair]) -> Request:
     """The reply is still checked against the client's own schemas."""
-    fields = request.fields
-    if (wanted := _loosened_in(fields.get("response_format"), "json_schema", "schema")) != fields.get(
-        "response_format"
-    ):
-        request.notes.adapted.add("response_format.schema")
+    fields, adapted = request.fields, request.notes.adapted
+    if repairs.isdisjoint(("schema_keywords", "schema_patterns")):
+        return request
+    loosen = _loosened if "schema_keywords" in repairs else _without_patterns
+    given = fields.get("response_format")
+    if (wanted := _changed_in(given, "json_schema", "schema", loosen)) != given:
+        adapted.add("response_format.schema")
         fields = fields | {"response_format": wanted}
-    if isinstance(given := fields.get("tools"), list):
-        tools = [_loosened_in(tool, "function", "parameters") for tool in given]
+    if "schema_keywords" in repairs and isinstance(given := fields.get("tools"), list):
+        tools = [_changed_in(tool, "function", "parameters", loosen) for tool in given]
         if tools != given:
-            request.notes.adapted.add("tools.parameters")
+            adapted.add("tools.parameters")
             fields = fields | {"tools": tools}
-    return replace(request, fields=fields)
+    return request if fields is request.fields else replace(request, fields=fields)
 
 
-def _loosened_in(holder: Any, outer: str, inner: str) -> Any:
+def _changed_in(holder: Any, outer: str, inner: str, change: Callable[[Any], Any]) -> Any:
     schema = dig(holder, f"{outer}.{inner}")
-    return holder | {outer: holder[outer] | {inner: _loosened(schema)}} if schema else holder
+    return holder | {outer: holder[outer] | {inner: change(schema)}} if schema else holder
+
+
+def _without_patterns(value: Any) -> Any:
+    """The prompt shows the whole schema. A property that is named `pattern` holds no string, and stays."""
+    if isinstance(value, list):
+        return list(map(_without_patterns, value))
+    if not isinstance(value, dict):
+        return value
+    kept = {key: one for key, one in value.items() if not (key == "pattern" and isinstance(one, str))}
+    return {key: _without_patterns(one) for key, one in kept.items()}
 
 
 def _loosened(schema: Any) -> Json:

@@ -1,5 +1,6 @@
 """Plan the calls that have the model correct a draft, and take their output into it."""
 
+from collections.abc import Callable, Set
 from typing import Any
 
 from msgspec.json import encode
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from thinkwire.core.events import Delta, Json, ReplyRepair
 from thinkwire.core.fold import Choice, Fold
 from thinkwire.core.jsontext import decode_json, dig
-from thinkwire.core.request import Notes, Request
+from thinkwire.core.request import Notes, Repair, Request
 from thinkwire.reasoning.cap.answer import AnswerReader
 from thinkwire.reasoning.cap.ask_again import with_user_text
 from thinkwire.reasoning.cap.limits import ThinkingLimits
@@ -90,8 +91,7 @@ def correction_calls(
         # The tools stay, so that the engine still has the prompt in its cache.
         reads_choice = request.fields.get("tools") and "tool_choice" not in repairs
         bound = _with_fields(request, {"response_format": wanted} | (_NO_CALLS if reads_choice else {}))
-        loose = with_loose_schemas(bound)
-        for one in [loose] if "schema_keywords" in repairs or loose == bound else [bound, loose]:
+        for one in _with_fallback(with_loose_schemas, bound, repairs, "schema_keywords"):
             if continues and thinking.strip():
                 noted = f"{thinking.rstrip()}\n\n{_note(problem, names)}"
                 methods = model.continuation_methods(one)
@@ -104,9 +104,16 @@ def correction_calls(
         instruction = _ask_for_json(problem, names, schema)
     else:
         free, instruction = _with_tools(request, problem, names), _ask_for_call(problem, names)
-    chosen, unchosen = (with_supported_choice(free, one) for one in (repairs, repairs | {"tool_choice"}))
-    calls += (asked_again(one, instruction) for one in [chosen, unchosen][: 1 + (chosen != unchosen)])
-    return calls
+    choices = _with_fallback(with_supported_choice, free, repairs, "tool_choice")
+    return calls + [asked_again(one, instruction) for one in choices]
+
+
+def _with_fallback(
+    adapt: Callable[[Request, Set[Repair]], Request], request: Request, repairs: Set[Repair], further: Repair
+) -> list[Request]:
+    """The request with the repairs that it is known to need, and then with a further one if that differs."""
+    known, fallback = adapt(request, repairs), adapt(request, {*repairs, further})
+    return [known] if known == fallback else [known, fallback]
 
 
 def corrected(draft: Draft, problem: Problem, written: Choice, contract: Contract) -> Draft:
