@@ -15,7 +15,7 @@ from tests.support.scripted import error, says
 from thinkwire.config.settings import Settings
 from thinkwire.config.validate import resolve_upstreams
 from thinkwire.profiles.dialect_table import DialectTable
-from thinkwire.upstreams.http.errors import refusal, retry_after
+from thinkwire.upstreams.http.errors import response_error, retry_after
 
 ANSWER = says([{"content": play.ANSWER}])
 PROJECT = "/v1/projects/p/locations/global"
@@ -128,9 +128,11 @@ def test_geminis_models_are_found_by_their_bare_names(upstream, through):
 
 def test_a_pause_is_read_wherever_the_provider_gives_it():
     lines = [b"retry-after: 2\r\n", b"retry-after-ms: 1500\r\n"]
-    assert retry_after(refusal("openai", 429, lines, b"{}")) == 1.5
+    assert retry_after(response_error("openai", 429, lines, b"{}")) == 1.5
     details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "29.2s"}]
-    error = refusal("gemini", 429, [], msgspec.json.encode([{"error": {"code": 429, "details": details}}]))
+    error = response_error(
+        "gemini", 429, [], msgspec.json.encode([{"error": {"code": 429, "details": details}}])
+    )
     assert (retry_after(error), error.headers) == (30, {"Retry-After": "30"})
 
 
