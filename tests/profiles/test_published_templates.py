@@ -178,6 +178,7 @@ SYNTAXES = {
     "Cohere2MoE": "cohere",
     "GLM-4.6": "glm45",
     "GLM-4.7-Flash": "glm47",
+    "GigaChat3-10B-A1.8B": "gigachat3_0",
     "GigaChat3.1-10B-A1.8B": "gigachat",
     "Kimi-K3": "kimi_k3",
     "LFM2.5-8B-A1B": "lfm2",
@@ -198,6 +199,7 @@ SYNTAXES = {
     "moonshotai-Kimi-K2": "kimi_k2",
     "muse-spark": "muse",
     "openai-gpt-oss-120b": "harmony",
+    "openbmb-MiniCPM5-1B": "minicpm5",
     "tencent-Hy3": "hunyuan",
     "thinkingmachines-Inkling": "inkling",
 }
@@ -213,6 +215,8 @@ def test_the_syntax_is_detected_and_reads_the_call_that_the_template_renders(tem
     call = {"id": "a1b2c3d4e", "type": "function", "function": {"name": "tide", "arguments": arguments}}
     messages = [*QUESTION, {"role": "assistant", "content": "", "tool_calls": [call]}]
     turn = compiled(templates[file]).render(messages=messages, tools=tools).rpartition("Why?")[2]
+    # DeepSeek R1's template renders an empty turn after the call.
+    turn = turn.removesuffix("<｜Assistant｜><｜end▁of▁sentence｜>")
     assert detect_tool_syntax(templates[file]) == SYNTAXES[file]
     assert [part for part in parse(turn, tools) if isinstance(part, tuple)] == [("tide", arguments)]
 
@@ -220,3 +224,8 @@ def test_the_syntax_is_detected_and_reads_the_call_that_the_template_renders(tem
 def test_the_syntax_of_templates_that_render_no_call(templates):
     assert detect_tool_syntax(templates["HuggingFaceTB-SmolLM3-3B"]) == "hermes"
     assert detect_tool_syntax(templates["ibm-granite-granite-3.3-2B-Instruct"]) == "granite"
+
+
+def test_the_syntax_of_templates_whose_calls_have_no_marker(templates):
+    assert detect_tool_syntax(templates["fireworks-ai-llama-3-firefunction-v2"]) == "functools"
+    assert detect_tool_syntax(templates["CohereForAI-c4ai-command-r-plus-tool_use"]) == "command_r"

@@ -7,7 +7,7 @@ from tests.reasoning.tool_calls.parsing import parse
 from thinkwire.config.load import load_settings
 from thinkwire.core.errors import ConfigError
 from thinkwire.profiles.formats import FORMATS
-from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES, detect_tool_syntax
+from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES, detect_tool_syntax, syntax_of_model
 from thinkwire.reasoning.tool_calls.events import ToolCall
 from thinkwire.reasoning.tool_calls.render import render_calls
 
@@ -39,6 +39,7 @@ def test_the_manuals_own_syntax_reads_its_example(tmp_path):
         ('openers = ["<c {name}{any}"]', "needs a text after it"),
         ('openers = ["<c {name}>"]\nclosers = [" "]', "must start with a marker"),
         ('openers = ["<c {name}>"]\narguments = "tags"', "needs `parameter_openers`"),
+        ('openers = ["<c {name}>"]\nparameter_openers = ["<{key}>{value}:"]', "must end its template"),
         ('opener = "<c {name}>"', "Did you mean `openers`"),
     ],
 )
@@ -61,6 +62,26 @@ def test_a_faulty_syntax_is_refused_with_its_cause(keys, cause, tmp_path):
 )
 def test_the_template_shows_the_syntax_or_else_the_format_does(template, format, name):
     assert detect_tool_syntax(template, format) == name
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        ("openbmb/MiniCPM5-1B", "minicpm5"),
+        ("Qwen/Qwen3-8B", "hermes"),
+        ("allenai/Olmo-3-7B-Think", "olmo3"),
+        ("olmo-3:7b-instruct", "olmo3"),
+        ("google/functiongemma-270m-it", "functiongemma"),
+        ("stepfun-ai/step3", "step3"),
+        ("stepfun-ai/Step-3.5-Flash", "qwen_xml"),
+        ("meituan-longcat/LongCat-Flash-Chat", "longcat"),
+        ("internlm/internlm2_5-7b-chat", "internlm"),
+        ("ibm-granite/granite-20b-functioncalling", "granite_20b"),
+        ("my-model", None),
+    ],
+)
+def test_a_models_name_shows_its_syntax(model, name):
+    assert syntax_of_model(model) == name
 
 
 def test_a_formats_marker_starts_its_syntax():

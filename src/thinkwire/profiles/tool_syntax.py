@@ -6,8 +6,10 @@ from typing import Literal
 import msgspec
 
 # In a template, these stand for a part of the call. All other text, braces included, stands for itself.
-FIELD = re.compile(r"\{(name|id|index|number|key|type|is_string|any)\}")
+FIELD = re.compile(r"\{(name|id|index|number|key|type|is_string|value|any)\}")
 _CALL_FIELDS = {"name", "id", "index", "number", "any"}
+_PARAMETER_FIELDS = {"key", "type", "is_string", "value", "any"}
+CDATA_START, CDATA_END = "<![CDATA[", "]]>"
 
 
 class ToolSyntax(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -40,6 +42,8 @@ class ToolSyntax(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     parameter_closer: str = ""
     # The tag of a list's items, where lists and objects are tags too.
     item_key: str | None = None
+    # A value that has markup or several lines is written in an XML CDATA section.
+    cdata: bool = False
     # For "unquoted": what stands on both sides of a string.
     quote: str = ""
 
@@ -52,7 +56,7 @@ class ToolSyntax(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         _check_fields("section_closers", self.section_closers, set())
         _check_fields("closers", self.closers, set())
         _check_fields("separator", (self.separator,), set())
-        _check_fields("parameter_openers", self.parameter_openers, {"key", "type", "is_string", "any"}, "key")
+        _check_fields("parameter_openers", self.parameter_openers, _PARAMETER_FIELDS, "key")
         _check_fields("parameter_closer", (self.parameter_closer,), {"key"})
         for name in ("section_openers", "section_closers", "closers", "parameter_openers"):
             _check_markers(name, getattr(self, name))
@@ -86,3 +90,5 @@ def _check_fields(name: str, templates: tuple[str, ...], known: set[str], needed
                 raise ValueError(f"A template of `{name}` has {{{field}}} twice")
         if re.search(r"\{any\}\s*(\Z|\{any\})", template):
             raise ValueError(f"In `{name}`, {{any}} needs a text after it, where it ends")
+        if "value" in fields and not template.endswith("{value}"):
+            raise ValueError(f"In `{name}`, {{value}} must end its template")

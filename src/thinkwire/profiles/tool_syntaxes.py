@@ -35,7 +35,10 @@ def _glm(tag: str = "{}", newline: str = "") -> ToolSyntax:
         openers=(f"<{call}>{{name}}{newline}",),
         closers=(f"</{call}>",),
         arguments="tags",
-        parameter_openers=(f"<{key}>{{key}}</{key}>{newline}<{value}>",),
+        parameter_openers=(
+            f"<{key}>{{key}}</{key}>{newline}<{value}>",
+            f"<{key}>{{key}}</{key}>{{value}}",  # GLM sometimes leaves out the value's opening tag.
+        ),
         parameter_closer=f"</{value}>{newline}",
     )
 
@@ -70,7 +73,13 @@ def _dsml(prefix: str, own: str) -> ToolSyntax:
 _IS_STRING = ' string="{is_string}"'
 _M3 = "]<]minimax[>["
 _K2_HORIZON = replace(
-    _glm("ifm|{}", "\n"), section_openers=("<ifm|tool_calls>\n",), section_closers=("\n</ifm|tool_calls>",)
+    _glm("ifm|{}", "\n"),
+    section_openers=("<ifm|tool_calls>\n",),
+    section_closers=("\n</ifm|tool_calls>",),
+    parameter_openers=tuple(
+        f"<ifm|arg_key>{{key}}</ifm|arg_key>\n{type}<ifm|arg_value>"
+        for type in ("", "<ifm|arg_type>{type}</ifm|arg_type>", "<ifm|arg_type>{any}</ifm|arg_type>")
+    ),
 )
 _DEEPSEEK = ToolSyntax(
     section_openers=("<｜tool▁calls▁begin｜>",),
@@ -81,7 +90,7 @@ _DEEPSEEK = ToolSyntax(
 _HARMONY = ToolSyntax(
     openers=(
         "<|start|>assistant<|channel|>commentary to=functions.{name} <|constrain|>json<|message|>",
-        "<|start|>assistant{any}to={name}{any}<|message|>",
+        "<|start|> assistant{any}to={name}{any}<|message|>",
         "<|channel|>{any}to={name}{any}<|message|>",
     ),
     closers=("<|call|>", "<|end|>", "<|return|>"),
@@ -95,7 +104,7 @@ _COHERE = replace(
 )
 _LLAMA = ToolSyntax(
     # `</tool_call>` is what remains of a Hermes call after a reasoning parser has removed the opener.
-    section_closers=("<|eom_id|>", "<|eot_id|>", "</tool_call>"),
+    section_closers=("<|eom_id|>", "<|eot_id|>", "</tool_call>", ";"),
     separator="; ",
     arguments="object",
     arguments_key="parameters",
@@ -116,6 +125,13 @@ _ROWS = {
     "zaya": _qwen_xml("zyphra_tool_call"),
     "glm45": _glm(newline="\n"),
     "glm47": _glm(),
+    "longcat": ToolSyntax(
+        separator="\n",
+        openers=("<longcat_tool_call>\n",),
+        closers=("\n</longcat_tool_call>",),
+        arguments="object",
+    ),
+    "longcat_tags": _glm("longcat_{}", "\n"),
     "deepseek_v3": replace(
         _DEEPSEEK,
         separator="\n",
@@ -131,6 +147,26 @@ _ROWS = {
     "dsml_ascii": _dsml("|DSML| ", "tool_calls"),
     "minimax_m2": _invoke("", ["minimax:tool_call"], "", _IS_STRING),
     "invoke": _invoke("", ["function_calls", "tool_calls", "tool_call", "ernie:tool_call"], "", _IS_STRING),
+    "step3": replace(
+        _invoke("steptml:", [], ""),
+        section_openers=("<｜tool_calls_begin｜>",),
+        section_closers=("<｜tool_calls_end｜>",),
+        separator="",
+        openers=tuple(
+            f'<｜tool_call_begin｜>{type}<steptml:invoke name="{{name}}">\n'
+            for type in ("function<｜tool_sep｜>", "")
+        ),
+        closers=("</steptml:invoke><｜tool_call_end｜>",),
+    ),
+    "minicpm5": ToolSyntax(
+        separator="\n",
+        openers=('<function name="{name}">',),
+        closers=("</function>",),
+        arguments="tags",
+        parameter_openers=('<param name="{key}">',),
+        parameter_closer="</param>",
+        cdata=True,
+    ),
     "minimax_m1": ToolSyntax(
         section_openers=("<tool_calls>\n",),
         section_closers=("\n</tool_calls>",),
@@ -168,10 +204,17 @@ _ROWS = {
     ),
     "harmony": _HARMONY,
     "gemma4": ToolSyntax(
-        openers=("<|tool_call>call:{name}",),
+        openers=("<|tool_call>call:{name}", "<|tool_call>:{name}"),
         closers=("<tool_call|>", "<tool_call|><|tool_response>", "<turn|>"),
         arguments="unquoted",
         quote='<|"|>',
+    ),
+    "functiongemma": ToolSyntax(
+        openers=("<start_function_call>call:{name}",),
+        # The model ends its turn with the token that starts the tool's result.
+        closers=("<end_function_call>", "<end_function_call><start_function_response>"),
+        arguments="unquoted",
+        quote="<escape>",
     ),
     "mistral": ToolSyntax(
         openers=("[TOOL_CALLS]{name}[ARGS]", "[TOOL_CALLS]{name}[CALL_ID]{id}[ARGS]", "[TOOL_CALLS]{name}")
@@ -187,6 +230,26 @@ _ROWS = {
         section_openers=("<|tool_call_start|>",),
         section_closers=("<|tool_call_end|>",),
         bare=False,
+    ),
+    "olmo3": ToolSyntax(
+        section_openers=("<function_calls>",),
+        section_closers=("</function_calls>",),
+        separator="\n",
+        openers=("{name}",),
+        arguments="python",
+    ),
+    "internlm": ToolSyntax(
+        openers=("<|action_start|><|plugin|>\n",),
+        closers=("<|action_end|>",),
+        arguments="object",
+        arguments_key="parameters",
+    ),
+    # Granite 20B writes no closer. Other models that are prompted to use this tag add one.
+    "granite_20b": ToolSyntax(
+        section_closers=("</function_call>",),
+        separator="\n",
+        openers=("<function_call> ",),
+        arguments="object",
     ),
     "granite": _list("<|tool_call|>"),
     "granite3_1": _list("<tool_call>", "</tool_call>"),
@@ -211,7 +274,11 @@ _ROWS = {
             "<|message_model|><|content_invoke_tool_json|>",
             "<|content_invoke_tool_json|>",
         ),
-        closers=("<|end_message|>", "<|end_message|><|content_model_end_sampling|>"),
+        closers=(
+            "<|end_message|>",
+            "<|end_message|><|content_model_end_sampling|>",
+            "<|content_model_end_sampling|>",
+        ),
         arguments="object",
         arguments_key="args",
     ),
@@ -229,6 +296,9 @@ _ROWS = {
         closers=("<|tool_call:end|>",),
     ),
     "gigachat": ToolSyntax(openers=("<|function_call|>",), arguments="object"),
+    "gigachat3_0": ToolSyntax(
+        openers=("<|message_sep|>\n\nfunction call<|role_sep|>\n",), arguments="object"
+    ),
     "plamo3": ToolSyntax(
         section_openers=("<|plamo:begin_tool_requests:plamo|>",),
         section_closers=("<|plamo:end_tool_requests:plamo|>",),
@@ -244,6 +314,11 @@ _ROWS = {
     "pythonic": _PYTHONIC,
     "json_list": ToolSyntax(listed=True, arguments="object", bare=True),
     "cohere_bare": replace(_COHERE, section_openers=(), section_closers=(), bare=True),
+    # These two start with an ordinary word, which is no marker.
+    "functools": replace(_list("functools"), bare=True),
+    "command_r": replace(
+        _list("Action:\n```json\n", "\n```"), name_key="tool_name", arguments_key="parameters", bare=True
+    ),
     "harmony_bare": replace(
         _HARMONY,
         openers=(
@@ -288,6 +363,11 @@ _FINGERPRINTS: tuple[tuple[tuple[str, ...], str], ...] = (
     (("<beginning_of_sentence>", "<tool_calls>"), "minimax_m1"),
     (("<seed:bos>",), "seed_oss"),
     (("<zyphra_tool_call>",), "zaya"),
+    (("<start_function_declaration>",), "functiongemma"),
+    (("<steptml:invoke",), "step3"),
+    (("<function name=", "<param name="), "minicpm5"),
+    (("<longcat_arg_key>",), "longcat_tags"),
+    (("<longcat_tool_call>",), "longcat"),
     (("<ifm|arg_key>",), "k2_horizon"),
     (("<ifm|tool_call>",), "k2_horizon_json"),
     (("<｜hy_", "<tool_sep>"), "hunyuan_preview"),
@@ -310,6 +390,12 @@ _FINGERPRINTS: tuple[tuple[tuple[str, ...], str], ...] = (
     (("<tool_calls>[",), "tool_calls_list"),
     (("<tool_call>",), "hermes"),
     (("<|im_start|>", "Reasoning Mode: "), "hermes"),
+    (("<function_calls>", "<functions>"), "olmo3"),
+    (("<|action_start|>", "<|plugin|>"), "internlm"),
+    (("<|role_sep|>", "`function call`"), "gigachat3_0"),
+    (("<|function_call_library|>",), "granite_20b"),
+    (("functools[",), "functools"),
+    (("<|START_OF_TURN_TOKEN|>", "Action:", "tool_name"), "command_r"),
     (("<|header_start|>",), "pythonic"),
     (("<|start_header_id|>",), "llama3"),
 )
@@ -343,10 +429,14 @@ _FORMATS = {
     "inkling": "inkling inkling2",
     "apertus": "apertus2509",
     "plamo3": "plamo3",
+    "olmo3": "olmo3",
+    "step3": "step3",
 }
 # Parsers that engines use for many unrelated models, and the syntaxes that those models write.
 _COMMON_FORMATS = ("qwen3", "qwen3-thinking", "deepseek_r1", "deepseek-r1")
 _COMMON_SYNTAXES = ("hermes", "qwen_xml")
+# Models that share a format with another family, but not its syntax.
+_EXCEPTIONS = ((r"minicpm-?5(?![\db])", "minicpm5"),)
 # Models that have no format, since they do not think. The patterns are searched in a name in lower case.
 _NAMES = (
     (r"hermes|granite-?4", "hermes"),
@@ -357,13 +447,19 @@ _NAMES = (
     (r"^(?:mis|mix|minis|devs|codes|pix)tral(?!.*nemotron)", "mistral"),
     (r"^(?:meta[.-])?llama-?[34](?!.*(?:nemotron|tool))", "llama3"),
     (r"granite-?3", "granite"),
+    (r"granite-?20b-function", "granite_20b"),
     (r"^lfm-?2", "lfm2"),
+    (r"functiongemma", "functiongemma"),
+    (r"olmo-?3", "olmo3"),
+    (r"longcat", "longcat"),
+    (r"internlm-?[23]", "internlm"),
 )
 # Groups of syntaxes that one model mixes up, or that differ only between its versions.
 _RELATED = (
     "deepseek_v3 deepseek_v31 deepseek_v32 deepseek_v4 deepseek_v41 dsml_doubled dsml_ascii invoke",
     "minimax_m2 invoke",
     "glm45 glm47",
+    "longcat longcat_tags",
     "mistral mistral_v3",
     "llama3 llama3_tagged llama3_function llama4 pythonic",
     "granite granite3_1",
@@ -388,7 +484,10 @@ TURN_ENDS = (
     "<|im_end|>", "<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|eom|>",
     "</s>", "<|end|>", "<|observation|>", "<|user|>", "<end_of_turn>", "<turn|>", "<｜end▁of▁sentence｜>",
     "[e~[", "<seed:eos>", "<|END_OF_TURN_TOKEN|>", "<|role_end|>", "</tool_call>", "[/TOOL_CALLS]",
+    "<|message_sep|>", "<|end_of_msg|>", "<end_of_sentence>", "<SPECIAL_12>", "<｜hy_eos:opensource｜>",
 )  # fmt: skip
+# DeepSeek and MiniCPM sometimes put all the arguments, as one JSON object, in a parameter with such a name.
+ARGUMENT_WRAPPERS = ("arguments", "input", "properties")
 
 
 def all_tool_syntaxes(extra: Mapping[str, ToolSyntax]) -> tuple[ToolSyntax, ...]:
@@ -412,9 +511,10 @@ def detect_tool_syntax(template: str | None, format: str | None = None) -> str |
 
 def syntax_of_model(model: str) -> str | None:
     """The name of the syntax that a model writes, or None if its name does not show it."""
-    if format := format_of_model(model):
-        return detect_tool_syntax(None, format)
-    return next((name for pattern, name in _NAMES if re.search(pattern, base_name(model).lower())), None)
+    format, name = format_of_model(model), base_name(model).lower()
+    rows = _EXCEPTIONS if format else _NAMES
+    named = (syntax for pattern, syntax in rows if re.search(pattern, name))
+    return next(named, None) or detect_tool_syntax(None, format)
 
 
 @lru_cache(256)

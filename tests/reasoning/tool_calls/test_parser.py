@@ -1,15 +1,17 @@
 """The rules of the parser, each on the smallest text that shows it."""
 
 import gc
+import json
 
 import pytest
 
 from tests.reasoning.tool_calls.parsing import TOOLS, parse, tool
 from thinkwire.profiles.formats import FORMATS
 from thinkwire.profiles.tool_syntax import ToolSyntax
-from thinkwire.profiles.tool_syntaxes import foreign_syntaxes
+from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES, foreign_syntaxes
 from thinkwire.reasoning.tool_calls.events import ToolCall
 from thinkwire.reasoning.tool_calls.parser import CallParser
+from thinkwire.reasoning.tool_calls.render import render_calls
 from thinkwire.reasoning.tool_calls.rules import Rules
 
 OBJECT = '{"name": "get_tide", "arguments": {"port": "Brest"}}'
@@ -206,6 +208,12 @@ def test_a_call_may_touch_the_end_of_a_fence():
         "[now(ish)](https://example.com)",
         "now {that} is odd",
         "call:write{text:Hi, note: this}",
+        "<tool_call>get_tide<arg_key>port</arg_key>...</tool_call>",
+        "<tool_call>get_tide<arg_key>port</arg_key></tool_call>",
+        f"Phi writes:\nfunctools[{OBJECT}]",
+        "functools is a module.",
+        f"My plan is ready.\nAction:\n```json\n[{OBJECT}]\n```",
+        '<function name="write"><param name="text"><![CDATA[a</param></function>',
     ],
 )
 def test_what_is_quoted_mentioned_or_inside_other_text_stays_text(text):
@@ -255,6 +263,19 @@ def test_malformed_arguments_stay_text_and_the_next_call_counts(arguments):
         f" [{OBJECT}]\n",
         "[get_tide(port='''Brest''')]",
         '<|tool_call>call:get_tide{port: "Brest"}<tool_call|>',
+        '<|tool_call>:get_tide{port:<|"|>Brest<|"|>}<tool_call|>',
+        "<start_function_call>call:get_tide{port:<escape>Brest<escape>}<end_function_call><start_function_response>",
+        "<function_calls>\nget_tide(port='Brest')\n</function_calls>",
+        f"<function_call> {OBJECT} </function_call>",
+        f"<|action_start|> <|plugin|>{OBJECT}<|action_end|>",
+        f"<|message_sep|>\n\nfunction call<|role_sep|>\n{OBJECT}<|message_sep|>",
+        f"<|content_invoke_tool_json|>{OBJECT}<|content_model_end_sampling|>",
+        f"{OBJECT};",
+        '<|start|> assistant to=functions.get_tide<|channel|> commentary<|message|> {"port": "Brest"}',
+        "<tool_call>get_tide\n<arg_key>port</arg_key>\nBrest</arg_value>\n</tool_call>",
+        '<functionname="get_tide"><paramname="port">\n<![CDATA[Brest]]>\n</param></function>',
+        "<ifm|tool_call>get_tide<ifm|arg_key>port</ifm|arg_key><ifm|arg_type>string|null</ifm|arg_type>"
+        "<ifm|arg_value>Brest</ifm|arg_value></ifm|tool_call>",
     ],
 )
 def test_what_models_and_engines_make_of_a_syntax(text):
@@ -279,6 +300,61 @@ def test_a_closer_may_be_missing_between_calls(between):
 )
 def test_strings_keep_their_text(text, value):
     assert parse(text) == [("write", {"text": value})]
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "value"),
+    [
+        ("port", "</param></function> &lt; a[b[0]]>1\n", "</param></function> &lt; a[b[0]]>1\n"),
+        ("port", "12", "12"),
+        ("days", "12", 12),
+    ],
+)
+def test_a_cdata_section_holds_any_text(key, text, value):
+    call = f'<function name="get_tide"><param name="{key}"><![CDATA[{text}]]></param></function>'
+    assert parse(call) == [("get_tide", {key: value})]
+
+
+@pytest.mark.parametrize(
+    ("start", "is_parameter"),
+    [("notes", True), ("Use ", False), ("`", False), ("a\nb", False), ("用", False)],
+)
+def test_a_missing_parameter_ends_an_unclosed_value_only_if_it_touches_its_last_word(start, is_parameter):
+    rest = "<arg_key>path</arg_key><arg_value>a.txt"
+    arguments = {"text": start, "path": "a.txt"} if is_parameter else {"text": start + rest}
+    call = f"<tool_call>write<arg_key>text</arg_key><arg_value>{start}{rest}</arg_value></tool_call>"
+    assert parse(call) == [("write", arguments)]
+
+
+@pytest.mark.parametrize(
+    ("key", "text"),
+    [
+        ("arguments", '{"port": 1.10, "days": "2"}'),
+        ("input", '{"port": "1.10", "days": 2}'),
+        ("properties", "{'port': '1.10', 'days': 2}"),
+    ],
+)
+@pytest.mark.parametrize("is_string", ["true", "false"])
+def test_arguments_are_taken_out_of_a_wrapper_that_the_tool_does_not_have(key, text, is_string):
+    call = f'<invoke name="get_tide"><parameter name="{key}" string="{is_string}">{text}</parameter></invoke>'
+    assert parse(call) == [("get_tide", {"port": "1.10", "days": 2})]
+
+
+@pytest.mark.parametrize(
+    ("schema", "arguments"),
+    [
+        ({"properties": {"input": {}, "a": {}}}, {"input": {"a": 1}}),
+        ({"properties": {"a": {}}, "additionalProperties": True}, {"input": {"a": 1}}),
+        ({"properties": {"a": {}}}, {"input": {"a": 1, "b": 2}}),
+        ({"properties": {"a": {}}}, {"input": {"a": 1}, "a": 2}),
+        ({"properties": {"a": {}}}, {"other": {"a": 1}}),
+        ({"properties": {"a": {}}}, {"input": "a"}),
+        ({}, {"input": {}}),
+    ],
+)
+def test_a_parameter_that_may_be_meant_is_not_unwrapped(schema, arguments):
+    call = render_calls(TOOL_SYNTAXES["qwen_xml"], [ToolCall("f", json.dumps(arguments))])
+    assert parse(call, [{"name": "f", "parameters": schema}]) == [("f", arguments)]
 
 
 def test_junk_after_a_value_is_not_taken_into_it():

@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
-from thinkwire.profiles.tool_syntax import ToolSyntax, marker_of
+from thinkwire.profiles.tool_syntax import CDATA_END, ToolSyntax, marker_of
 from thinkwire.reasoning.tool_calls.patterns import (
     END,
     GAP,
@@ -80,6 +80,7 @@ class Grammar:
         self.parameter_closer = sequence(optional(literal(after)), template(syntax.parameter_closer))
         follower = either([in_tags, self.parameter_closer]) if syntax.item_key else in_tags
         self.value_end = sequence(self.parameter_closer, ahead(GAP, follower))
+        self.cdata_end = sequence(literal(CDATA_END), GAP, self.value_end)
         last = sequence(section_closer, GAP, END)
         self.unclosed_end = sequence(
             optional(literal(after)),

@@ -71,6 +71,8 @@ _FIELDS = {
     "key": run(r'[^\n<>"]', MAX_NAME, "key", guard=r"(?![/\s])"),
     "type": run(r"[a-z]", 16, "type"),
     "is_string": run(r"[a-z]", 5, "is_string"),
+    # The start of a value, which is left to be read. Neither a tag nor an example's ellipsis is one.
+    "value": Pattern(r"(?=[^\s<…])(?!\.\.\.)", r"\.{0,2}"),
 }
 
 

@@ -1,10 +1,11 @@
 """Write tool calls as a model would."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from thinkwire.core.jsontext import decode_json
-from thinkwire.profiles.tool_syntax import FIELD, ToolSyntax
+from thinkwire.profiles.tool_syntax import CDATA_END, CDATA_START, FIELD, ToolSyntax
 from thinkwire.reasoning.tool_calls.events import ToolCall
 from thinkwire.reasoning.tool_calls.literals import as_json
 from thinkwire.reasoning.tool_calls.schema import type_of
@@ -48,6 +49,8 @@ def _tags(syntax: ToolSyntax, members: Iterable[tuple[str, Any]]) -> str:
             text = _tags(syntax, value.items())
         elif syntax.item_key and isinstance(value, list):
             text = _tags(syntax, ((syntax.item_key, item) for item in value))
+        elif syntax.cdata and isinstance(value, str) and re.search("[<&\n]", value):
+            text = CDATA_START + value + CDATA_END
         else:
             text = value if isinstance(value, str) else as_json(value)
         type = type_of(value).replace("integer", "number")

@@ -1,16 +1,21 @@
 """Read arguments that are a series of tags around plain text, and write them as JSON while they arrive."""
 
+import json
 import re
 from html import unescape
 
 from thinkwire.core.jsontext import MAX_DEPTH
+from thinkwire.profiles.tool_syntax import CDATA_END, CDATA_START
+from thinkwire.profiles.tool_syntaxes import ARGUMENT_WRAPPERS
 from thinkwire.reasoning.tool_calls.grammar import Grammar
 from thinkwire.reasoning.tool_calls.literals import Literals, Write, as_json, escaped, typed
-from thinkwire.reasoning.tool_calls.patterns import GAP, Pattern, either, literal, run, sequence
-from thinkwire.reasoning.tool_calls.schema import Schema
+from thinkwire.reasoning.tool_calls.patterns import GAP, Pattern, either, finder, literal, run, sequence
+from thinkwire.reasoning.tool_calls.schema import ANY, Schema, has_type
 from thinkwire.reasoning.tool_calls.source import Malformed, Source, Wait
 
 _CONTAINERS = {"array", "object"}
+_CDATA = sequence(GAP, literal(CDATA_START))
+_CDATA_END_FINDER = finder([CDATA_END])
 _NUMBER = sequence(GAP, run("[0-9-]", 1))
 # How a value of each type starts. One that starts otherwise is a string, and need not wait for its end.
 _STARTS = {"integer": _NUMBER, "number": _NUMBER} | {
@@ -33,9 +38,18 @@ class Tags:
         self._grammar = grammar
 
     def arguments(self, schema: Schema) -> Wait[None]:
-        yield from self._members(schema, 1, is_list=False)
+        source, grammar = self._source, self._grammar
+        yield from source.skip_space()
+        first = yield from self._peek_any(grammar.parameters)
+        key = first["key"] if first else ""
+        if key in ARGUMENT_WRAPPERS and not schema.has(key) and schema.member(key) is ANY:
+            pieces: list[str] = []
+            yield from Tags(source, pieces.append, grammar)._members(schema, 1, is_list=False)
+            self._write(_unwrapped("".join(pieces), key, schema))
+        else:
+            yield from self._members(schema, 1, is_list=False)
         # Nothing else shows that the last parameter has come.
-        if not (yield from self._source.peek(self._grammar.closer)):
+        if not (yield from source.peek(grammar.closer)):
             raise Malformed
 
     def _members(self, schema: Schema, depth: int, *, is_list: bool) -> Wait[None]:
@@ -60,6 +74,8 @@ class Tags:
                 yield from self._members(member, depth + 1, is_list=has_items)
                 if not (yield from source.match(grammar.parameter_closer)):
                     raise Malformed
+            elif grammar.syntax.cdata and (yield from source.match(_CDATA)):
+                yield from self._cdata(member.types, depth)
             else:
                 types = _narrowed(member.types, found)
                 if "string" not in types and (yield from self._peek_any(_starts(types & _CONTAINERS))):
@@ -83,35 +99,62 @@ class Tags:
             yield from self._text(lambda text: write(escaped(text)), schema, given)
             write('"')
 
+    def _cdata(self, types: frozenset[str], depth: int) -> Wait[None]:
+        """Read a CDATA section. Markup in it is text, and so is a `]]>` that does not end the parameter."""
+        source, is_string = self._source, "string" in types
+        pieces: list[str] = []
+        write: Write = (lambda text: self._write(escaped(text))) if is_string else pieces.append
+        self._write('"' if is_string else "")
+        while True:
+            write(source.read_to(_CDATA_END_FINDER))
+            if not source.next:
+                yield from source.more()
+            elif (yield from source.match(self._grammar.cdata_end)):
+                return self._write('"' if is_string else typed("".join(pieces), types, depth))
+            else:
+                write(source.read())
+
     def _text(self, write: Write, schema: Schema, given: set[str]) -> Wait[None]:
         """Nothing is escaped in a value, so a closer ends it only if the call goes on as it should."""
         source, grammar = self._source, self._grammar
         examples = 0  # Calls that have begun inside the value, as in a page about this syntax.
         seen_closer = False
+        is_one_line, last = True, ""
+
+        def keep(text: str) -> None:
+            nonlocal is_one_line, last
+            is_one_line, last = is_one_line and "\n" not in text, text[-1:] or last
+            write(text)
+
         while True:
-            write(source.read_to(grammar.value_finder))
+            keep(source.read_to(grammar.value_finder))
+            touches_word = is_one_line and last.isascii() and last.isalnum()
             if not source.next:
                 yield from source.more()
             elif found := (yield from source.match(grammar.example)):
                 examples += 1
-                write(found[0])
+                keep(found[0])
             elif examples:
                 found = yield from source.match(grammar.example_end)
                 examples -= bool(found)
-                write(found[0] if found else source.read())
+                keep(found[0] if found else source.read())
             elif (yield from source.match(grammar.value_end)) or (
-                not seen_closer and (yield from self._ends_unclosed(schema, given))
+                not seen_closer and (yield from self._ends_unclosed(schema, given, touches_word))
             ):
                 return
             else:
                 seen_closer |= bool((yield from source.peek(grammar.parameter_closer)))
-                write(source.read())
+                keep(source.read())
 
-    def _ends_unclosed(self, schema: Schema, given: set[str]) -> Wait[bool]:
-        """Whether a value's closer was left out: the call ends, or a line starts a missing parameter."""
-        if (yield from self._source.match(self._grammar.unclosed_end)):
+    def _ends_unclosed(self, schema: Schema, given: set[str], touches_word: bool) -> Wait[bool]:
+        """Whether a value's closer was left out: the call ends, or a parameter that it lacks starts.
+
+        That parameter must start a line, or touch the last word of a one-line value, as a mention would not.
+        """
+        grammar = self._grammar
+        if (yield from self._source.match(grammar.unclosed_end)):
             return True
-        found = yield from self._peek_any(self._grammar.unclosed_before)
+        found = yield from self._peek_any(grammar.unclosed_before + grammar.parameters * touches_word)
         return bool(found and schema.has(found["key"]) and found["key"] not in given)
 
     def _peek_any(self, patterns: list[Pattern]) -> Wait[re.Match[str] | None]:
@@ -119,6 +162,19 @@ class Tags:
             if found := (yield from self._source.peek(pattern)):
                 return found
         return None
+
+
+def _unwrapped(arguments: str, key: str, schema: Schema) -> str:
+    """The object in the parameter `key`, if that is the only one and the schema has all the object's keys."""
+    text = arguments.removeprefix(f"{{{as_json(key)}: ").removesuffix("}")
+    if has_type(text, frozenset({"string"})):
+        text = typed(json.loads(text), frozenset({"object"}), 0)
+    keys = json.loads(text) if has_type(text, frozenset({"object"})) else {}
+    if not keys or not all(map(schema.has, keys)):
+        return arguments
+    pieces: list[str] = []
+    next(Literals(Source(text, ended=True), pieces.append).members("{}", 1, schema), None)
+    return "".join(pieces)
 
 
 def _starts(types: frozenset[str]) -> list[Pattern]:
