@@ -74,6 +74,13 @@ def test_a_reply_that_runs_out_goes_back_to_the_reserve_and_is_billed_whole(
     assert gateway.record_of(reply)["billed_completion_tokens"] == 100 + 4
 
 
+def test_a_model_that_stops_in_mid_thought_past_the_reserve_still_has_it_for_its_answer(upstream, through):
+    upstream.chat(model(words(97), []))
+    reply = through().chat(QWEN, max_tokens=100)
+    assert (reply.answer, reply.ended) == ("It is 4", "reserve")
+    assert upstream.sent[1]["max_tokens"] >= 49
+
+
 def test_each_choice_goes_back_by_itself(upstream, through):
     upstream.chat(model(words(500), []))
     reply = through().chat(QWEN, max_tokens=100, n=2)

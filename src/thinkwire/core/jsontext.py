@@ -34,6 +34,8 @@ def _is_shallow(value: Any) -> bool:
 
 def dig(value: Any, path: str) -> Any:
     """The value at a path such as `choices.0.usage`, or None."""
+    if value is None:
+        return None
     if type(value) is dict and "." not in path:
         return value.get(path)
     for key in path.split("."):

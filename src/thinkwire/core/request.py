@@ -146,6 +146,11 @@ class Request(Struct, kw_only=True):
         return isinstance(wanted, dict) and wanted.get("type") in ("json_object", "json_schema")
 
     @property
+    def is_one_question(self) -> bool:
+        """Such a history has nothing in it to repair or to restore."""
+        return len(self.messages) == 1 and self.messages[0].get("role") == "user"
+
+    @property
     def may_call(self) -> bool:
         return bool(self.fields.get("tools")) and self.fields.get("tool_choice") != "none"
 

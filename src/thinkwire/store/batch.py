@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, timedelta
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -23,6 +24,7 @@ _NAMES = (
     *("reply_id", "client_request_id", "end_user"),
 )
 _TOKENS = tuple(name for name in _COLUMNS if name.endswith("_tokens"))
+_read_names, _read_numbers = attrgetter(*_NAMES), attrgetter(*_TOKENS, *COSTS)
 # Within these bounds, two names fit in one entry of a PostgreSQL index, and no sum overflows.
 _MAX_NAME = 256
 _MAX_NUMBER = 2**31
@@ -36,15 +38,17 @@ def storable_name(text: str) -> str:
 def storable(record: Record) -> Record:
     """Clients and upstreams choose some of the values. None of them may make a database refuse the batch."""
     fixed: dict[str, Any] = {}
-    for name in _NAMES:
-        if (text := getattr(record, name)) and (len(text) > _MAX_NAME or not text.isprintable()):
-            fixed[name] = storable_name(text)
+    names, numbers = _read_names(record), _read_numbers(record)
+    if len(joined := "".join(filter(None, names))) > _MAX_NAME or not joined.isprintable():
+        fixed = {field: storable_name(text) for field, text in zip(_NAMES, names, strict=True) if text}
     for attempt in record.attempts:
         if attempt.error or attempt.model:
             attempt.error, attempt.model = storable_name(attempt.error), storable_name(attempt.model)
-    for name in _TOKENS + COSTS:
-        if (number := getattr(record, name)) and not 0 <= number <= _MAX_NUMBER:
-            fixed[name] = _MAX_NUMBER if number > 0 else 0
+    known = [0, *filter(None, numbers)]
+    if not (min(known) == 0 and sum(known) <= _MAX_NUMBER):
+        for field, number in zip(_TOKENS + COSTS, numbers, strict=True):
+            if number and not 0 <= number <= _MAX_NUMBER:
+                fixed[field] = _MAX_NUMBER if number > 0 else 0
     if record.text is not None:
         fixed["text"] = None
         with suppress(RecursionError):

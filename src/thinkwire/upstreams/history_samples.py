@@ -61,7 +61,7 @@ async def learn_template(model: Model, request: Request) -> None:
     render.
     """
     facts, messages = model.profile.facts, request.messages
-    if not (facts.renders and may_repair(request, model.profile)):
+    if request.is_one_question or not (facts.renders and may_repair(request, model.profile)):
         return
     roles = pluck(messages, "role")
     has_calls = "tool" in roles or any(pluck(messages, "tool_calls"))

@@ -11,16 +11,23 @@ class ReserveHold(Stage):
 
     If the reply ends within `max_tokens`, the reserve is lifted and they are read as if there had been none.
     If it runs out, they are read with the reserve in force, which cuts the thinking where the reserve begins.
+    So they are if the model stops in mid-thought, unless the thinking `may_end_turn` as a call or as JSON.
     """
 
     def __init__(
-        self, repaired: set[ReplyRepair], choice: Separator, monitor: Monitor, max_tokens: int
+        self,
+        repaired: set[ReplyRepair],
+        choice: Separator,
+        monitor: Monitor,
+        max_tokens: int,
+        *,
+        may_end_turn: bool,
     ) -> None:
         super().__init__(repaired)
         self._choice, self._monitor, self._max_tokens = choice, monitor, max_tokens
         self._held: list[Delta] = []
         self._tokens = self._least_tokens = 0
-        self._tail = ""
+        self._tail, self._may_end_turn = "", may_end_turn
 
     def feed(self, delta: Delta, out: list[Delta]) -> None:
         choice, monitor = self._choice, self._monitor
@@ -36,7 +43,10 @@ class ReserveHold(Stage):
         # Thinking can wait until the reply ends, but a streaming client should not wait long for an answer.
         self.holding = choice.answer_is_held = self.holding or self._ends_thinking(delta)
         over_budget = monitor.budget is not None and self._tokens >= monitor.budget and not self.holding
-        if delta.finish == "length" or over_budget:
+        unanswered = delta.finish == "stop" and not (
+            self.holding or self._may_end_turn or choice.only_assumed
+        )
+        if delta.finish == "length" or over_budget or (unanswered and choice.thought):
             self._release(out)
         elif delta.finish or self._least_tokens > self._max_tokens:
             # Some providers do not count the thinking against `max_tokens`. No reserve is needed there.

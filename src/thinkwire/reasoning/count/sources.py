@@ -86,7 +86,8 @@ async def _was_opened(plan: CallPlan, engine: Engine) -> bool:
     format = plan.model.format
     if plan.start.opened is not None:
         return plan.start.opened
-    prompt = await engine.prompt(plan)
+    # Other engines were asked for the prompt before the call.
+    prompt = await engine.prompt(plan) if plan.model.dialect.splits else None
     return plan.start.likely_opened if prompt is None else format.opened_by(prompt)
 
 

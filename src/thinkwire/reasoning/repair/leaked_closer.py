@@ -29,6 +29,9 @@ class LeakedCloser:
         self._held, start = "", text.lstrip()
         if not start:
             return text
+        if last and not start.startswith(self._closers):
+            self._begun = True
+            return text
         leaked = next((closer for closer in self._closers if start.startswith(closer)), "")
         after = start[len(leaked) :]
         undecided = len(after) < LOOKAHEAD if leaked else any(one.startswith(start) for one in self._closers)

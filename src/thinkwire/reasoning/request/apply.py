@@ -31,6 +31,8 @@ def may_repair(request: Request, model: ModelProfile) -> bool:
 
 def repaired(request: Request, model: ModelProfile) -> Request:
     """A request that needs nothing comes back as the same object. Its notes are added to in place."""
+    if request.is_one_question and not ("tools" in request.fields or "response_format" in request.fields):
+        return request
     repairs = model.repairs | request.refused if may_repair(request, model) else frozenset[Repair]()
     repairs = repairs.union(_WIRE_REPAIRS[model.dialect.wire])
     if not (repairs or model.dialect.schema_subset):
