@@ -4,7 +4,6 @@ import json
 from random import Random
 
 import pytest
-from thinkwire.reasoning.processor import ReplyProcessor
 
 from tests.reasoning import models
 from tests.support.every_api import APIS, Said, ask
@@ -12,8 +11,9 @@ from tests.support.gateway import scripted_providers
 from tests.support.mentions import mentions, pieces
 from tests.support.scripted import DONE, chunk, says
 from thinkwire.core.events import Delta
-from thinkwire.pipeline import loop
+from thinkwire.pipeline import exchange
 from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES
+from thinkwire.reasoning.call import CallReader
 from thinkwire.reasoning.plan import plan
 from thinkwire.reasoning.tool_calls.events import ToolCall
 from thinkwire.reasoning.tool_calls.parser import CallParser
@@ -172,7 +172,7 @@ def test_an_answer_never_goes_on_from_a_made_up_result(upstream, through, stream
 
 @pytest.mark.parametrize("api", APIS)
 def test_a_slow_call_that_proves_to_be_a_mention_ends_in_an_error(rig, monkeypatch, api):
-    monkeypatch.setattr(loop, "HOLD_SECONDS", 0.01)
+    monkeypatch.setattr(exchange, "HOLD_SECONDS", 0.01)
     (upstream, client), call = rig, written("hermes")
     rest = chunk({"content": f"{call[-18:]} is an example."}, "stop")
     upstream.chat([chunk({"reasoning": THINKING}), chunk({"content": call[:-18]}), 0.2, rest, DONE])
@@ -182,8 +182,7 @@ def test_a_slow_call_that_proves_to_be_a_mention_ends_in_an_error(rig, monkeypat
 
 def test_the_wait_ends_with_a_mention_so_that_a_later_call_has_all_of_its_own():
     tools = [{"type": "function", "function": tool} for tool in TOOLS]
-    processor = ReplyProcessor(plan(models.request(stream=True, tools=tools), models.model()))
-    processor.begin(processor.next_call())
+    reader = CallReader(plan(models.request(stream=True, tools=tools), models.model()), set())
     for text, holds in (f"It has {written('hermes')}", True), (" in it.\n", False), (written("hermes"), True):
-        processor.feed([Delta(answer=text)])
-        assert processor.holding == holds
+        reader.feed([Delta(answer=text)])
+        assert reader.holding == holds

@@ -62,7 +62,8 @@ def test_each_of_azures_urls_leads_to_both_routes(upstream, through, path, chat,
     assert (upstream.paths, upstream.sent[-1]["model"]) == ([chat, "/openai/v1/responses"], model)
 
 
-def test_bedrock_serves_each_family_on_its_own_route(upstream, through):
+@pytest.mark.parametrize("model", ["anthropic.claude-haiku-4-5", "openai.gpt-5.5"])
+def test_bedrock_serves_each_family_on_its_own_route(upstream, through, model):
     claude, gpt = Messages().on(upstream), Responses()
     upstream.routes = {
         "/anthropic/v1/messages": lambda body: claude(
@@ -72,9 +73,9 @@ def test_bedrock_serves_each_family_on_its_own_route(upstream, through):
         "/v1/chat/completions": ANSWER,
     }
     client = cloud(upstream, through, "bedrock", "/anthropic")
-    for model, server in (("anthropic.claude-haiku-4-5", claude), ("openai.gpt-5.5", gpt)):
-        chat_loop(client, f"cloud/{model}", (), steps=2, reasoning_effort="low")
-        assert (server.heard[-1][0].thinking, server.refused) == (play.thought(0), [])
+    server = claude if "claude" in model else gpt
+    chat_loop(client, f"cloud/{model}", (), steps=2, reasoning_effort="low")
+    assert (server.heard[-1][0].thinking, server.refused) == (play.thought(0), [])
     assert client.chat("cloud/openai.gpt-oss-120b").answer == play.ANSWER
     assert {headers["Authorization"] for headers in upstream.headers} == {"Bearer the-key"}
 

@@ -7,7 +7,7 @@ from tests.support.gateway import HELLO, gateway
 from tests.support.keys import new_key
 from tests.support.programs import free_port
 from tests.support.records import ledger
-from tests.support.scripted import HANG, chunk, error, says, usage
+from tests.support.scripted import HANG, HANG_UP, chunk, error, says, usage
 from tests.support.waiting import eventually
 from thinkwire.cli.main import main
 
@@ -56,16 +56,19 @@ def test_a_request_is_found_as_soon_as_its_reply_has_come(upstream, through, mon
 
 
 def test_each_attempt_has_its_model_its_replica_and_its_outcome(upstream):
-    dead = [f"127.0.0.1:{free_port()}" for _ in range(2)]
-    upstream.chat(THINKS)
-    first = {"url": [f"http://ann:hunter2hunter2@{one}/v1" for one in dead], "fallbacks": ["spare/m"]}
+    replicas = [f"127.0.0.1:{free_port()}", upstream.url.split("/")[2]]
+    upstream.chat(lambda body: HANG_UP if body["model"] == "broken" else THINKS(body))
+    first = {"url": [f"http://ann:hunter2hunter2@{one}/v1" for one in replicas], "fallbacks": ["spare/m"]}
     with gateway({"main": first | {"dialect": "generic"}, "spare": upstream.url}) as client:
-        found = explained(client, client.chat("main/m").body["id"])
-    assert calls(found, "model", "outcome", "status", "error") == [
-        *[("main/m", "error", 502, "upstream_unreachable")] * 2,
-        ("spare/m", "ok", None, ""),
+        found = explained(client, client.chat("main/broken").body["id"])
+    assert sorted(
+        calls(found, "model", "replica", "outcome", "status", "error")[:2], key=lambda one: one[-1]
+    ) == [
+        ("main/broken", replicas[1], "error", 502, "upstream_cut"),
+        ("main/broken", replicas[0], "error", 502, "upstream_unreachable"),
     ]
-    assert sorted(one["replica"] for one in found["attempts"][:2]) == sorted(dead)
+    assert calls(found, "model", "outcome", "status", "error")[2:] == [("spare/m", "ok", None, "")]
+    assert found["attempts"][0]["failure"] == "transient"
     assert "hunter2" not in json.dumps(found)
 
 
