@@ -1,1 +1,1 @@
-"""The loop that serves one request: route, plan, call, retry and record."""
+"""Serve one request: route it, drive its turn, retry or fall back, and record what it cost."""

@@ -15,9 +15,9 @@ from thinkwire.upstreams.http.errors import retry_after
 from thinkwire.upstreams.http.replicas import Affinity, Replica
 
 _FIRST_PAUSE = 0.25
-# A second try would only wait as long again, or meet the same web page.
-_NOT_AGAIN = ("upstream_timeout", "upstream_invalid_reply")
-# Of all the calls of one choice of a request, whatever each is made again for.
+# Not retried on the same replica: it would time out again, or return the same invalid body.
+_NOT_RETRIED = ("upstream_timeout", "upstream_invalid_reply")
+# The most failed calls for each choice of a request. This bounds every kind of retry.
 _MOST_FAILURES = 32
 
 
@@ -36,8 +36,8 @@ class Attempts:
         self._waited = 0.0
         self.body_bytes = context.body_bytes if context else 0
 
-    def turn_to(self, client: Client, affinity: Affinity | None = None) -> None:
-        """Begin with a model, on this upstream."""
+    def start_model(self, client: Client, affinity: Affinity | None = None) -> None:
+        """Start counting tries for a model on this upstream."""
         self._client, self._affinity = client, affinity
         self._failed: list[Replica] = []
         self._tries = 0
@@ -60,16 +60,19 @@ class Attempts:
             self._client.replicas.failed(replica, error)
             self._failed.append(replica)
         self._failures_left -= 1
-        return self.may_go_on
+        return self.has_attempts_left
 
-    async def again(self, error: ApiError) -> bool:
-        """Whether to try the same model again. It returns when the time for that has come."""
-        if not (_is_replicas_fault(error) and self.may_go_on) or error.code in ("no_answer", "upstream_busy"):
+    async def should_retry(self, error: ApiError) -> bool:
+        """Whether to try the same model again. Any backoff has been waited out when this returns."""
+        if not (_is_replicas_fault(error) and self.has_attempts_left) or error.code in (
+            "no_answer",
+            "upstream_busy",
+        ):
             return False
         if 0 < len(set(self._failed)) == len(self._failed) < len(self._client.replicas.all):
             return True
         pause = max(_FIRST_PAUSE * 2**self._tries * random.uniform(0.75, 1.25), retry_after(error) or 0)
-        worth_it = error.is_transient and error.status != 500 and error.code not in _NOT_AGAIN
+        worth_it = error.is_transient and error.status != 500 and error.code not in _NOT_RETRIED
         if not (worth_it and self._tries < self._retries and self._waited + pause <= self._retry_seconds):
             return False
         self._tries, self._waited = self._tries + 1, self._waited + pause
@@ -77,21 +80,21 @@ class Attempts:
         return True
 
     @property
-    def may_go_on(self) -> bool:
+    def has_attempts_left(self) -> bool:
         return self._failures_left > 0
 
 
 def _is_replicas_fault(error: ApiError) -> bool:
-    """A key that is revoked or spent counts too, since the next replica may have another."""
+    """Whether another replica might succeed. That includes a bad API key, since each may have its own."""
     kind = error.failure.kind
     models_fault = kind == "parser_failed" or error.code == "invalid_output"
     return kind == "credentials" or (error.is_transient and not models_fault)
 
 
 async def open_forwarded(client: Client, path: str, body: Json, context: RequestContext) -> Response:
-    """The accepted response to a request that goes as it came, from the first replica that takes it."""
+    """Forward a request unchanged, and return the response of the first replica that accepts it."""
     attempts = Attempts(context=context)
-    attempts.turn_to(client, Affinity(random.getrandbits(32), continues=False))
+    attempts.start_model(client, Affinity(random.getrandbits(32), continues=False))
     while True:
         response = await client.open(
             replica := attempts.replica(), path, body, traceparent=context.traceparent
@@ -104,7 +107,7 @@ async def open_forwarded(client: Client, path: str, body: Json, context: Request
             if not (
                 isinstance(error, ApiError)
                 and attempts.failed(replica, error)
-                and await attempts.again(error)
+                and await attempts.should_retry(error)
             ):
                 raise
         else:
@@ -112,7 +115,7 @@ async def open_forwarded(client: Client, path: str, body: Json, context: Request
 
 
 def affinity_of(owner: bytes, messages: list[Json]) -> Affinity:
-    """A conversation is known by its owner and by what was said before the first reply."""
+    """Identify a conversation by its owner and by the messages before its first reply."""
     key = zlib.crc32(owner)
     for message in messages:
         if message.get("role") == "assistant":

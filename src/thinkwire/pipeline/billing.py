@@ -3,14 +3,14 @@
 from thinkwire.core.events import Summary
 from thinkwire.pipeline.context import RequestContext
 from thinkwire.pipeline.pace import Paces
-from thinkwire.reasoning.count.usage import completed
+from thinkwire.reasoning.count.usage import estimated_summary
 from thinkwire.reasoning.reply import Reply
 from thinkwire.upstreams.model import Model
 
 
 def bill_abandoned(context: RequestContext, model: Model, replies: list[Reply]) -> None:
     """For a try that broke, before the request starts again."""
-    billed = completed(None, replies).billed
+    billed = estimated_summary(None, replies).billed
     if billed and billed.prompt:
         context.bill(billed, model.profile.options.price)
 
@@ -25,7 +25,7 @@ def bill_last(
     """
     if not (summary and summary.usage and summary.usage.prompt):
         reported = bool(summary and summary.usage)
-        ended, summary = summary, completed(summary, replies)
+        ended, summary = summary, estimated_summary(summary, replies)
         if ended and context.record.api != "chat":
             ended.usage = summary.usage  # Only chat lets a reply have no usage, and agents compact by it.
         if not reported and summary.usage and summary.usage.completion:

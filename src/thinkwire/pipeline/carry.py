@@ -1,4 +1,4 @@
-"""Carry thinking from one turn to the next: keep it as it goes out, and put it back if it does not return."""
+"""Store a reply's thinking, and restore it when the client sends that turn back without it."""
 
 import logging
 from collections.abc import Awaitable
@@ -24,7 +24,7 @@ _decode = msgspec.json.Decoder(Carried).decode
 
 
 class Carrier:
-    """Works for one request. `owner` stands for the caller's key, and is part of every key in the store."""
+    """Serves one request. `owner` identifies the caller's API key, and is part of every cache key."""
 
     def __init__(self, request: Request, model: ModelProfile, cache: Cache | None, owner: bytes) -> None:
         self._request = request
@@ -54,7 +54,7 @@ class Carrier:
         turns = {at: history.take_thinking(messages[at], formats) for at in places}
         self._keys = TurnKeys(self._request, self._owner, {at: bare for at, (bare, _) in turns.items()})
         needing = {at: bare for at, (bare, _) in turns.items() if self._needs_it(bare)}
-        wanted = {at for at in needing if history.lacks_something(*turns[at], dialect)}
+        wanted = {at for at in needing if history.needs_stored_thinking(*turns[at], dialect)}
         stored = await self._fetch(needing, wanted)
         repaired, lost = list(messages), 0
         for at, (bare, kept) in turns.items():
@@ -75,8 +75,8 @@ class Carrier:
             )
         return repaired
 
-    def keeping(self, send: Send) -> Send:
-        """`send`, storing the thinking before the finish goes out: the client may call again at once."""
+    def storing(self, send: Send) -> Send:
+        """Wrap `send` to store the thinking before the finish is sent, since the client may reply at once."""
         if not (self._cache and self._may_keep and self._request.store):
             return send
         fold = Fold()
@@ -94,16 +94,16 @@ class Carrier:
 
         return watch
 
-    def _known_by(self, message: Json) -> Json:
-        """Where a call's id does not come back, its place in the turn stands for it."""
+    def _with_stable_ids(self, message: Json) -> Json:
+        """If the client's API drops tool-call ids, use each call's index as its id."""
         if not self._request.drops_call_ids:
             return message
         calls = enumerate(history.calls_of(message))
         return message | {"tool_calls": [call | {"id": str(at)} for at, call in calls]}
 
     def _signatures(self, stored: Carried, bare: Json) -> dict[str, str]:
-        """By the ids that the calls have now."""
-        pairs = zip(history.calls_of(self._known_by(bare)), history.calls_of(bare), strict=True)
+        """The stored signatures, keyed by the ids that the tool calls have in this request."""
+        pairs = zip(history.calls_of(self._with_stable_ids(bare)), history.calls_of(bare), strict=True)
         return {str(now.get("id")): stored.signatures.get(str(then.get("id")), "") for then, now in pairs}
 
     def _needs_it(self, message: Json) -> bool:
@@ -116,7 +116,7 @@ class Carrier:
         message = {"content": "".join(choice.answer), "tool_calls": calls}
         signatures = {
             str(call.get("id")): dig(call, dialect.signature_at)
-            for call in self._known_by(message)["tool_calls"]
+            for call in self._with_stable_ids(message)["tool_calls"]
             if dialect.signature_at
         }
         carried = Carried(

@@ -13,7 +13,7 @@ from thinkwire.core.options import PRICED_TOKENS, Price
 from thinkwire.core.record import Record
 
 _NO_RULES = Rules()
-# From here on, a pass over a conversation takes milliseconds.
+# From this body size on, one pass over the messages blocks the event loop for milliseconds.
 _LARGE_BYTES = 2**20
 
 
@@ -22,13 +22,13 @@ class RequestContext:
     """What the server knows of a request's caller, and the record that the pipeline fills."""
 
     record: Record
-    # Stands for the caller's key. Callers that send none are one owner.
+    # Identifies the caller's API key. All callers without a key share one owner.
     owner: bytes
-    # Those of the caller's key.
+    # The limits of the caller's API key.
     rules: Rules = _NO_RULES
-    # Sees the usage of every key. Without keys, every caller does.
+    # An admin sees the usage of every key. On a gateway without keys, every caller is one.
     admin: bool = True
-    # For the upstream: the client's own, or that of the gateway's span.
+    # The `traceparent` header to send upstream: the client's own, or that of the gateway's span.
     traceparent: str | None = None
     body_bytes: int = 0
     _start: float = field(default_factory=time.monotonic)

@@ -46,7 +46,7 @@ class Driver:
                 try:
                     result = await self._perform(step)
                 except ApiError as error:
-                    if not self._attempts.may_go_on:
+                    if not self._attempts.has_attempts_left:
                         raise
                     step = flow.throw(error)
                 else:
@@ -101,7 +101,7 @@ class Driver:
                 return reader
             if not attempts.failed(replica, reader.error):
                 raise reader.error
-            if not (reader.can_repeat and await attempts.again(reader.error)):
+            if not (reader.can_retry and await attempts.should_retry(reader.error)):
                 return reader
 
     async def _run_choices(self, flows: list[Flow[None]]) -> None:

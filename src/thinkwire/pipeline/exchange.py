@@ -11,8 +11,8 @@ from thinkwire.reasoning.steps import Flow, Reader
 from thinkwire.upstreams.call import Send, UpstreamCall
 from thinkwire.upstreams.http.replicas import Replica
 
-# The one rule for held text: a streaming client waits this long at most for text whose meaning depends on
-# how the turn ends. It gets pings meanwhile.
+# The longest that a streaming client waits for held text, whose meaning depends on how the turn ends. It gets
+# pings meanwhile.
 HOLD_SECONDS = 60
 
 
@@ -27,13 +27,13 @@ class Exchange:
         self._close_timer: asyncio.TimerHandle | None = None
 
     async def run(self, replica: Replica, attempt: Attempt, on_accept: Callable[[Replica], None]) -> None:
-        """A failure is raised classified, unless the reader no longer wanted the call."""
+        """Make the call. A failure is classified and raised, unless the reader had closed the call."""
         call, reader, began = self._call, self._reader, time.monotonic()
         reader.wake, accepted = self._close, began
         try:
             if reader.close_after is None and await call.start(replica):
                 on_accept(replica)
-                reader.accepted, reader.whole, accepted = True, call.whole, time.monotonic()
+                reader.accepted, reader.non_streaming, accepted = True, call.non_streaming, time.monotonic()
                 await call.read(self._on_read)
         except ApiError as error:
             if reader.close_after is None:
@@ -51,7 +51,7 @@ class Exchange:
                 attempt.outcome = "cut"
 
     def _on_read(self, deltas: list[Delta]) -> Awaitable[None] | None:
-        """The hot path, which wakes no task. No deltas mean that the time for holding text is up."""
+        """The hot path, called from the socket's read. No deltas mean that `HOLD_SECONDS` have passed."""
         reader = self._reader
         out = reader.feed(deltas) if deltas else reader.stop_holding()
         if reader.close_after is not None:

@@ -46,7 +46,7 @@ def applied_in(call: CallPlan) -> Applied:
 
 
 class AttemptTimer:
-    """Times a call in its `with` block, and notes how that is left. Without a context nothing is kept."""
+    """Records the duration and the outcome of the call in its `with` block, if it has a context."""
 
     __slots__ = ("_attempt", "_context")
 

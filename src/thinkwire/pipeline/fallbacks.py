@@ -15,7 +15,7 @@ log = logging.getLogger("thinkwire")
 
 
 class Fallbacks:
-    """Those of a request's first model, each once. A prompt that was too long stays with those for that."""
+    """Tries each fallback of the requested model once. A context overflow switches to those set for it."""
 
     def __init__(self, first: Model, request: Request, router: Router, context: RequestContext) -> None:
         self._first, self._request, self._router, self._context = first, request, router, context
@@ -27,7 +27,7 @@ class Fallbacks:
         return bool(self._names)
 
     async def after(self, failed: Model, error: ApiError) -> Model | None:
-        """The next that exists and that the caller may use."""
+        """The next fallback that exists and that the caller may use, or None."""
         if self._first.profile.options.context_window_fallbacks and error.failure.kind == "context_overflow":
             self._names = self._larger
         elif not error.is_transient:
@@ -47,5 +47,5 @@ class Fallbacks:
 
 
 def _is_same(one: Model, other: Model) -> bool:
-    """An alias with other settings may do better on the same model."""
+    """Whether both are one model with the same settings. An alias with other settings may do better."""
     return one.profile.full_name == other.profile.full_name and (one.alias or other.alias) == other.alias

@@ -1,4 +1,4 @@
-"""A digest of the config that decides a model's replies, by which a sweep knows stale results."""
+"""Hash the config that decides a model's replies, so that a sweep can tell stale results."""
 
 import hashlib
 
@@ -28,7 +28,7 @@ async def fingerprint(settings: Settings, destination: Destination, rules: Rules
         if error.is_transient:
             raise
         listed = {}
-    causes = {
+    inputs = {
         "model": f"{upstream.name}/{name}",
         "weights": [listed.get(key) for key in _WEIGHTS],
         "options": {key: one for key, one in msgspec.to_builtins(options).items() if key not in _INCIDENTAL},
@@ -37,7 +37,7 @@ async def fingerprint(settings: Settings, destination: Destination, rules: Rules
         "format": settings.formats.get(options.reasoning_parser or ""),
         "key": [rules.budget, rules.max_budget, rules.early_stop],
     }
-    encoded = msgspec.json.encode(_without_unset(msgspec.to_builtins(causes)), order="sorted")
+    encoded = msgspec.json.encode(_without_unset(msgspec.to_builtins(inputs)), order="sorted")
     return hashlib.sha256(encoded).hexdigest()[:32]
 
 

@@ -1,4 +1,4 @@
-"""Find the upstream and the model that a name means."""
+"""Resolve a model name to its upstream and its model."""
 
 import asyncio
 import dataclasses
@@ -48,7 +48,7 @@ class Destination(NamedTuple):
 
 
 class Router:
-    """The upstreams of one reading of the config, and the models that have been asked for."""
+    """The upstreams of one loaded config, and a cache of the models that have been requested."""
 
     def __init__(
         self, settings: Settings, engine: EngineHandle | None, vocabularies: Mapping[str, Vocabulary]
@@ -70,7 +70,7 @@ class Router:
             self.upstreams[EMBEDDED] = Upstream(self.embedded, "llamacpp", self._dialects)
 
     def succeed(self, old: "Router") -> None:
-        """The requests that are still open there count against the limits here."""
+        """After a config reload, count the old router's open requests against this one's limits."""
         for name in self.upstreams.keys() & old.upstreams.keys():
             client = self.upstreams[name].client
             client.slots = old.upstreams[name].client.slots.resized(client.slots)
@@ -91,7 +91,7 @@ class Router:
         return await self._inspect(name, ask=False)
 
     async def model_for(self, request: Request, first: Model | None = None) -> Model:
-        """The model, by the protocol that can serve this request. A fallback is told of the `first`."""
+        """The model, on the wire protocol that can serve this request. A fallback is given the `first`."""
         model = await self.model(name := request.model)
         if model.client is self.embedded:
             refuse_links(request.messages)
@@ -140,7 +140,7 @@ class Router:
     ) -> tuple[dict[Upstream, list[Json]], list[BaseException]]:
         upstreams = list(self.upstreams.values())
         if self.embedded and not self.embedded.state.ready and len(upstreams) > 1:
-            upstreams.remove(self.upstreams[EMBEDDED])  # The others do not wait for it.
+            upstreams.remove(self.upstreams[EMBEDDED])  # Do not wait for it to start.
         found = await asyncio.gather(*map(ask, upstreams), return_exceptions=True)
         lists = {
             upstream: one for upstream, one in zip(upstreams, found, strict=True) if isinstance(one, list)
@@ -168,7 +168,8 @@ class Router:
         if name != DEFAULT_MODEL and (holder := next(down, None)):
             return holder, name
         if failures and len(self.upstreams) == 1 and name != DEFAULT_MODEL:
-            # It has no list, or is down. Either way its own answer tells the most.
+            # The upstream has no model list or is down. Its own reply to the request is then the clearest
+            # error.
             return next(iter(self.upstreams.values())), name
         known = [(upstream, entry["id"]) for upstream, entries in lists.items() for entry in entries]
         if failures and not known:
@@ -188,7 +189,7 @@ class Router:
     async def _inspect(self, name: str, detour: str = "", *, ask: bool = True) -> Model:
         upstream, own_name, aliases = await self.destination(name)
         if ask and self._settings.for_model(upstream.name, own_name, ModelOptions(), aliases).fallbacks:
-            upstream.client.replicas.check_any_up()  # A fallback need not wait for questions to time out.
+            upstream.client.replicas.check_any_up()  # Fall back at once, and not after the lookups time out.
         identity = await upstream.identity() if ask else upstream.as_named
         dialect = self._dialects.get(detour or identity.dialect, own_name)
         embedded = self.embedded if upstream.client is self.embedded else None
@@ -210,13 +211,13 @@ class Router:
             model.defaults = tuple(Defaults(one.request) for one in reversed(aliases.values()) if one.request)
         await inspect(model, partial(find_format, sglang=dialect.sglang_names, extra=self._settings.formats))
         if embedded and not (format := model.profile.format).thinks_by_default:
-            # llama.cpp does so too, but only for a switch of the usual name.
+            # Turn thinking on by default. llama.cpp does that itself only if the switch is `enable_thinking`.
             dialect = replace(dialect, defaults=template_switch(format, True))
             model.profile = dataclasses.replace(model.profile, dialect=dialect)
         return model
 
     def _would_serve(self, upstream: Upstream, name: str, aliases: dict[str, Alias]) -> bool:
-        """Of one that is down: it listed the model, or was never seen and has fallbacks for it."""
+        """Whether an upstream that is down had listed the model, or has no list but fallbacks for it."""
         if upstream.listed is not None:
             return name in upstream.listed or any(one.rpartition(":")[0] == name for one in upstream.listed)
         return bool(self._settings.for_model(upstream.name, name, ModelOptions(), aliases).fallbacks)

@@ -28,13 +28,13 @@ from thinkwire.reasoning.turn import turn
 from thinkwire.store.cache.base import Cache
 from thinkwire.upstreams.model import Model
 
-# Reads the request again for a fallback, where what is kept of it depends on the model.
+# Decodes the request again for a fallback, since what decoding keeps can depend on the model.
 DecodeFor = Callable[[Model], Awaitable[Request]]
 
 
 @dataclass
 class Pipeline:
-    """What all requests share. `thinking` is where it is kept between turns."""
+    """What all requests share. `thinking` is the cache that stores thinking between turns."""
 
     router: Router
     limits: Limits
@@ -44,23 +44,27 @@ class Pipeline:
     async def run_request(
         self,
         context: RequestContext,
-        given: Request,
+        original: Request,
         first: Model,
         writer: ReplyWriter,
         replies: list[Reply],
         decode_for: DecodeFor | None = None,
     ) -> Summary:
-        """A turn that fails starts again, here or on a fallback, while the client has been given nothing.
+        """Serve a request. A failed turn restarts, here or on a fallback, until the client has had content.
 
-        `replies` holds those that are being generated.
+        `replies` is filled with the replies in progress, so that the client can end their thinking.
         """
         record = context.record
-        record.requested, record.stream, given.traceparent = given.model, given.stream, context.traceparent
-        record.asked = asked_in(given)
-        model, request, summary, cancelled = first, given, None, False
-        attempts = Attempts(self.limits.retries, self.limits.retry_seconds, given.choices, context)
-        fallbacks = Fallbacks(first, given, self.router, context)
-        _turn_to(attempts, model, context, given)
+        record.requested, record.stream, original.traceparent = (
+            original.model,
+            original.stream,
+            context.traceparent,
+        )
+        record.asked = asked_in(original)
+        model, request, summary, cancelled = first, original, None, False
+        attempts = Attempts(self.limits.retries, self.limits.retry_seconds, original.choices, context)
+        fallbacks = Fallbacks(first, original, self.router, context)
+        _start_model(attempts, model, context, original)
         try:
             while summary is None:
                 outage = model.client.replicas.outage if fallbacks.remain else None
@@ -72,28 +76,28 @@ class Pipeline:
                         writer.start(model.profile, is_fallback=model is not first, hidden=hidden)
                         summary = await self._run_turn(context, request, model, attempts, writer, replies)
                 except ApiError as error:
-                    if writer.committed or not attempts.may_go_on:
+                    if writer.committed or not attempts.has_attempts_left:
                         raise
                     # The driver has already retried a call that failed before its first output.
-                    retried = all(reply.can_repeat for reply in replies)
-                    restarts = not retried and await attempts.again(error)
+                    retried = all(reply.can_retry for reply in replies)
+                    restarts = not retried and await attempts.should_retry(error)
                     if not (restarts or (fallback := await fallbacks.after(model, error))):
                         raise
                     bill_abandoned(context, model, replies)
                     replies.clear()
                 if fallback:
-                    model, request = fallback, await decode_for(fallback) if decode_for else given
-                    request.repair = given.repair
-                    _turn_to(attempts, model, context, given)
+                    model, request = fallback, await decode_for(fallback) if decode_for else original
+                    request.repair = original.repair
+                    _start_model(attempts, model, context, original)
         except (asyncio.CancelledError, ConnectionError):
             cancelled = True
             raise
         finally:
             record.adapted = ", ".join(sorted(writer.notes.adapted))
             bill_last(context, model, summary, replies, self.paces if cancelled else None)
-        self.paces.learn(record, given.choices)
-        # A reply that had nothing to do with thinking passes unchanged.
-        if summary.thought or given.control.budget is not None:
+        self.paces.learn(record, original.choices)
+        # A reply with no thinking and no budget passes unchanged, so it gets no cost field.
+        if summary.thought or original.control.budget is not None:
             summary.cost = record.cost
         return summary
 
@@ -106,7 +110,7 @@ class Pipeline:
         writer: ReplyWriter,
         replies: list[Reply],
     ) -> Summary:
-        request = _under_rules(request, context, model)
+        request = _with_key_rules(request, context, model)
         carrier = Carrier(request, model.profile, self.thinking, context.owner)
         request = replace(request, messages=await carrier.repaired_history())
 
@@ -115,14 +119,14 @@ class Pipeline:
             writer.notes, context.record.applied = call.request.notes, applied_in(call)
             await context.yield_to_loop()
 
-        await Driver(model, attempts, carrier.keeping(writer.write), on_plan).run(turn(request, replies))
+        await Driver(model, attempts, carrier.storing(writer.write), on_plan).run(turn(request, replies))
         if len(replies) == 1:
             return await summarize(replies[0], model)
         return combine(await asyncio.gather(*(summarize(reply, model) for reply in replies)))
 
 
-def _under_rules(request: Request, context: RequestContext, model: Model) -> Request:
-    """A copy of the request with its key's limits on thinking, and its draw for early stop's holdout."""
+def _with_key_rules(request: Request, context: RequestContext, model: Model) -> Request:
+    """Copy the request with its API key's thinking limits, and decide whether it is an early-stop holdout."""
     share, rules = model.profile.options.early_stop_holdout, context.rules
     holdout = share is not None and random.random() < share
     control = replace(request.control, ceiling=rules.max_budget, default_budget=rules.budget, holdout=holdout)
@@ -131,8 +135,8 @@ def _under_rules(request: Request, context: RequestContext, model: Model) -> Req
     return replace(request, control=control, traceparent=context.traceparent)
 
 
-def _turn_to(attempts: Attempts, model: Model, context: RequestContext, request: Request) -> None:
+def _start_model(attempts: Attempts, model: Model, context: RequestContext, request: Request) -> None:
     context.use_model(model.profile.full_name)
     context.record.dialect = model.profile.dialect_name
     several = len(model.client.replicas.all) > 1
-    attempts.turn_to(model.client, affinity_of(context.owner, request.messages) if several else None)
+    attempts.start_model(model.client, affinity_of(context.owner, request.messages) if several else None)

@@ -1,4 +1,4 @@
-"""Find what the config names in vain: a fallback, an alias's model, a pattern, a format or a dialect."""
+"""Find names in the config that match nothing: fallbacks, aliases' models, patterns, formats and dialects."""
 
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
@@ -14,7 +14,7 @@ from thinkwire.upstreams.upstream import Upstream
 
 
 async def unmatched(settings: Settings, router: Router) -> list[str]:
-    """A sentence for each. An upstream that is down may have any model, so then only a near miss is named."""
+    """One warning for each. An unavailable upstream may have any model, so then only typos are named."""
     dialects = DialectTable(settings.dialects)
     references = list(_references(settings, router))
     known = _Known(settings, router)
@@ -38,7 +38,7 @@ async def unmatched(settings: Settings, router: Router) -> list[str]:
 
 
 def _references(settings: Settings, router: Router) -> Iterator[tuple[str, str]]:
-    """Each name that has to be a model's own, and where it stands."""
+    """Each place in the config that must name a real model, with that name."""
     for key, alias in settings.aliases.items():
         name = alias if isinstance(alias, str) else alias.model
         if name == key or not isinstance(settings.aliases.get(name), Alias):

@@ -1,4 +1,4 @@
-"""The client's end of a reply: deltas in, and its API's bytes out."""
+"""Encode a reply's deltas in the client's API, and write them to its connection."""
 
 from collections.abc import Awaitable, Callable
 from typing import Protocol
@@ -21,7 +21,7 @@ class EventStream(Protocol):
 
 
 class ReplyWriter:
-    """`new_encoder` makes the encoder for one try on a model. `named` is told a stream's id."""
+    """`new_encoder` makes the encoder for one try on a model. `named` is called with the stream's id."""
 
     def __init__(
         self,
@@ -37,7 +37,7 @@ class ReplyWriter:
         self.encoder = new_encoder(first)
         self.notes = request.notes
         self.budget: int | None = None
-        # Whether the client may have had content, after which nothing starts again. A ping is no content.
+        # Whether the client may have received content, after which no retry is possible. Pings do not count.
         self.committed = False
         self._context, self._record = context, context.record
         self._request, self._first = request, first
@@ -87,7 +87,7 @@ class ReplyWriter:
         return self.encoder.fail(error)
 
     def headers(self) -> dict[str, str]:
-        """What the client is told of how its request was treated."""
+        """The response headers that say how the request was treated."""
         headers = {}
         for kind in Notes.__struct_fields__:
             if names := getattr(self.notes, kind):
@@ -99,7 +99,7 @@ class ReplyWriter:
         return headers
 
     def texts(self) -> Json | None:
-        """The messages and what each choice said, if that is to be kept."""
+        """The messages and each choice's output, if `keep_text` is set."""
         if self._text is None:
             return None
         choices = [

@@ -1,1 +1,1 @@
-"""All that is decided about thinking, with no I/O."""
+"""Separate, count, cap, carry and repair a model's thinking. Nothing in this package does I/O."""

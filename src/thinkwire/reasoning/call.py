@@ -7,18 +7,19 @@ from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.separate.separator import Separator, StopReason
 from thinkwire.reasoning.steps import Reader
 
-# An engine notices a closed call this many tokens late, which on a 3B model and two busy cores takes so long.
+# An engine notices a closed connection about three tokens late. That takes 1.5 s for a 3B model on two busy
+# cores, which is the longest that is waited for.
 _SLOT_TOKENS, _SLOT_SECONDS = 3, 1.5
-# After a stop string, where only the usage tells what is charged. The end is usually near.
+# After a stop string, a stream with no token counts is read for this long, in order to get its usage.
 _USAGE_SECONDS = 2
 # Fewer deltas than this are separated faster one by one.
 _RUN = 8
-# A backlog is taken in slices, so that only those with its start and its end go one by one.
+# A backlog is fed in slices, so that the slices that hold only thinking can take the fast path.
 _SLICE = 64
 
 
 class CallReader(Reader):
-    """Separates, repairs and limits each choice of a call, and keeps what counting them will need."""
+    """Passes each choice of one call through its stages, and closes the call once all of them have ended."""
 
     def __init__(self, plan: CallPlan, repaired: set[ReplyRepair]) -> None:
         super().__init__(plan)
@@ -27,10 +28,11 @@ class CallReader(Reader):
         self.choices: dict[int, Separator] = {}
         # The choices that thinkwire ended. Whatever more the upstream sends for them is dropped.
         self.stop_reasons: dict[int, StopReason] = {}
-        # A deadline that passed before the model was known to think.
+        # A deadline that passed before the model was known to think. It cuts the first thinking that comes.
         self._overdue: Ending | None = None
-        # Choices whose reason came with the upstream's own finish. Its usage is then worth reading on for.
-        self._ended_anyway: set[int] = set()
+        # Choices that the upstream finished itself. The call is not closed for these, so that its usage
+        # arrives.
+        self._finished_upstream: set[int] = set()
         self._before_fault: list[Delta] = []
 
     @property
@@ -38,12 +40,12 @@ class CallReader(Reader):
         return bool(self.readers)
 
     @property
-    def can_repeat(self) -> bool:
+    def can_retry(self) -> bool:
         return not self.readers
 
     @property
     def succeeded(self) -> bool:
-        """Whether a call that did not fail gave what it was made for."""
+        """Whether a call that ended without an error produced the output that it was made for."""
         return True
 
     @property
@@ -57,9 +59,9 @@ class CallReader(Reader):
         return min(_SLOT_TOKENS * self.seconds / (tokens - 1), _SLOT_SECONDS)
 
     def thinking_text(self, choice: int) -> str:
-        """With that of the earlier calls that this one goes on from."""
+        """The choice's thinking, including that of the paused calls which this call resumes."""
         separator = self.choices.get(choice)
-        return self.plan.begun + (separator.thinking_text() if separator else "")
+        return self.plan.resumed_thinking + (separator.thinking_text() if separator else "")
 
     def inherit_cuts(self, earlier: "CallReader") -> None:
         """Take over the cuts that were made while an earlier try at this call had not yet sent anything."""
@@ -69,9 +71,9 @@ class CallReader(Reader):
             self._close_if_all_ended()
 
     def _close_if_all_ended(self) -> None:
-        """A call can only be closed whole: once thinkwire has cut a choice, and no other is still wanted."""
+        """Close the call once thinkwire has cut one choice and all the others are cut or finished."""
         reasons, readers = self.stop_reasons, self.readers
-        if reasons.keys() - self._ended_anyway and all(
+        if reasons.keys() - self._finished_upstream and all(
             index in reasons or (index in readers and readers[index].separator.finish)
             for index in range(self.plan.request.choices)
         ):
@@ -135,7 +137,7 @@ class CallReader(Reader):
         return bool(thinking)
 
     def flush(self) -> list[Delta]:
-        """All text that was held back, once no more will be read."""
+        """Release the text that the stages still hold. A choice that was cut gets no more of its answer."""
         out, self._before_fault = self._before_fault, []
         for index, reader in self.readers.items():
             reader.separator.stop_reason = reason = self.stop_reasons.get(index)
@@ -146,7 +148,7 @@ class CallReader(Reader):
     def _watch(self, reader: ChoiceReader, delta: Delta, out: list[Delta]) -> None:
         choice = reader.separator
         if delta.finish:
-            self._ended_anyway.add(choice.choice)
+            self._finished_upstream.add(choice.choice)
         reader.feed(delta, out)
         if self._overdue and choice.wrote_thinking and choice.in_thinking:
             choice.stop_reason = choice.stop_reason or self._overdue
@@ -163,6 +165,8 @@ class CallReader(Reader):
             self._before_fault = out
             problem = f"sent choice {first.choice}, which was not asked for"
             raise upstream_fault(self.plan.model.upstream, problem)
-        self.readers[first.choice] = reader = ChoiceReader(self.plan, first, self._repaired, whole=self.whole)
+        self.readers[first.choice] = reader = ChoiceReader(
+            self.plan, first, self._repaired, non_streaming=self.non_streaming
+        )
         self.choices[first.choice] = reader.separator
         return reader

@@ -15,22 +15,24 @@ _HOLDING = attrgetter("holding")
 
 
 class ChoiceReader:
-    """`first` is the choice's first delta, which in a non-streaming (`whole`) reply is also its last."""
+    """`first` is the choice's first delta. In a `non_streaming` reply it is also the last."""
 
-    def __init__(self, plan: CallPlan, first: Delta, repaired: set[ReplyRepair], *, whole: bool) -> None:
-        inside = starts_inside(plan, first, whole=whole)
+    def __init__(
+        self, plan: CallPlan, first: Delta, repaired: set[ReplyRepair], *, non_streaming: bool
+    ) -> None:
+        inside = starts_inside(plan, first, non_streaming=non_streaming)
         self.separator = choice = separator_for(plan, first, inside=inside)
-        # The engine has sent the thinking and the answer apart and at once, so no limit or rescue applies.
-        complete = whole and bool(first.thinking and (first.calls or first.answer.strip()))
+        # The thinking and the answer have both arrived, in separate fields, so no limit needs watching.
+        complete = non_streaming and bool(first.thinking and (first.calls or first.answer.strip()))
         self.monitor = monitor = None if complete else monitor_for(plan, choice, inside=inside)
         may_be_thinking = inside and plan.request.wants_json
         self._separation = Separation(repaired, choice, plan, monitor, may_be_thinking=may_be_thinking)
         self.stages: list[Stage] = [
             *stages_before(plan, choice, monitor, repaired),
             self._separation,
-            *stages_after(plan, choice, repaired, whole=whole, complete=complete),
+            *stages_after(plan, choice, repaired, non_streaming=non_streaming, complete=complete),
         ]
-        # Nothing but the separator has any work left, so the caller may feed that directly.
+        # The separator is the only stage with work left, so the caller may feed it directly.
         self.plain = complete and len(self.stages) == 1
 
     @property
@@ -46,7 +48,7 @@ class ChoiceReader:
         self._pass(self.stages, [delta], out)
 
     def feed_run(self, deltas: list[Delta]) -> bool:
-        """Take a backlog at once, if it is all thinking that goes on as it is.
+        """Process a backlog in one step if it is all thinking that no stage changes. False if it is not.
 
         A gateway that has fallen behind spends a third less on each chunk this way.
         """
@@ -71,7 +73,7 @@ class ChoiceReader:
         return self._release(lambda stage, deltas: stage.flush(deltas, usage), out)
 
     def _release(self, release: Callable[[Stage, list[Delta]], None], out: list[Delta]) -> None:
-        """What each stage releases still passes those after it."""
+        """Call `release` on each stage, and pass what it releases through the later stages."""
         stages = self.stages
         for at, stage in enumerate(stages):
             released: list[Delta] = []

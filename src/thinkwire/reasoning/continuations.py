@@ -24,7 +24,7 @@ def in_open_block(call: CallPlan, method: Continuation, thinking: str = "") -> C
 
 
 def opening_calls(call: CallPlan) -> Iterator[CallPlan]:
-    """The call itself. Where its block has to be opened for the model, each method to do so comes first."""
+    """One candidate for each method that opens the block, if that is needed, and then the call as it is."""
     if call.needs_opener and not (call.start.opened or call.prefill):
         for method in () if call.request.constrained else call.model.continuation_methods(call.request):
             yield in_open_block(call, method)
@@ -54,7 +54,7 @@ def answer_calls(first: CallPlan, index: int, thinking: str, max_tokens: int | N
 def answer_call(
     request: Request, model: ModelProfile, thinking: str, method: Continuation | None, first: ThinkingLimits
 ) -> CallPlan:
-    """With no `method`, the model is asked again, with thinking off and its thinking as context."""
+    """The call for an answer. With no `method` it asks again, with thinking off and the thinking as notes."""
     # A continuation keeps the switch and the effort, which are part of the prompt that the engine has cached.
     off = model.dialect.off if isinstance(model.dialect.off, dict) else {}
     control = (

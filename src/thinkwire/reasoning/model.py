@@ -1,4 +1,4 @@
-"""All that is known of one model on one upstream. It never changes because of a caller's request or reply."""
+"""What is known of one model on one upstream. No caller's request or reply ever changes it."""
 
 import dataclasses
 from functools import cached_property
@@ -21,16 +21,16 @@ UNKNOWN_FORMAT = replace(FORMATS["think"], plain_markers=False)
 
 
 class Facts(Struct, frozen=True, kw_only=True):
-    """What the engine's own routes, and thinkwire's own probes, showed of a model. None is unknown."""
+    """What the engine's routes and thinkwire's probes showed of a model. None means unknown."""
 
     format: Format = UNKNOWN_FORMAT
     format_name: str | None = None
     thinks: bool | None = None
     marker_ids: dict[str, list[int]] = {}
-    # The server answered as its engine does, and that engine shows the prompt that a request becomes.
+    # The server has its engine's own routes, and one of them renders a request into its prompt.
     has_routes: bool = False
     renders: bool = False
-    # Whether the prompt changes with the switch, and with the effort.
+    # Whether the rendered prompt changes with the thinking switch, and with the reasoning effort.
     reads_switch: bool | None = None
     reads_effort: bool = False
     # Whether a template that reads the switch still asks for thinking when tools are offered.
@@ -39,13 +39,13 @@ class Facts(Struct, frozen=True, kw_only=True):
     efforts: tuple[Effort, ...] = ()
     # With thinking off, a short question's prompt ends in a closed block.
     off_closes: bool = False
-    # The ways to continue a turn that spoil a sample's bytes.
+    # The continuation methods whose sample prefill the engine did not render byte for byte.
     broken_methods: tuple[Continuation, ...] = ()
-    # Whether the template drops or refuses what each of these repairs removes.
+    # For each request repair, whether the template was seen to drop or refuse a history that lacks it.
     template_needs: dict[Repair, bool | None] = {}
     # The syntax of tool calls that the template's source shows.
     tool_syntax: str | None = None
-    # The syntax for calls that the template would drop. Most models can read this one.
+    # The syntax in which past tool calls are written as text if the template drops them. Most models read it.
     history_syntax: str = "hermes"
     # Fields of thinkwire's that the upstream refused in a probe.
     refused: frozenset[str] = frozenset()
@@ -65,7 +65,7 @@ class ModelProfile:
     dialect_name: str
     options: ModelOptions
     facts: Facts = Facts()  # noqa: RUF009 (it is frozen)
-    # For this request the model would think only if it were forced to, and it is not. See `with_tools`.
+    # The model thinks only if its block is opened for it, and for this request it is not. See `with_tools`.
     unforced: bool = False
     # The user's own syntaxes of tool calls.
     tool_syntaxes: dict[str, ToolSyntax] | None = None
@@ -146,15 +146,15 @@ class ModelProfile:
 
     @cached_property
     def repairs(self) -> frozenset[Repair]:
-        """Those that a request is known to need. A render outranks what the dialect and the name suggest."""
+        """The request repairs that this model needs. A rendered sample overrules the dialect and the name."""
         dialect, seen = self.dialect, self.facts.template_needs
-        said = dialect.all_repairs + (self.family.repairs if dialect.open_models else ())
+        expected = dialect.all_repairs + (self.family.repairs if dialect.open_models else ())
         return frozenset(
-            one for one in (*said, *seen) if seen.get(one) or (one in said and seen.get(one) is None)
+            one for one in (*expected, *seen) if seen.get(one) or (one in expected and seen.get(one) is None)
         )
 
     def continuation_methods(self, request: Request) -> list[Continuation]:
-        """The ways to write the start of the model's turn that can carry this request."""
+        """The continuation methods that can carry this request, best first."""
         return [
             method
             for method in self.dialect.continuations
@@ -164,7 +164,7 @@ class ModelProfile:
         ]
 
     def client_prefill(self, request: Request) -> Json | None:
-        """The last message, if it is the assistant's and the upstream will go on from it."""
+        """The last message, if it is an assistant message that the upstream will continue."""
         if not request.messages or request.messages[-1].get("role") != "assistant":
             return None
         continued = request.fields.get("continue_final_message", self.dialect.continues_by_default)

@@ -19,12 +19,13 @@ from thinkwire.reasoning.request.turns import with_instruction
 from thinkwire.reasoning.start import Start, find_start
 from thinkwire.reasoning.switch import translate, wants_thinking, will_think
 
-# With a grammar that may bind the thinking too: "try" sends it and sees, and "later" keeps it for the answer.
+# When to send a grammar (a response format or a forced tool) that might also constrain the thinking. "try"
+# sends it and checks that the model still thinks. "later" sends it only with the call for the answer.
 Grammar = Literal["now", "try", "later"]
 
 
 class Prefill(Struct, frozen=True):
-    """The start of the model's turn, written for it: a block, and after a closed one the answer's start."""
+    """The start of the model's turn, which thinkwire writes: an open block, or a closed one and an answer."""
 
     method: Continuation
     thinking: str = ""
@@ -36,18 +37,18 @@ class CallPlan(Struct, kw_only=True):
     """One call to an upstream: its request, how its output starts, and its limits."""
 
     model: ModelProfile
-    # The client's request, with its control settled but not yet translated. Later calls are planned from it.
+    # The client's request before translation to the upstream's dialect. Later calls are planned from it.
     original: Request
-    # As the upstream is to get it. Its notes say what was ignored or adapted.
+    # The translated request. Its notes say which fields were ignored or adapted.
     request: Request
     start: Start
     limits: ThinkingLimits
     stream: bool = False
     grammar: Grammar = "now"
     prefill: Prefill | None = None
-    # This call follows thinking that was ended, and is for the answer.
+    # This call is for the answer, after the thinking of an earlier call was ended.
     after_thinking: bool = False
-    # Fields of thinkwire's that the reply can do without, and those that are left out for being refused.
+    # Fields that thinkwire added and can do without, and those that are left out because they were refused.
     optional: set[str] = set()
     refused: frozenset[str] = frozenset()
 
@@ -75,56 +76,57 @@ class CallPlan(Struct, kw_only=True):
         return self.model.continuation_methods(self.original)
 
     @property
-    def begun(self) -> str:
-        """The thinking that this call goes on from."""
+    def resumed_thinking(self) -> str:
+        """The thinking of earlier calls that this call resumes."""
         return self.prefill.thinking if self.prefill and not self.prefill.closed else ""
 
     @property
     def format(self) -> Format:
         """The format that the output is read in."""
-        # A call's marker ends no thinking where no call can come, or where whole calls are looked for.
+        # A tool-call marker ends the thinking only if tools are offered and no later stage parses text calls.
         ends_thinking = bool(self.request.fields.get("tools")) and not self.recovers_calls
         return reading_format(self.model.format, ends_thinking, self.request.control.exclude)
 
 
 @lru_cache(256)
 def reading_format(format: Format, tool_markers: bool, hidden: bool) -> Format:
-    """Thinking that stays in the answer could not be hidden."""
+    """Adjust a format to one call. Hidden thinking cannot stay inline, where it would reach the client."""
     return replace(
         format, tool_markers=format.tool_markers * tool_markers, inline=format.inline and not hidden
     )
 
 
 def plan(request: Request, model: ModelProfile) -> CallPlan:
-    """The first call. `request` is left as it is."""
+    """Plan the first call. `request` is not modified."""
     notes = Notes(set(request.notes.ignored), set(request.notes.adapted), set(request.notes.unverified))
     control = replace(request.control, names=dict(request.control.names))
     repair = request.repair and model.options.repair is not False
     model = model.with_tools if request.may_call else model
-    request, can = replace(request, control=control, notes=notes, repair=repair), model.abilities
+    request, abilities = replace(request, control=control, notes=notes, repair=repair), model.abilities
     request = repaired(request, model)
     capping.check_reserve(request)
     capping.apply_zero_budget(request, model.options, model.dialect)
-    if can.needs_opener and control.enabled is None and (control.max_seconds or control.answer_reserve):
+    if abilities.needs_opener and control.enabled is None and (control.max_seconds or control.answer_reserve):
         control.enabled = True
     if sampling := model.options.sampling:
-        thinks = control.enabled is not False and (wants_thinking(control) or can.by_default)
-        chosen = sampling.thinking if thinks and can.thinks is not False else sampling.non_thinking
+        thinks = control.enabled is not False and (wants_thinking(control) or abilities.by_default)
+        chosen = sampling.thinking if thinks and abilities.thinks is not False else sampling.non_thinking
         request = request.with_default_fields(chosen)
 
-    # A model that has no switch can still be handed a block that is already closed.
-    unswitchable = bool(can.thinks and can.off is None)
+    # A model with no switch is kept from thinking by a prefill of an empty, closed block.
+    unswitchable = bool(abilities.thinks and abilities.off is None)
     continues = unswitchable and bool(model.continuation_methods(request))
     skips = continues and control.enabled is False
     probes = bool(control.early_stop or control.holdout or model.options.early_stop) and _can_probe(
         request, model
     )
-    limits = capping.settle(request, model.options, model.dialect, can, skips=skips, probes=probes)
+    limits = capping.settle(request, model.options, model.dialect, abilities, skips=skips, probes=probes)
     if skips:
         start = Start(skips_thinking=True)
         return CallPlan(model=model, original=request, request=request, start=start, limits=limits)
     if limits.tokens and unswitchable and not continues:
-        # Asked again, the model would think again. The engine's own close is then the better one.
+        # A cut would need the model to be asked again, and it would then think again. The engine's own budget
+        # is the better choice.
         capping.hand_over(limits, request, model.dialect, watches=model.dialect.shows_thinking)
     return thinking_call(request, model, limits, _grammar(request, model))
 
@@ -145,7 +147,7 @@ def thinking_call(
 
 
 def with_prompt(call: CallPlan, prompt: str | None) -> CallPlan:
-    """The plan, with what the rendered prompt shows of how the output starts."""
+    """Update the plan with how the rendered prompt ends: inside a block, after a closed one, or neither."""
     if prompt is None:
         return call
     model, start = call.model, call.start
@@ -154,14 +156,14 @@ def with_prompt(call: CallPlan, prompt: str | None) -> CallPlan:
         start,
         opened=model.format.opened_by(prompt),
         answers_only=start.answers_only or (closed and not call.needs_opener),
-        # A tag in the messages can outrank the switch.
+        # A tag such as `/think` in the messages has overridden the switch that turns thinking off.
         skips_thinking=bool(start.tag) and start.answers_only and model.facts.off_closes and not closed,
     )
     return replace(call, start=start)
 
 
 def for_each_choice(call: CallPlan) -> list[CallPlan]:
-    """A call can only be cancelled whole, so a choice that may be cut needs its own."""
+    """Give each choice its own call if it may be cut, since closing a call ends all of its choices."""
     choices = call.original.choices
     if choices == 1 or not (call.model.dialect.one_choice or call.limits.explicit or call.grammar != "now"):
         return [call]
@@ -172,7 +174,7 @@ def for_each_choice(call: CallPlan) -> list[CallPlan]:
 
 
 def without_early_stop(call: CallPlan) -> CallPlan:
-    """The call, after it was found that its thinking could not go on after a pause."""
+    """Turn early stop off, for an engine that cannot resume paused thinking."""
     control = call.original.control
     call.request.notes.ignored |= {control.name("early_stop")} if control.early_stop else set()
     refuse_if_strict(call)
@@ -188,7 +190,7 @@ def without_fields(call: CallPlan, refused: frozenset[str]) -> CallPlan:
 def translated_call(
     original: Request, request: Request, model: ModelProfile, limits: ThinkingLimits
 ) -> CallPlan:
-    """The call that sends this request in the upstream's own dialect."""
+    """Plan the call that sends this request in the upstream's own dialect."""
     dialect, control, fields = model.dialect, request.control, request.fields
     if limits.stops:
         request.notes.adapted |= {"stop"} & {*dialect.refuses}
@@ -196,43 +198,50 @@ def translated_call(
     if model.options.keep_thinking:
         fields = merged(dialect.keep_thinking, fields)
     request = replace(request, fields=fields)
-    spelled = translate(request, dialect, model.abilities)
-    request.fields = fields = spelled.fields
+    translated = translate(request, dialect, model.abilities)
+    request.fields = fields = translated.fields
     if dialect.switch_words and (control.enabled is False or wants_thinking(control)):
         words = dialect.switch_words[control.enabled is False]
         request.messages = with_instruction(request.messages, words, first=True)
-    # A non-streaming reply has these for all its tokens at once, so the thinking's could not be removed.
-    spells_it_out = control.exclude and any(fields.get(key) for key in ("logprobs", "return_token_ids"))
-    only_streamed = dialect.always_streams or (dialect.thinks_only_streamed and spelled.thinking is not False)
+    # Logprobs and token ids reveal excluded thinking, and only in a stream can the thinking's be removed.
+    reveals_thinking = control.exclude and any(fields.get(key) for key in ("logprobs", "return_token_ids"))
+    only_streamed = dialect.always_streams or (
+        dialect.thinks_only_streamed and translated.thinking is not False
+    )
     return CallPlan(
         model=model,
         original=original,
         request=request,
-        start=find_start(request, model, spelled.thinking),
+        start=find_start(request, model, translated.thinking),
         limits=limits,
-        stream=request.stream or limits.watched or spells_it_out or only_streamed,
-        optional=spelled.optional,
+        stream=request.stream or limits.watched or reveals_thinking or only_streamed,
+        optional=translated.optional,
         refused=model.facts.refused,
     )
 
 
 def _can_probe(request: Request, model: ModelProfile) -> bool:
-    """A call or a schema is no short answer, and a reply of several calls has no one list of logprobs."""
+    """Whether early stop can apply. It needs a short text answer, and a reply that may span several calls."""
     fields = request.fields
-    spelled_out = fields.get("logprobs") or fields.get("return_token_ids")
+    wants_tokens = fields.get("logprobs") or fields.get("return_token_ids")
     unfit = model.format.inline or not model.split or model.client_prefill(request)
     structured = request.may_call or request.constrained
-    return not (structured or spelled_out or unfit) and bool(model.continuation_methods(request))
+    return not (structured or wants_tokens or unfit) and bool(model.continuation_methods(request))
 
 
 def _grammar(request: Request, model: ModelProfile) -> Grammar:
-    control, can, dialect = request.control, model.abilities, model.dialect
-    thinks = request.constrained and can.thinks and control.enabled is not False and will_think(control, can)
+    control, abilities, dialect = request.control, model.abilities, model.dialect
+    thinks = (
+        request.constrained
+        and abilities.thinks
+        and control.enabled is not False
+        and will_think(control, abilities)
+    )
     if not thinks:
         return "now"
     if model.options.think_before_schema is not None:
-        return "later" if model.options.think_before_schema and capping.can_cut(dialect, can) else "now"
-    if can.needs_opener and wants_thinking(control) and dialect.continuations:
+        return "later" if model.options.think_before_schema and capping.can_cut(dialect, abilities) else "now"
+    if abilities.needs_opener and wants_thinking(control) and dialect.continuations:
         return "later"
     # An engine that parses the thinking also knows to start its grammar after it.
     return "try" if dialect.continuations and model.facts.has_routes and not dialect.splits else "now"

@@ -1,4 +1,4 @@
-"""What of a request decides how its prompt ends, and so whether the model starts inside a block."""
+"""Pick the parts of a request that decide how its prompt ends, such as inside a block of thinking."""
 
 import re
 
@@ -17,13 +17,13 @@ _TOOL_TURNS: list[Json] = [
     {"role": "assistant", "content": "", "tool_calls": [_CALL]},
     {"role": "tool", "tool_call_id": _CALL["id"], "content": "Seen."},
 ]
-# What some templates obey in a system or user message.
+# Tags in a system or user message by which some templates turn thinking on or off.
 _TAG = re.compile(r"(?<![<\w])/(?:no_?)?think\b|<\|\w*think\w*\|>|detailed thinking o(?:n|ff)")
 _OFF_TAG = re.compile(r"no_?think|think\w*[ _]off")
 
 
 def template_input(request: Request) -> Json:
-    """All that the request's prompt is rendered from."""
+    """The fields that the chat template renders."""
     keys = (*TEMPLATE_FIELDS, "tools", "continue_final_message")
     return {"messages": request.messages} | {
         key: request.fields[key] for key in keys if key in request.fields
@@ -31,7 +31,7 @@ def template_input(request: Request) -> Json:
 
 
 def switch_tags(request: Request) -> list[str]:
-    """The tags in its messages by which a template may be switched."""
+    """The tags in the messages that may turn thinking on or off, in their order."""
     texts = (text_of(one.get("content")) for one in request.messages if one.get("role") in ("system", "user"))
     return [tag for text in texts if "think" in text for tag in _TAG.findall(text)]
 
@@ -41,7 +41,7 @@ def says_off(tags: list[str]) -> bool:
 
 
 def outline(request: Request) -> Json:
-    """A short request of the same shape, with none of the caller's text, whose prompt can be remembered."""
+    """A short request of the same shape. It has none of the caller's text, so its prompt can be cached."""
     messages = request.messages
     query = {key: request.fields[key] for key in TEMPLATE_FIELDS if key in request.fields}
     first = [_SYSTEM] if messages and messages[0].get("role") == "system" else []

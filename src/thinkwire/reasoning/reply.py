@@ -10,7 +10,7 @@ from thinkwire.reasoning.save.reader import ProbeReader
 
 
 class Reply:
-    """The turn fills it. A deadline or the client can end its thinking, and its usage is summed from it."""
+    """The turn fills it, and usage is summed from it. A deadline or the client may end its thinking."""
 
     # The latest call in which the model could think.
     thinking: CallReader
@@ -21,7 +21,7 @@ class Reply:
         self.repaired: set[ReplyRepair] = set()
         self.refusals = Refusals()
         self.early_stop = EarlyStop(holdout=plan.original.control.holdout) if plan.limits.early_stop else None
-        # The calls whose thinking went on in a later one, and the probe that is running.
+        # The calls whose thinking a later call resumed, and the reader of the latest probe.
         self.paused: list[CallReader] = []
         self.probe: ProbeReader | None = None
         self.expect_thinking(plan)
@@ -31,9 +31,9 @@ class Reply:
         return any(call.has_output for call in self.calls)
 
     @property
-    def can_repeat(self) -> bool:
-        """Whether the client has had nothing of the last call."""
-        return not self.calls or self.calls[-1].can_repeat
+    def can_retry(self) -> bool:
+        """Whether the last call can be retried, because the client has received none of its output."""
+        return not self.calls or self.calls[-1].can_retry
 
     @property
     def is_paused(self) -> bool:
@@ -77,7 +77,7 @@ class Reply:
         return True
 
     def resume(self) -> bool:
-        """After the probe of a pause: whether the thinking goes on. If not, it has ended there."""
+        """After a probe, prepare to resume the paused thinking. False if it has settled or was cut."""
         assert self.early_stop
         self.early_stop.probing.completion += 1  # The token after the break is generated again.
         if self.is_paused and self.early_stop.cuts:
@@ -89,7 +89,7 @@ class Reply:
         return True
 
     def end_at_pause(self) -> None:
-        """The engine cannot go on in the middle of the thinking after all."""
+        """End the thinking where it was paused, because the engine cannot resume it."""
         self.thinking = self.paused.pop()
         self.thinking.stop_reasons[0] = "model"
         self.repaired.add("unfinished_thinking")

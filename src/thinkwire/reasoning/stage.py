@@ -1,4 +1,4 @@
-"""The one interface of all that a choice's deltas pass between the upstream and the client."""
+"""The interface of the stages that a choice's deltas pass between the upstream and the client."""
 
 from thinkwire.core.events import Delta, ReplyRepair, Usage
 
@@ -6,9 +6,9 @@ from thinkwire.core.events import Delta, ReplyRepair, Usage
 class Stage:
     """Takes one choice's deltas in their order, and may hold some until it knows what they are.
 
-    There is one rule for holding text. A stage that sets `holding` is told to `stop_holding` once a
-    streaming client has waited for `HOLD_SECONDS`. It leaves that unset, and holds until the turn ends, only
-    where giving the text up could leak thinking, send it twice or break the requested format.
+    If a stage sets `holding`, `stop_holding` is called once a streaming client has waited for `HOLD_SECONDS`.
+    A stage leaves it unset, and holds until the turn ends, only where releasing the text could leak thinking,
+    send it twice or break the requested format.
 
     A stage names what it changes in `repaired`. To end the choice, it sets the separator's `stop_reason`.
     """
@@ -16,7 +16,7 @@ class Stage:
     def __init__(self, repaired: set[ReplyRepair]) -> None:
         self.repaired = repaired
         self.holding = False
-        # It will change nothing more, and is taken out of the list.
+        # The stage will change nothing more, and is removed from the list.
         self.done = False
 
     def feed(self, delta: Delta, out: list[Delta]) -> None:
@@ -28,10 +28,10 @@ class Stage:
         return True
 
     def stop_holding(self, out: list[Delta]) -> None:
-        """The client has waited long enough."""
+        """Release held text, because a streaming client has waited for `HOLD_SECONDS`."""
 
     def flush(self, out: list[Delta], usage: Usage | None) -> None:
-        """No more will come, so release all that is held."""
+        """Release all held text, because the call has ended."""
 
 
 def ends_text(delta: Delta) -> bool:

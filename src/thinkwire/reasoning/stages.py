@@ -21,7 +21,7 @@ from thinkwire.reasoning.tool_calls.text_calls import text_call_stages
 def stages_before(
     plan: CallPlan, choice: Separator, monitor: Monitor | None, repaired: set[ReplyRepair]
 ) -> list[Stage]:
-    """Those that hold the upstream's deltas back before they are separated."""
+    """The stages that take the upstream's deltas before they are separated."""
     request, stages = plan.request, list[Stage]()
     if monitor and plan.limits.default_reserve and request.max_tokens:
         may_end_turn = plan.recovers_calls or request.wants_json or plan.start.tag == "off"
@@ -32,11 +32,11 @@ def stages_before(
 
 
 def stages_after(
-    plan: CallPlan, choice: Separator, repaired: set[ReplyRepair], *, whole: bool, complete: bool
+    plan: CallPlan, choice: Separator, repaired: set[ReplyRepair], *, non_streaming: bool, complete: bool
 ) -> list[Stage]:
-    """The repairs, and then those that may end the choice. A `complete` one has its thinking and answer."""
+    """The repairs, then the stages that may end the choice. `complete`: its thinking and answer have come."""
     request, model, limits, stages = plan.request, plan.model, plan.limits, list[Stage]()
-    if reason := _reason_to_hold_thinking(plan, choice, whole):
+    if reason := _reason_to_hold_thinking(plan, choice, non_streaming):
         must_think = model.format.switch is None or bool(request.control.enabled)
         wanted, hides = request.fields.get("response_format"), request.control.hides_thinking
         stages.append(TrappedAnswer(repaired, choice, reason, wanted, must_think=must_think, hides=hides))
@@ -58,10 +58,10 @@ def stages_after(
     return stages
 
 
-def _reason_to_hold_thinking(plan: CallPlan, choice: Separator, whole: bool) -> HoldReason | None:
+def _reason_to_hold_thinking(plan: CallPlan, choice: Separator, non_streaming: bool) -> HoldReason | None:
     if plan.request.repair or plan.after_thinking:
         if plan.start.answers_only:
-            return "closed" if whole and plan.start.opened is False else "off"
+            return "closed" if non_streaming and plan.start.opened is False else "off"
         if plan.request.wants_json:
             return "json"
         if plan.start.tag == "off" and plan.start.opened is None:

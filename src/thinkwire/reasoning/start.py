@@ -11,13 +11,13 @@ from thinkwire.reasoning.prompt import says_off, switch_tags
 
 
 class Start(Struct, kw_only=True):
-    """None is unknown."""
+    """What is expected of a call's first output. None means unknown."""
 
     # Whether the model will think.
     thinks: bool | None = None
-    # It was told not to think, or its block is already closed.
+    # Thinking is switched off, or the prompt's block is already closed.
     answers_only: bool = False
-    # It must not think and cannot be told so. The turn then starts with the call for the answer.
+    # Thinking must be off and the model has no switch. The turn then starts with the call for the answer.
     skips_thinking: bool = False
     # Whether the prompt ends inside a block, and what to assume where the prompt cannot be seen.
     opened: bool | None = None
@@ -27,7 +27,7 @@ class Start(Struct, kw_only=True):
 
 
 def find_start(request: Request, model: ModelProfile, thinks: bool | None) -> Start:
-    """All that is known without rendering the prompt."""
+    """Work out as much of the start as is known without rendering the prompt."""
     format, control, configured = model.format, request.control, model.options.opened
     start = Start(thinks=thinks, answers_only=thinks is False and control.enabled is False)
     last = request.messages[-1] if request.messages else {}

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class Reader:
-    """Takes the deltas of one call, and returns those that the client gets. It is the call's outcome too."""
+    """Turns one call's deltas into the client's. The turn gets it back as the outcome of the call."""
 
     # The reader sets these, and the driver looks at them after each `feed`.
     # The rest of the call is not wanted, and it is to be closed after so many seconds.
@@ -28,8 +28,8 @@ class Reader:
     # The driver sets these.
     # While the call runs, this makes the driver look at `close_after` at once.
     wake: Callable[[], None] | None = None
-    # The upstream took the call, and whether it replied without streaming.
-    accepted = whole = False
+    # The upstream accepted the call, and its reply is a single body instead of a stream.
+    accepted = non_streaming = False
     error: ApiError | None = None
     # How long the upstream generated, and how long the call had run if the client left during it.
     seconds = 0.0
@@ -37,12 +37,12 @@ class Reader:
 
     def __init__(self, plan: CallPlan) -> None:
         self.plan = plan
-        # What the upstream said of its usage.
+        # The usage that the upstream reported.
         self.reported = Summary()
 
     @property
-    def can_repeat(self) -> bool:
-        """Whether the call can be made again, because the client has had nothing of it."""
+    def can_retry(self) -> bool:
+        """Whether the call can be retried, because the client has received none of its output."""
         return True
 
     def feed(self, deltas: list[Delta]) -> list[Delta]:
@@ -62,13 +62,13 @@ class Reader:
 
 
 class Plan(Struct):
-    """Plan a request's first call, with what the engine tells of its prompt. Gives a CallPlan."""
+    """Plan a request's first call, using the engine's rendering of its prompt. Gives a CallPlan."""
 
     request: Request
 
 
 class Render(Struct):
-    """Write a call's prefill into its request. Gives the CallPlan, or None if the template spoils it."""
+    """Write a call's prefill into its request. Gives the CallPlan, or None if the template would alter it."""
 
     plan: CallPlan
 
@@ -78,7 +78,7 @@ class Call(Struct):
 
     plan: CallPlan
     new_reader: Callable[[CallPlan], Reader]
-    # For the request's record. A call with none is a side question: it is neither listed nor retried.
+    # How the request's record lists the call. A call with none, such as a probe, is not listed or retried.
     purpose: Purpose | None
     # The call is closed if it takes longer.
     seconds: float = 0

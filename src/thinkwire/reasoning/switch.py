@@ -1,4 +1,4 @@
-"""Spell the caller's control, and fit the rest of the request, the way one upstream wants them."""
+"""Translate the caller's thinking controls, and the rest of the request, into one upstream's dialect."""
 
 from typing import get_args
 
@@ -14,12 +14,12 @@ _SCALE = get_args(Effort)
 
 
 class Abilities(Struct, kw_only=True):
-    """What one model can be told, from its dialect and, on a local engine, from its template."""
+    """The thinking controls that one model supports, from its dialect and from its chat template."""
 
-    # None is unknown.
+    # Whether the model can think. None means unknown.
     thinks: bool | None
     by_default: bool
-    # False on an engine, whose own flags or a system prompt can make any model think.
+    # Whether `by_default` is reliable. On an engine, its flags or a system prompt can make any model think.
     default_is_sure: bool = True
     on: Json | None
     off: Json | None
@@ -27,7 +27,7 @@ class Abilities(Struct, kw_only=True):
     efforts: tuple[Effort, ...] = ()
     # The switch is not enough: the model is sure to think only in a block that is opened for it.
     needs_opener: bool = False
-    # Nothing stands between the thinking and the closer, which is all that an engine's own budget forces.
+    # The format has no text before its closer, so an engine's own budget ends a block as the model would.
     bare_closer: bool = False
 
 
@@ -35,9 +35,9 @@ class Translation(Struct, kw_only=True):
     """A request's fields as one upstream wants them."""
 
     fields: Json
-    # What the model will do: None if that is unknown.
+    # Whether the model will think. None means unknown.
     thinking: bool | None
-    # Fields of ours that the upstream may refuse without harm.
+    # Fields that thinkwire added, and that can be left out if the upstream refuses them.
     optional: set[str] = set()
 
 
@@ -48,18 +48,18 @@ def template_switch(format: Format | None, value: bool) -> Json:
 
 
 def nearest_effort(effort: Effort, offered: tuple[Effort, ...]) -> Effort:
-    """Of two that are as near, the higher."""
+    """The offered effort that is nearest to `effort`. A tie goes to the higher one."""
     return min(offered, key=lambda one: (abs(_SCALE.index(one) - _SCALE.index(effort)), -_SCALE.index(one)))
 
 
-def translate(request: Request, dialect: Dialect, can: Abilities) -> Translation:
+def translate(request: Request, dialect: Dialect, abilities: Abilities) -> Translation:
     control, notes = request.control, request.notes
     fields = merged(dialect.defaults, request.fields) if dialect.defaults else request.fields
     if dialect.account_fields:
         fields = fields | request.account_fields
     else:
         notes.adapted.update(request.account_fields)
-    if control.off_by_api_rule and can.thinks is not False and can.off is not None:
+    if control.off_by_api_rule and abilities.thinks is not False and abilities.off is not None:
         notes.adapted.add("thinking=off")
     if dialect.controls_as_sent:
         notes.unverified |= {control.names[one] for one in ("enabled", "effort") if one in control.names}
@@ -68,13 +68,13 @@ def translate(request: Request, dialect: Dialect, can: Abilities) -> Translation
             result.optional = set(control.as_sent)  # The client did not send these.
     else:
         forced_needs_off = dialect.forced_tool == "thinking_off" and request.forces_tool
-        if forced_needs_off and can.off is not None and control.enabled is not False:
-            if wants_thinking(control) or can.by_default:
+        if forced_needs_off and abilities.off is not None and control.enabled is not False:
+            if wants_thinking(control) or abilities.by_default:
                 notes.adapted.add("thinking=off")
             notes.ignored |= {control.names[one] for one in ("enabled", "effort") if one in control.names}
             control = Control(enabled=False)
-        result = _switched(fields, control, dialect, can, notes)
-    _fit(result, request, dialect)
+        result = _switched(fields, control, dialect, abilities, notes)
+    _fit_to_dialect(result, request, dialect)
     return result
 
 
@@ -83,16 +83,18 @@ def wants_thinking(control: Control) -> bool:
     return bool(control.enabled or by_effort or (control.budget and "budget" in control.names))
 
 
-def will_think(control: Control, can: Abilities) -> bool | None:
-    """Whether the model will think once it has been told all that it can be. None if that is unknown."""
-    if can.thinks is False or (control.enabled is False and can.off is not None):
+def will_think(control: Control, abilities: Abilities) -> bool | None:
+    """Whether the model will think once these controls are applied. None means unknown."""
+    if abilities.thinks is False or (control.enabled is False and abilities.off is not None):
         return False
     if control.enabled is not False and wants_thinking(control):
-        told = can.on is not None or can.needs_opener or (control.effort and can.has_effort)
-        return True if told or can.by_default else None
-    if can.by_default:
-        return can.thinks
-    return False if can.thinks and can.default_is_sure else None
+        switched_on = (
+            abilities.on is not None or abilities.needs_opener or (control.effort and abilities.has_effort)
+        )
+        return True if switched_on or abilities.by_default else None
+    if abilities.by_default:
+        return abilities.thinks
+    return False if abilities.thinks and abilities.default_is_sure else None
 
 
 def asking_fields(control: Control) -> set[str]:
@@ -100,26 +102,28 @@ def asking_fields(control: Control) -> set[str]:
     return {control.names[one] for one in ("enabled", "effort", "budget") if one in control.names}
 
 
-def _switched(fields: Json, control: Control, dialect: Dialect, can: Abilities, notes: Notes) -> Translation:
-    if can.thinks is False:
+def _switched(
+    fields: Json, control: Control, dialect: Dialect, abilities: Abilities, notes: Notes
+) -> Translation:
+    if abilities.thinks is False:
         if wants_thinking(control):
             notes.ignored |= asking_fields(control)
-        # The model's name or template may mislead, and a template ignores what it does not read.
-        harmless = can.off if control.enabled is False and dialect.template_switch else None
+        # The model may have been misjudged, and a template ignores a switch that it does not read.
+        harmless = abilities.off if control.enabled is False and dialect.template_switch else None
         return Translation(fields=merged(fields, harmless or {}), thinking=False)
 
     patch: Json = {}
     optional = set()
-    thinking = will_think(control, can)
+    thinking = will_think(control, abilities)
     if control.enabled is False:
-        if can.off is not None:
-            patch = can.off
+        if abilities.off is not None:
+            patch = abilities.off
         else:
             notes.ignored |= {control.names["enabled"]} if "enabled" in control.names else set()
-            if dialect.effort_field and dialect.efforts and can.has_effort:
-                patch = nested(dialect.effort_field, nearest_effort("minimal", can.efforts))
+            if dialect.effort_field and dialect.efforts and abilities.has_effort:
+                patch = nested(dialect.effort_field, nearest_effort("minimal", abilities.efforts))
     elif wants_thinking(control):
-        patch = _not_set(can.on or {}, fields)
+        patch = _without_callers_switch(abilities.on or {}, fields)
         if thinking is None and "enabled" in control.names:
             notes.ignored.add(control.names["enabled"])
 
@@ -131,13 +135,13 @@ def _switched(fields: Json, control: Control, dialect: Dialect, can: Abilities, 
     if control.effort:
         blocked = budget is not None and not dialect.effort_with_budget
         if dialect.effort_field and dialect.efforts and not blocked:
-            level = nearest_effort(control.effort, can.efforts)
-            if can.has_effort:  # The template reads the effort, so a switch of that name has to agree.
+            level = nearest_effort(control.effort, abilities.efforts)
+            if abilities.has_effort:  # The template reads the effort, so a switch of that name has to agree.
                 patch = without(patch, "chat_template_kwargs.reasoning_effort")
             patch = merged(patch, nested(dialect.effort_field, level))
-            if level != control.effort and can.has_effort and "effort" in control.names:
+            if level != control.effort and abilities.has_effort and "effort" in control.names:
                 notes.adapted.add(f"{control.name('effort')}={level}")
-        if (blocked or not can.has_effort) and "effort" in control.names:
+        if (blocked or not abilities.has_effort) and "effort" in control.names:
             notes.ignored.add(control.names["effort"])
     if budget is not None and not dialect.effort_with_budget and dialect.effort_field:
         patch = without(patch, dialect.effort_field)
@@ -149,11 +153,11 @@ def _switched(fields: Json, control: Control, dialect: Dialect, can: Abilities, 
     return Translation(fields=merged(fields, patch), thinking=thinking, optional=optional)
 
 
-def _not_set(switch: Json, fields: Json) -> Json:
-    """A template's switch may take a level, such as a budget. The caller's own then stands."""
-    theirs = fields.get("chat_template_kwargs") or {}
+def _without_callers_switch(switch: Json, fields: Json) -> Json:
+    """Leave out a non-boolean template switch, such as a budget, if the caller has set its own value."""
+    callers = fields.get("chat_template_kwargs") or {}
     for key, value in switch.get("chat_template_kwargs", {}).items():
-        if type(value) is not bool and theirs.get(key):
+        if type(value) is not bool and callers.get(key):
             switch = without(switch, f"chat_template_kwargs.{key}")
     return switch
 
@@ -166,11 +170,13 @@ def _writes_into(dialect: Dialect, key: str) -> bool:
     )
 
 
-def _fit(result: Translation, request: Request, dialect: Dialect) -> None:
+def _fit_to_dialect(result: Translation, request: Request, dialect: Dialect) -> None:
     fields, adapted = result.fields, request.notes.adapted
     thinks = result.thinking is not False
-    crowded = tuple(name for name, other in dialect.refuses_beside.items() if fields.get(other) is not None)
-    for name in dialect.refused(thinking=thinks) + crowded:
+    conflicting = tuple(
+        name for name, other in dialect.refuses_beside.items() if fields.get(other) is not None
+    )
+    for name in dialect.refused(thinking=thinks) + conflicting:
         if dig(fields, name) is not None:
             adapted.add(name)
         fields = without(fields, name)

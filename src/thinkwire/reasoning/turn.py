@@ -133,7 +133,7 @@ def first_accepted(
 ) -> Flow[bool]:
     """Try continuation methods in their order, until one gives what it is made for. False if none does.
 
-    The next is tried if the template would spoil this one, if the upstream refuses it, or if it gives no
+    The next is tried if the template would alter this one, if the upstream refuses it, or if it gives no
     answer. The refusal of the last one is raised.
     """
     error = None
@@ -161,7 +161,7 @@ def call_without_refused(
     """Make a call, and make it again for as long as the upstream refuses something that it can do without.
 
     What was refused is left out of this reply's later calls too, and of no other reply. The result is the
-    last call's reader, with its error if it failed, or None if the template would spoil the call's prefill.
+    last call's reader, with its error if it failed, or None if the template would alter the call's prefill.
     """
     while True:
         call = reply.refusals.left_out_of(candidate)
@@ -174,11 +174,11 @@ def call_without_refused(
         if failure.kind == "parser_failed":
             # The engine's tool parser is missing or broke. Ask for the calls as text, and read them here.
             reply.refusals.tool_parser = True
-            if not reader.can_repeat:
+            if not reader.can_retry:
                 if reply.end_thinking("model"):
                     reader.error = None  # The thinking that the client has had stands. Its answer follows.
                 return reader
-        elif not reader.can_repeat:
+        elif not reader.can_retry:
             return reader
         elif failure.kind == "field_refused":
             # A field of the client's is reported as adapted. One that thinkwire added is dropped silently,

@@ -42,7 +42,7 @@ class UpstreamCall:
         self._decoder = self._outgoing.decoder
         self.optional, self.summary = self._outgoing.optional, self._decoder.summary
         # Whether the whole reply comes in one piece.
-        self.whole = False
+        self.non_streaming = False
         self._response: Response | None = None
         self._events = SseDecoder(client.bounds.event_bytes)
         self._repairer = JsonRepairer()
@@ -66,7 +66,7 @@ class UpstreamCall:
         await response.accepted()
         # Some servers ignore `stream`, and some send a stream with the wrong content type.
         kind = response.transfer.content_type
-        self.whole = kind != "text/event-stream" and (
+        self.non_streaming = kind != "text/event-stream" and (
             not outgoing.stream or kind in ("application/json", "text/html")
         )
         return not self._closed
@@ -89,12 +89,12 @@ class UpstreamCall:
 
         cut = None
         try:
-            if not self.whole:
+            if not self.non_streaming:
                 await response.stream(on_read)
             elif (data := await response.read()) or not self._closed:
-                self._decode_whole(data, response.transfer.status, out)
+                self._decode_body(data, response.transfer.status, out)
         except ApiError as error:
-            if self.whole or error.code not in ("upstream_cut", "upstream_timeout"):
+            if self.non_streaming or error.code not in ("upstream_cut", "upstream_timeout"):
                 raise
             cut = error.with_traceback(None)
         if not (self._error or self._closed or decoder.end(out)):
@@ -132,7 +132,7 @@ class UpstreamCall:
                 invalid = events[len(events) - length_hint(remaining) - 1]
                 self._decoder.events([self._repairer.repaired(invalid)], out)
 
-    def _decode_whole(self, data: bytes, status: int, out: list[Delta]) -> None:
+    def _decode_body(self, data: bytes, status: int, out: list[Delta]) -> None:
         reply: Any
         try:
             try:
@@ -143,7 +143,7 @@ class UpstreamCall:
             error = unexpected_body(self._client.name, status, self._client.redaction.of_bytes(data))
             raise self._as_api_error(error) from None
         try:
-            self._decoder.whole(reply, out)
+            self._decoder.body(reply, out)
         except (ApiError, *_WRONG_SHAPE) as error:
             self._error = self._as_api_error(error)
 

@@ -18,7 +18,7 @@ class Decoder(Protocol):
     def events(self, events: Iterable[bytes], out: list[Delta]) -> None:
         """An event that is not JSON raises DecodeError, and changes nothing."""
 
-    def whole(self, reply: Any, out: list[Delta]) -> None: ...
+    def body(self, reply: Any, out: list[Delta]) -> None: ...
 
     def end(self, out: list[Delta]) -> bool:
         """Called at the end of the bytes. False if the reply was cut short."""

@@ -8,9 +8,9 @@ from thinkwire.reasoning.repair.answer_filter import AnswerFilter
 from thinkwire.reasoning.separate.separator import Separator
 from thinkwire.reasoning.stage import Stage, ends_text
 
-# The client is to see those of its own prompt, from the first call.
-_OF_THE_PROMPT = ("prompt_token_ids", "prompt_logprobs", "prompt_text")
-# Characters of new thinking, after which another continuation method is worth trying.
+# Fields about the prompt. The client gets the first call's, which describe the prompt that it sent.
+_PROMPT_FIELDS = ("prompt_token_ids", "prompt_logprobs", "prompt_text")
+# If the model writes this many characters of new thinking, the next continuation method is tried.
 _MOST_HIDDEN = 200
 
 
@@ -30,7 +30,7 @@ class AnswerReader(CallReader):
         return bool(self._gate and self._gate.open)
 
     @property
-    def can_repeat(self) -> bool:
+    def can_retry(self) -> bool:
         return not self.succeeded
 
     def add_choice(self, first: Delta, out: list[Delta]) -> ChoiceReader:
@@ -54,7 +54,7 @@ class AnswerGate(Stage):
         self._choice = choice
         model, format = plan.model, plan.model.format
         self._index = index
-        # A grammar leaves no room for a marker, and where messages have headers a tool call needs its own.
+        # A grammar allows no marker, and in a format with message headers a tool call needs its header.
         unfit = plan.request.constrained or format.headers or format.inline
         # Without a known format or a block of thinkwire's own, the markers are not this model's.
         filtered = model.split and not unfit and (model.facts.format_name or plan.prefill)
@@ -68,12 +68,12 @@ class AnswerGate(Stage):
 
     def feed(self, delta: Delta, out: list[Delta]) -> None:
         delta.choice = self._index
-        for key in _OF_THE_PROMPT if delta.reply_fields else ():
+        for key in _PROMPT_FIELDS if delta.reply_fields else ():
             (delta.reply_fields or {}).pop(key, None)
         if self._filter:
             delta.answer = self._filter.feed(delta.answer, last=ends_text(delta))
         self.open = self.open or bool(delta.answer.strip() or delta.calls) or self._is_final(delta)
-        # More thinking would be over the limit.
+        # Any new thinking is dropped, since it would exceed the limit.
         if not delta.thinking or delta.finish:
             delta.thinking, delta.details = "", None
             self._waiting.append(delta)
@@ -85,7 +85,7 @@ class AnswerGate(Stage):
         return False
 
     def _is_final(self, delta: Delta) -> bool:
-        """No other method gets past a refusal, a content filter or the caller's own limit."""
+        """Whether a refusal, a content filter or `max_tokens` ended the call. No other method would help."""
         choice = self._choice
         thought = choice.thought or (self._filter and self._filter.hidden)
         ended = delta.finish not in (None, "stop") and not thought

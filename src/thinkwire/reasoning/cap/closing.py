@@ -6,7 +6,7 @@ from thinkwire.reasoning.tool_calls.text_calls import before_made_up_result
 
 
 def close_thinking(reply: Reply, choice: int) -> tuple[str, list[Delta]]:
-    """The thinking that the model answers from, and the end of it that the client has not had yet."""
+    """Return the thinking to prefill for the answer, and the deltas that the client still has to get."""
     call, deltas = reply.thinking, list[Delta]()
     plan, reason, reader = call.plan, call.stop_reasons[choice], call.readers.get(choice)
     thinking = call.thinking_text(choice)
@@ -15,9 +15,9 @@ def close_thinking(reply: Reply, choice: int) -> tuple[str, list[Delta]]:
         thinking += full_stop
     if reason == "reserve" and plan.limits.default_reserve:
         reply.repaired.add("answer_reserve")
-    if reader and reader.monitor and reader.monitor.sound_chars:
+    if reader and reader.monitor and reader.monitor.chars_without_repeats:
         # The repeats would only fill the context, and lead the answer into the same loop.
-        thinking = thinking[: reader.monitor.sound_chars]
+        thinking = thinking[: reader.monitor.chars_without_repeats]
         reply.repaired.add("loop")
     thinking = before_made_up_result(plan, thinking)
     # Some formats leave the thinking in the answer's text, where its closer has to stand too.

@@ -1,4 +1,4 @@
-"""Let a model think before an answer that a grammar binds, on engines whose grammar binds all output."""
+"""Let a model think before a constrained answer, on engines whose grammar constrains all output."""
 
 from thinkwire.core.events import Delta, ReplyRepair
 from thinkwire.reasoning.separate.separator import Separator
@@ -6,7 +6,7 @@ from thinkwire.reasoning.stage import Stage
 
 
 class GrammarTrial(Stage):
-    """For a call with the grammar. If the answer comes with no thinking, the call is given up."""
+    """For a call with the grammar. If the answer begins with no thinking before it, the call is abandoned."""
 
     def __init__(self, repaired: set[ReplyRepair], choice: Separator) -> None:
         super().__init__(repaired)

@@ -1,4 +1,4 @@
-"""Notices when streamed thinking has begun to repeat itself."""
+"""Detect that streamed thinking has begun to repeat itself."""
 
 import re
 import unicodedata
@@ -8,13 +8,13 @@ from itertools import groupby, islice
 from thinkwire.reasoning.cap.quotes import Quotes
 
 # Lengths are in characters, unless they say bytes.
-_STRIDE = 16  # The text is judged at each multiple of this, wherever its chunks were cut.
+_STRIDE = 16  # The text is checked at each multiple of this, so that chunk boundaries change nothing.
 _WINDOW = 12_288
 _PROBE = 64  # The shortest ending whose earlier occurrence suggests a period.
 _REPEATS = 3
-_INTO_NEXT = 24  # Saying a thing three times is no loop, until the fourth time is well begun.
+_INTO_NEXT = 24  # Three repeats count as a loop only once the fourth is this long.
 
-# How long a repetition must last. The more common its kind is in sound text, the longer.
+# How long each kind of repetition must last. Kinds that are common in normal text must last longer.
 _PROSE = 128
 _NUMBERED_STEPS = 256
 _NUMBERED_PROSE = 512
@@ -25,8 +25,8 @@ _NUMBERED_ITEM = _NO_LETTERS = 2048
 _PHRASE_BYTES = 16
 _SENTENCE_BYTES = 48
 
-# For RepeatDetector: how often it looks and how far back, and how long a repetition must last.
-_SELDOM, _SURE_WINDOW = 128, 16_384
+# For RepeatDetector: the interval between checks, the window, and how long a repetition must last.
+_CHECK_EVERY, _SURE_WINDOW = 128, 16_384
 _SURE_REPEATS, _SURE_PROSE, _SURE_OTHER = 6, 512, 4096
 
 _MASK = "0"
@@ -36,7 +36,7 @@ _CODE_OR_TABLE = re.compile(r"[,;|{})\]]\r?\n|\n |\t|,[A-Za-z]")
 
 
 class _Detector:
-    """What both detectors share: a repetition is no loop while the prompt's own could account for it."""
+    """The base of both detectors: a repetition that may be a quote of the prompt is not a loop."""
 
     def __init__(self, quotes: Quotes | None) -> None:
         self._quotes = quotes
@@ -44,7 +44,7 @@ class _Detector:
         self._read = self._quote_ends = 0
 
     def _is_quote(self, text: str, period: int, window: int) -> bool:
-        """The reversed `text` ends in a repetition. If that is a quote, judging pauses for its length."""
+        """Whether the repetition that ends the reversed `text` is a quote. Checks pause during one."""
         span = _whole_span(text, period)
         outlasted_a_pause = self._quote_ends and span + period > window
         left = self._quotes.length(text[:period][::-1]) - span if self._quotes else 0
@@ -164,26 +164,26 @@ def _size(unit: str) -> int:
 
 
 class RepeatDetector(_Detector):
-    """The default: only what repeats word for word, for longer than any sound text does. It looks seldom."""
+    """The default detector. It finds only word-for-word repeats that last longer than in any normal text."""
 
     def __init__(self, quotes: Quotes | None = None) -> None:
         super().__init__(quotes)
         self._pieces: list[str] = []
         self._waiting = 0
         self._text = ""  # Reversed, as in LoopDetector.
-        # Once there is a loop: the characters through its first saying.
-        self.sound_chars: int | None = None
+        # Set once there is a loop: the length of the thinking up to the end of the first repeat.
+        self.chars_without_repeats: int | None = None
 
     def feed(self, text: str) -> bool:
         """Take the next piece of the thinking. True from the moment that it is in a loop."""
         self._pieces.append(text)
         self._waiting += len(text)
-        if self._waiting >= _SELDOM and self.sound_chars is None:
+        if self._waiting >= _CHECK_EVERY and self.chars_without_repeats is None:
             self._text = ("".join(self._pieces)[: -_SURE_WINDOW - 1 : -1] + self._text)[:_SURE_WINDOW]
             self._read, self._waiting, self._pieces = self._read + self._waiting, 0, []
             if self._read > self._quote_ends:
                 self._judge()
-        return self.sound_chars is not None
+        return self.chars_without_repeats is not None
 
     def _judge(self) -> None:
         text = self._text
@@ -193,5 +193,5 @@ class RepeatDetector(_Detector):
             span = max(_SURE_REPEATS * period, _SURE_PROSE if prose else _SURE_OTHER)
             if _repeats(text, period, span):
                 if not self._is_quote(text, period, _SURE_WINDOW):
-                    self.sound_chars = self._read - _whole_span(text, period) + period
+                    self.chars_without_repeats = self._read - _whole_span(text, period) + period
                 return

@@ -10,13 +10,18 @@ from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN, Separator
 
 
 class Monitor:
-    """`opener_tokens` of those that the stream accounts for come before the thinking.
+    """The stream's token count includes `opener_tokens` for the opener, which are not thinking.
 
-    `begun` is the thinking of earlier calls, in which a loop may have started.
+    `resumed_thinking` is the thinking of earlier calls, in which a loop may have started.
     """
 
     def __init__(
-        self, choice: Separator, limits: ThinkingLimits, opener_tokens: int, begun: str, quotes: Quotes
+        self,
+        choice: Separator,
+        limits: ThinkingLimits,
+        opener_tokens: int,
+        resumed_thinking: str,
+        quotes: Quotes,
     ) -> None:
         self._choice = choice
         self._ending = limits.tokens_are
@@ -24,23 +29,23 @@ class Monitor:
         self._loops = (
             LoopDetector(quotes) if limits.loops else RepeatDetector(quotes) if limits.repeats else None
         )
-        if self._loops and begun:
-            self._loops.feed(begun)
+        if self._loops and resumed_thinking:
+            self._loops.feed(resumed_thinking)
         self.spent = self.chunks = self._bytes = 0
         self.budget = limits.budget_past_reserve
-        # An upstream that has the limit gets the chance to keep it: only the token after it is too many.
+        # An upstream that was given the limit may enforce it itself, so the cut comes one token later.
         self._most = None if limits.tokens is None or limits.native_holds else limits.tokens + limits.native
         self._sentences = SentenceCut(choice, self._most) if self._most and not limits.native else None
 
     def check(self, deltas: list[Delta], thinking: str) -> Ending | None:
-        """`deltas` wrote `thinking` inside the block, and are changed to what the client may see now."""
+        """Count `thinking`, and return the limit that it reaches. `deltas` is changed to what may be sent."""
         tokens = self._choice.tokens
         if not self.chunks and tokens:
             # The opener cannot have taken more tokens than have come before this one.
             self._opener_tokens = min(self._opener_tokens, tokens - 1)
         self.chunks += 1
         self._bytes += len(thinking.encode())
-        # With no account of the tokens, a chunk holds at least one.
+        # If the stream has no token counts, assume at least one token for each chunk.
         spent = tokens - self._opener_tokens if tokens else max(self.chunks, self._bytes // BYTES_PER_TOKEN)
         self.spent = spent
         if self._sentences:
@@ -51,12 +56,12 @@ class Monitor:
         return "loop" if self._loops and self._loops.feed(thinking) else None
 
     def check_run(self, thinking: str, chunks: int) -> Ending | None:
-        """`check` for many deltas, which `has_room_for` allowed."""
+        """Like `check`, for a backlog that `has_room_for` has allowed."""
         self.chunks, self.spent = self.chunks + chunks, self._choice.tokens - self._opener_tokens
         return "loop" if self._loops and self._loops.feed(thinking) else None
 
     def would_near_limit(self, tokens: int) -> bool:
-        """Whether so many more would reach the last sentences before the limit, where a cut is placed."""
+        """Whether this many more tokens would reach the stretch before the limit in which a cut is placed."""
         spent = self._choice.tokens or self.spent
         return self._most is not None and spent + tokens >= look_back_from(self._most)
 
@@ -66,18 +71,18 @@ class Monitor:
         self._sentences = SentenceCut(self._choice, self._most) if self._most else None
 
     def has_room_for(self, tokens: int) -> bool:
-        """Whether so many more, of a stream that accounts for them, stay well below the limit."""
+        """Whether this many more counted tokens stay well below the limit."""
         if self._most is None:
             return True
         return bool(self.chunks) and self._choice.tokens + tokens < self._most - LOOK_BACK_TOKENS
 
     @property
-    def sound_chars(self) -> int | None:
+    def chars_without_repeats(self) -> int | None:
         """After a loop: the length of the thinking without its repeats, where that is known."""
-        return self._loops.sound_chars if isinstance(self._loops, RepeatDetector) else None
+        return self._loops.chars_without_repeats if isinstance(self._loops, RepeatDetector) else None
 
     def release(self) -> list[Delta]:
-        """What was held back for a cut that did not come."""
+        """Return the deltas that were held in case of a cut."""
         return self._sentences.release() if self._sentences else []
 
 
@@ -89,9 +94,9 @@ def monitor_for(plan: CallPlan, choice: Separator, *, inside: bool) -> Monitor |
     accounting = model.dialect.accounting
     if not (inside or (accounting and accounting.kind == "logprobs")):
         opener_tokens = len(model.facts.marker_ids.get(model.format.openers[0], [0]))
-    return Monitor(choice, limits, opener_tokens, plan.begun, Quotes(plan.original.messages))
+    return Monitor(choice, limits, opener_tokens, plan.resumed_thinking, Quotes(plan.original.messages))
 
 
 def tokens_in(delta: Delta) -> int:
-    """By the stream's account, or else by the size of its text, rounded up."""
+    """The delta's token count, or an estimate from its size that is rounded up."""
     return delta.tokens or -(-len((delta.thinking + delta.answer).encode()) // BYTES_PER_TOKEN)

@@ -44,7 +44,7 @@ class ReserveHold(Stage):
         self.holding = choice.answer_is_held = self.holding or self._ends_thinking(delta)
         over_budget = monitor.budget is not None and self._tokens >= monitor.budget and not self.holding
         unanswered = delta.finish == "stop" and not (
-            self.holding or self._may_end_turn or choice.only_assumed
+            self.holding or self._may_end_turn or choice.block_is_assumed
         )
         if delta.finish == "length" or over_budget or (unanswered and choice.thought):
             self._release(out)

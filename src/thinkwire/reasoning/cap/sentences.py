@@ -5,9 +5,9 @@ import re
 from thinkwire.core.events import Delta
 from thinkwire.reasoning.separate.separator import Mark, Separator
 
-# "Shortly" is this share of the budget, and this many tokens at most.
+# A cut may go back by a third of the budget, and by this many tokens at most.
 _SHARE, LOOK_BACK_TOKENS = 3, 32
-# A number that starts a line is a list's.
+# A full stop after a number at the start of a line is a list marker, and ends no sentence.
 STOP = re.compile(r"(?<!\n\d)(?<!\n\d\d)[.!?…][\"'”’)\]*]*\Z")
 _CERTAIN_STOP = re.compile(r"(?:[。！？।؟]|[.!?…][\"'”’)\]*]*[ \n]|[^:\s]\n\n)\n*\Z")
 TAIL_CHARS = 16
@@ -31,7 +31,7 @@ class SentenceCut:
         self._maybe_end: Mark | None = None
 
     def step(self, deltas: list[Delta], thinking: str, spent: int) -> None:
-        """`deltas` wrote `thinking`, and are changed to what the client may see now."""
+        """Take the `thinking` that `deltas` wrote. `deltas` is changed to what may be sent now."""
         self._tail = (self._tail + thinking)[-TAIL_CHARS:]
         if spent < self._first_token:
             return

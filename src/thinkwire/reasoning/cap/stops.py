@@ -19,13 +19,13 @@ class StopScanner:
         self.found: str | None = None
 
     def feed(self, text: str) -> str:
-        """The text that is settled. Once `found` is set, nothing more belongs to the answer."""
+        """Return the text that cannot be part of a stop string. Once `found` is set, the answer has ended."""
         blank = ""
         if self._skips_blanks:
             blank, text = text[: len(text) - len(text.lstrip())], text.lstrip()
             self._skips_blanks = not text
         text = self._held + text
-        # The first to be completed wins, so that the cutting into pieces changes nothing.
+        # The stop string that ends first wins, so that chunk boundaries change nothing.
         hits = [(at + len(stop), at, stop) for stop in self._stops if (at := text.find(stop)) >= 0]
         if hits:
             _, at, self.found = min(hits)
@@ -64,7 +64,7 @@ class AnswerStops(Stage):
             if scanner.found is not None:
                 delta.finish, delta.calls, choice.stop_reason = "stop", None, "stop_string"
                 delta.answer += scanner.found if self._shown else ""
-                # Where vLLM names the string that matched.
+                # vLLM reports the matched string in this field.
                 delta.choice_fields = (delta.choice_fields or {}) | {"stop_reason": scanner.found}
         if self._scanner and ends_text(delta) and not delta.thinking:
             delta.answer += self._scanner.finish()

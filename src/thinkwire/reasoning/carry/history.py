@@ -12,7 +12,7 @@ from thinkwire.profiles.format import Format
 from thinkwire.reasoning.separate.splitter import Machine, Thinking
 
 _FIELDS = ("reasoning", "reasoning_content", "reasoning_details")
-# How far into an answer its block may open.
+# An opener counts only within this many characters of a message's start.
 _START = 64
 
 
@@ -20,7 +20,7 @@ class Carried(Struct, omit_defaults=True):
     """One turn's thinking."""
 
     text: str = ""
-    # What only the provider can read, to go back byte for byte: its blocks, and tool calls' signatures by id.
+    # Opaque data that must go back byte for byte: the provider's blocks, and signatures by tool-call id.
     details: list[Json] = []
     signatures: dict[str, str] = {}
     # The upstream that made them.
@@ -47,18 +47,18 @@ def details_text(details: list[Any]) -> str:
 
 
 def is_sealed(details: list[Json]) -> bool:
-    """Whether the blocks hold more than text, so that they cannot be made again from it."""
+    """Whether the blocks are signed or encrypted, so that they cannot be rebuilt from their text."""
     return any(detail.get("signature") or detail.get("data") for detail in details)
 
 
 def verifiable(details: list[Json], dialect: Dialect) -> list[Json]:
-    """A chat upstream reads this shape itself, so it also gets the blocks that name no format."""
+    """The blocks that this upstream can verify. A chat upstream also gets those that name no format."""
     known = dialect.verifies + ((None, "unknown") if dialect.wire == "chat" else ())
     return [one for one in details if not dialect.verifies or one.get("format") in known]
 
 
 def turns_to_repair(messages: list[Json], formats: tuple[Format, ...], *, every: bool) -> list[int]:
-    """Where the assistant's turns are. Unless `every`, not those that are only a role and an answer."""
+    """The indexes of the assistant's messages. Unless `every`, those with only plain text are left out."""
     if len(messages) < 2:
         return []
     openers = tuple(opener for format in formats for opener in format.openers)
@@ -112,8 +112,8 @@ def _inline(content: str, formats: tuple[Format, ...]) -> tuple[str, str] | None
     return None
 
 
-def lacks_something(bare: Json, kept: Carried, dialect: Dialect) -> bool:
-    """Whether the store could add to what the client kept."""
+def needs_stored_thinking(bare: Json, kept: Carried, dialect: Dialect) -> bool:
+    """Whether the client dropped thinking or signatures that this upstream needs."""
     if dialect.signature_at:
         return not any(dig(call, dialect.signature_at) for call in calls_of(bare))
     return not (verifiable(kept.details, dialect) if "reasoning_details" in dialect.history else kept.text)

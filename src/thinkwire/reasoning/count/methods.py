@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from thinkwire.profiles.dialect import Accounting
-from thinkwire.reasoning.count.steps import Reading
+from thinkwire.reasoning.count.steps import TokenCount
 from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN, Separator
 
 MarkerIds = Mapping[str, Sequence[int]]
 
 
 def by_marker_ids(choice: Separator, single: Mapping[str, int]) -> int | None:
-    """Count in the token ids, if each marker is one token. `single` has the ids of those that are."""
+    """Count between the markers' token ids. `single` has the id of each marker that is one token."""
     format, ids = choice.format, choice.token_ids
     if format.openers[0] not in single or format.closers[0] not in single:
         return None
@@ -32,12 +32,14 @@ def by_marker_ids(choice: Separator, single: Mapping[str, int]) -> int | None:
             with suppress(ValueError):
                 end = ids.index(single[marker], start, len(ids) if end is None else end)
     if end is None:
-        # With an answer, the model must have spelled its marker in ordinary tokens.
+        # If the block was closed without a marker's id, the model wrote the marker in ordinary tokens.
         return None if choice.closed else len(ids) - start
     return end - start
 
 
-def by_steps(choice: Separator, accounting: Accounting, marker_ids: MarkerIds, total: int) -> Reading | None:
+def by_steps(
+    choice: Separator, accounting: Accounting, marker_ids: MarkerIds, total: int
+) -> TokenCount | None:
     """Count by the tokens that came with each delta. `total` is all that the choice generated."""
     if not choice.meter.usable:
         return None
@@ -55,13 +57,13 @@ def by_steps(choice: Separator, accounting: Accounting, marker_ids: MarkerIds, t
 
 def _by_steps_of_field(
     choice: Separator, accounting: Accounting, marker_ids: MarkerIds, total: int
-) -> Reading:
-    """The engine took the markers out, so where they stood has to follow from the steps around them."""
+) -> TokenCount:
+    """Count where the engine removed the markers, by inferring their positions from the steps around them."""
     format = choice.format
     batched = accounting.kind == "token_ids"
     before, first_size = choice.meter.first_text()
     end, last_size, silence_after = choice.meter.last_text()
-    exact = not choice.tangled and not format.plain_markers
+    exact = not choice.interleaved and not format.plain_markers
 
     start = 0
     if accounting.kind == "logprobs" and not before:
@@ -89,7 +91,7 @@ def _by_steps_of_field(
         if choice.finish == "stop" and total == end + 1:
             end = total  # Only the end of the turn followed: the block was never closed.
         exact &= choice.finish == "stop"
-    return Reading(end - start, exact and end > start)
+    return TokenCount(end - start, exact and end > start)
 
 
 def is_all_thinking(choice: Separator) -> bool:

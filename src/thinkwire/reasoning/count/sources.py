@@ -13,7 +13,7 @@ from thinkwire.reasoning.separate.splitter import Machine
 
 
 class Engine(Protocol):
-    """What a count can ask about a model's tokens. Each answer is None where it cannot be had."""
+    """The engine's token routes that counting uses. Each returns None if it is unavailable."""
 
     @property
     def has_vocabulary(self) -> bool:
@@ -71,11 +71,11 @@ async def own_count(
         return steps.tokens, "token_ids" if has_ids else "stream"
     if total and methods.is_all_thinking(choice):
         return total, "upstream"
-    # Text does not fix its tokenization, so from here on nothing is exact.
-    if steps and steps.tokens > 0 and not (call.whole or engine.has_vocabulary):
+    # The same text can be tokenized in several ways, so none of the remaining methods is exact.
+    if steps and steps.tokens > 0 and not (call.non_streaming or engine.has_vocabulary):
         return steps.tokens, "estimate"
     if total and not model.dialect.shows_thinking:
-        # The text is a summary, whose size says nothing. The thinking is what the answer leaves.
+        # The provider shows only a summary of the thinking, so count the total minus the answer.
         return max(total - choice.answer_chars // BYTES_PER_TOKEN, 1), "estimate"
     if ids := await engine.tokenize(choice.thinking_text()):
         return min(len(ids), total or len(ids)), "tokenizer"

@@ -1,4 +1,4 @@
-"""Record the stream's own accounting: how many tokens came with each piece of text."""
+"""Record how many tokens came with each piece of a stream's text."""
 
 from array import array
 from bisect import bisect_left, bisect_right
@@ -7,8 +7,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 
-class Reading(NamedTuple):
-    """A count, and whether it is sure to the token."""
+class TokenCount(NamedTuple):
+    """A number of tokens, and whether it is exact."""
 
     tokens: int
     exact: bool
@@ -50,8 +50,8 @@ class Steps:
         self.truncate(bisect_left(self._chars, end) + 1)
         return self._tokens[-1]
 
-    def spoil(self) -> None:
-        """The steps no longer say where the thinking is."""
+    def invalidate(self) -> None:
+        """Mark the steps as unusable, because they no longer show where the thinking is."""
         self._complete = False
 
     def forget_text(self) -> None:
@@ -62,7 +62,7 @@ class Steps:
         """Whether there was text, and all of it came with its tokens."""
         return self._complete and self._chars[-1] > 0
 
-    def between(self, spans: list[tuple[int, int]], *, open_until: int | None) -> Reading:
+    def between(self, spans: list[tuple[int, int]], *, open_until: int | None) -> TokenCount:
         """Count within spans of the text. A token that overlaps a span's edge is left out.
 
         `open_until` is the choice's total of tokens, if the last span was never closed.
@@ -79,7 +79,7 @@ class Steps:
             last = bisect_left(self._chars, self._chars[after - 1])
             exact &= self._chars[last] == end or self._size(after) == 1
             count += max(self._tokens[last] - self._tokens[first], 0)
-        return Reading(count, exact)
+        return TokenCount(count, exact)
 
     def first_chars(self) -> int:
         """The characters in the first step that had any."""

@@ -22,7 +22,7 @@ _DETAILS = "prompt_tokens_details"
 
 
 async def summarize(reply: Reply, engine: Engine) -> Summary:
-    """The usage has the prompt once. What is billed has it for every call."""
+    """Sum up a finished reply. `usage` counts the prompt once, and `billed` counts it for every call."""
     first = reply.thinking
     summary = await _first_call(first, engine)
     if reply.paused:
@@ -79,12 +79,12 @@ def _summed_details(usages: list[Usage]) -> Json:
 
 
 async def _add_paused(summary: Summary, paused: list[CallReader], engine: Engine) -> None:
-    """To the client, the calls that one thinking was made in are one call, with the prompt of the first."""
+    """Add the paused calls. The client sees them and the last as one call, with the first one's prompt."""
     thoughts = [summary.thought] if summary.thought else []
     for call in paused:
         tokens, source = await own_count(call, call.choices[0], None, engine)
         thoughts.append(Thought(tokens=tokens, source=source, ended="model"))
-    summary.thought = _together(thoughts)
+    summary.thought = _sum_thoughts(thoughts)
     generated = sum(call.choices[0].generated() for call in paused)
     summary.usage = Usage(
         prompt=await _prompt_tokens(paused[0], [], 0, engine),
@@ -103,12 +103,12 @@ async def _first_call(call: CallReader, engine: Engine) -> Summary:
     )
     model = call.plan.model
     summary.usage = summary.usage and msgspec.structs.replace(summary.usage)
-    # What the upstream says of a choice that was cut covers tokens that were not delivered.
+    # After a cut, the upstream's usage includes tokens that were not delivered, so it is not used.
     uncut = ("stop_string",) if any(one.tokens for one in choices.values()) else ("stop_string", "model")
     usage = summary.usage if all(reason in uncut for reason in reasons.values()) else None
-    theirs = upstream_count(call, usage)
+    reported = upstream_count(call, usage)
     indexes = sorted({*choices, *reasons})
-    for index in indexes if len(indexes) > 1 or not theirs else ():
+    for index in indexes if len(indexes) > 1 or not reported else ():
         choice = choices.get(index)
         if choice and choice.thought:
             tokens, source = await own_count(call, choice, usage, engine)
@@ -119,11 +119,11 @@ async def _first_call(call: CallReader, engine: Engine) -> Summary:
         summary.thoughts.append(
             Thought(choice=index, tokens=tokens, source=source, ended=_ending(call, index, tokens))
         )
-    if theirs:
-        endings = [_ending(call, index, theirs // len(indexes)) for index in indexes]
-        summary.thought = Thought(tokens=theirs, source="upstream", ended=_most_telling(endings))
+    if reported:
+        endings = [_ending(call, index, reported // len(indexes)) for index in indexes]
+        summary.thought = Thought(tokens=reported, source="upstream", ended=_first_cut_or_model(endings))
     elif summary.thoughts:
-        summary.thought = summary.thoughts[0] if len(indexes) == 1 else _together(summary.thoughts)
+        summary.thought = summary.thoughts[0] if len(indexes) == 1 else _sum_thoughts(summary.thoughts)
     if len(indexes) == 1:
         summary.thoughts = []
 
@@ -168,7 +168,7 @@ def _billed_completion(call: CallReader) -> int:
 
 
 async def _prompt_tokens(first: CallReader, answers: list[Usage], thinking: int, engine: Engine) -> int:
-    """For a call that was cancelled before its usage came."""
+    """The prompt's size, for a call that was closed before its usage arrived."""
     if first.accepted and (
         tokens := first.reported.prompt_tokens or await engine.prompt_size(template_input(first.plan.request))
     ):
@@ -178,15 +178,15 @@ async def _prompt_tokens(first: CallReader, answers: list[Usage], thinking: int,
     return rough_prompt(first.plan.request)
 
 
-def completed(summary: Summary | None, replies: Sequence[Reply]) -> Summary:
-    """For a reply that did not end, or whose upstream told no usage or no prompt. It asks nobody anything."""
+def estimated_summary(summary: Summary | None, replies: Sequence[Reply]) -> Summary:
+    """Estimate, with no I/O, the usage of a reply that broke off or whose upstream reported none."""
     usage, billed = Usage(reasoning=0), Usage()
     for reply in replies:
         for call in (call for call in reply.calls if call.accepted):
             prompt = _billed_prompt(call)
             usage.prompt = usage.prompt or prompt
             # A call that resumes paused thinking finds its prompt in the engine's cache.
-            billed.prompt += 0 if call.plan.begun else prompt
+            billed.prompt += 0 if call.plan.resumed_thinking else prompt
             billed.completion += _billed_completion(call)
             for choice in call.choices.values():
                 usage.completion += choice.generated()
@@ -206,7 +206,9 @@ def completed(summary: Summary | None, replies: Sequence[Reply]) -> Summary:
             for index, choice in call.choices.items()
             if choice.thought and (choice.closed or choice.answered or index in call.stop_reasons)
         ]
-        thought = Thought(tokens=tokens, source="estimate", ended=_most_telling(endings)) if endings else None
+        thought = (
+            Thought(tokens=tokens, source="estimate", ended=_first_cut_or_model(endings)) if endings else None
+        )
         return Summary(usage=usage, billed=billed, repaired=repaired, probing=probing, thought=thought)
     summary.usage.prompt = usage.prompt
     summary.billed = msgspec.structs.replace(summary.billed or summary.usage, prompt=billed.prompt)
@@ -221,39 +223,39 @@ def combine(summaries: list[Summary]) -> Summary:
     """One summary for choices that had a request each. The prompt counts once."""
     repaired = sorted({name for summary in summaries for name in summary.repaired})
     probing = _all_probing([summary.probing for summary in summaries if summary.probing])
-    whole = Summary(reply_fields=summaries[0].reply_fields, repaired=repaired, probing=probing)
+    combined = Summary(reply_fields=summaries[0].reply_fields, repaired=repaired, probing=probing)
     for index, summary in enumerate(summaries):
         if summary.thought:
             summary.thought.choice = index
-            whole.thoughts.append(summary.thought)
+            combined.thoughts.append(summary.thought)
     if usages := [summary.usage for summary in summaries if summary.usage]:
         bills = [summary.billed for summary in summaries if summary.billed]
-        whole.billed = total(bills)
-        whole.usage = usages[0]
-        whole.usage.completion = sum(usage.completion for usage in usages)
-        if whole.thoughts:
-            whole.thought = _together(whole.thoughts)
-            whole.usage.reasoning = whole.billed.reasoning = whole.thought.tokens
-    return whole
+        combined.billed = total(bills)
+        combined.usage = usages[0]
+        combined.usage.completion = sum(usage.completion for usage in usages)
+        if combined.thoughts:
+            combined.thought = _sum_thoughts(combined.thoughts)
+            combined.usage.reasoning = combined.billed.reasoning = combined.thought.tokens
+    return combined
 
 
 def _all_probing(each: list[Probing]) -> Probing | None:
-    """Several choices have a cost together, and no one place at which they settled."""
+    """Sum the probe costs of several choices. They have no common point at which they settled."""
     if len(each) < 2:
         return each[0] if each else None
     return Probing(prompt=sum(one.prompt for one in each), completion=sum(one.completion for one in each))
 
 
-def _together(thoughts: list[Thought]) -> Thought:
-    """A sum is only as good as its weakest part."""
+def _sum_thoughts(thoughts: list[Thought]) -> Thought:
+    """Sum the counts. The source of the sum is the least exact of theirs."""
     return Thought(
         tokens=sum(thought.tokens for thought in thoughts),
         source=max((thought.source for thought in thoughts), key=_BEST_FIRST.index),
-        ended=_most_telling([thought.ended for thought in thoughts]),
+        ended=_first_cut_or_model([thought.ended for thought in thoughts]),
     )
 
 
-def _most_telling(endings: list[Ending]) -> Ending:
+def _first_cut_or_model(endings: list[Ending]) -> Ending:
     return next((ending for ending in endings if ending != "model"), "model")
 
 

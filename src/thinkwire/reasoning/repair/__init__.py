@@ -1,1 +1,1 @@
-"""Mend what an engine or a model got wrong in a reply."""
+"""Repair what an engine or a model got wrong in a reply."""

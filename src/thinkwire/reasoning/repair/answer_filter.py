@@ -29,7 +29,7 @@ class AnswerFilter:
         self.hidden = 0
 
     def feed(self, text: str, *, last: bool) -> str:
-        """The text that is settled. With `last`, nothing is held back."""
+        """Return the text that is known to be answer. With `last`, nothing is held back."""
         if self._start is not None:
             text = self._read_start(self._start + text, last)
         if self._machine is None:

@@ -1,4 +1,4 @@
-"""Clean the start of an answer of what an engine left of the block: its closer, or all of it again."""
+"""Remove a closer, or a second copy of the thinking, that an engine left at the start of the answer."""
 
 from thinkwire.profiles.format import Format
 from thinkwire.reasoning.separate.prose import LOOKAHEAD, continues_sentence

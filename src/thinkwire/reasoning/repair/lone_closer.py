@@ -1,4 +1,4 @@
-"""Repair an answer that closes a block which nobody opened: what came before the closer was thinking."""
+"""Repair an answer that has a closer with no opener. The text before that closer was thinking."""
 
 import re
 
@@ -14,14 +14,14 @@ from thinkwire.reasoning.stage import Stage, ends_text
 _MAX_BLANKS = 16
 
 
-def closes_a_block(whole_text: str, format: Format) -> bool:
-    """Whether the text's first closer is meant, and is not mentioned or inside a call."""
-    if not (found := re.search(format.pattern(format.closers), whole_text)):
+def closes_a_block(full_text: str, format: Format) -> bool:
+    """Whether the text's first closer ends a block, and is neither a mention nor part of a tool call."""
+    if not (found := re.search(format.pattern(format.closers), full_text)):
         return False
-    before, prose = whole_text[: found.start()], Prose()
+    before, prose = full_text[: found.start()], Prose()
     prose.add(before)
     in_call = any(f"\n{marker}" in f"\n{before}" for marker in format.tool_markers)
-    after = whole_text[found.end() : found.end() + LOOKAHEAD]
+    after = full_text[found.end() : found.end() + LOOKAHEAD]
     return not (in_call or prose.is_mentioning() or continues_sentence(after))
 
 
@@ -62,7 +62,7 @@ class LoneCloser(Stage):
         thinks = not plan.start.answers_only and (
             format.thinks_by_default or bool(plan.start.thinks or request.control.enabled)
         )
-        # The caller must get no thinking, so text in doubt is held for as long as it takes.
+        # The caller excluded the thinking, so text that may be thinking is held until the turn ends.
         self._hides = request.control.hides_thinking and (self._always_opened or self._after_cut or thinks)
         self._holds = self._hides or self._always_opened or not (self._after_cut or request.stream)
         # The text is more likely thinking than answer, so a mention of a marker does not end the search.
@@ -170,6 +170,6 @@ class LoneCloser(Stage):
             out.append(Delta(self._choice.choice, answer=text))
 
     def _as_thinking(self, text: str, answer: str, out: list[Delta]) -> None:
-        self._choice.adopt_thinking(self._choice.thinking_text() + text, answer=answer)
+        self._choice.answer_to_thinking(self._choice.thinking_text() + text, answer=answer)
         if text.strip():
             out.append(Delta(self._choice.choice, thinking=text))

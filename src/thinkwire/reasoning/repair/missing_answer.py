@@ -7,7 +7,7 @@ from thinkwire.reasoning.stage import Stage
 
 
 class MissingAnswer(Stage):
-    """Takes back the finish of such a choice, and ends its thinking instead."""
+    """Removes the finish of such a choice, and marks it as cut."""
 
     def __init__(self, repaired: set[ReplyRepair], choice: Separator, plan: CallPlan) -> None:
         super().__init__(repaired)
@@ -17,17 +17,17 @@ class MissingAnswer(Stage):
         choice = self._choice
         if choice.answered:
             self.done = bool(delta.calls or delta.answer.strip())
-        elif delta.finish == "stop" and not choice.stop_reason and self._owes_answer():
-            choice.take_back_finish(delta)
+        elif delta.finish == "stop" and not choice.stop_reason and self._needs_answer():
+            choice.retract_finish(delta)
             choice.stop_reason = "model"
             self.repaired.add("unfinished_thinking")
         out.append(delta)
 
-    def _owes_answer(self) -> bool:
+    def _needs_answer(self) -> bool:
         plan, choice = self._plan, self._choice
         thinks = plan.model.facts.thinks
         if plan.limits.explicit:
             return bool(thinks or choice.had_block)
-        # A hosted model that says nothing at all may mean it, and a second call there is paid for.
+        # An empty reply is retried only on an engine. A hosted model may mean it, and each call there costs.
         silent_on_an_engine = thinks and plan.model.dialect.continuations and not plan.start.answers_only
-        return bool(choice.thought or plan.begun or silent_on_an_engine)
+        return bool(choice.thought or plan.resumed_thinking or silent_on_an_engine)

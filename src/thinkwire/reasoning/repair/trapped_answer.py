@@ -1,4 +1,4 @@
-"""Free an answer that came as thinking."""
+"""Recover an answer that the engine sent as thinking."""
 
 import re
 from contextlib import suppress
@@ -10,20 +10,20 @@ from thinkwire.reasoning.separate.separator import Separator
 from thinkwire.reasoning.stage import Stage
 
 # Why thinking that ends the turn may be the answer:
-# - "closed": the prompt was seen to close the block, and the reply is whole.
-# - "off": the model was told not to think, or its thinking is over.
-# - "tag": a tag in the messages may have told it so.
-# - "assumed": nothing showed that the prompt opened the block, and no marker has come.
+# - "closed": the rendered prompt closes the block, and the reply is non-streaming.
+# - "off": thinking is switched off, or an earlier call has ended it.
+# - "tag": a tag in the messages, such as `/no_think`, may have switched it off.
+# - "assumed": the prompt is only assumed to open the block, and no marker has come.
 # - "json": it is the JSON that was asked for.
 HoldReason = Literal["closed", "off", "tag", "assumed", "json"]
 _MID_SENTENCE = re.compile(r"^(?![-*#\d])(?:\S+ +){4,}\S*(?:[^\W\d]|,) *\Z")
 
 
 class TrappedAnswer(Stage):
-    """Holds a choice's thinking while it may turn out to be the answer. `wanted` is the response format,
-    and `hides` says that the caller excluded the thinking.
+    """Holds a choice's thinking while it may be the answer, until the turn ends if need be.
 
-    It holds for as long as that takes, since an answer that went out as thinking would have to be sent twice.
+    An answer that had gone out as thinking would have to be sent twice. `wanted` is the response format, and
+    `hides` says that the caller excluded the thinking.
     """
 
     def __init__(
@@ -45,14 +45,14 @@ class TrappedAnswer(Stage):
         self._held: list[str] = []
 
     def feed(self, delta: Delta, out: list[Delta]) -> None:
-        if delta.thinking and not self._is_in_doubt(delta.thinking):
+        if delta.thinking and not self._may_be_answer(delta.thinking):
             self.flush(out, None)
         elif delta.thinking:
             self._held.append(delta.thinking)
             delta.thinking = ""
         if delta.finish and not self.done and self._is_answer(delta.finish):
             delta.answer, self._held = "".join(self._held), []
-            self._choice.disown_thinking()
+            self._choice.thinking_to_answer()
             # A block that was only assumed was thinkwire's own mistake, and no fault of the reply.
             if self._reason != "assumed":
                 self.repaired.add("trapped_answer")
@@ -68,9 +68,9 @@ class TrappedAnswer(Stage):
             out.append(Delta(self._choice.choice, thinking="".join(self._held)))
         self._held, self.done = [], True
 
-    def _is_in_doubt(self, thinking: str) -> bool:
+    def _may_be_answer(self, thinking: str) -> bool:
         if self._reason == "assumed":
-            return self._choice.only_assumed
+            return self._choice.block_is_assumed
         return self._reason != "json" or bool(self._held) or thinking.lstrip().startswith(("{", "["))
 
     def _is_answer(self, finish: str) -> bool:
@@ -82,11 +82,11 @@ class TrappedAnswer(Stage):
             last_line = choice.thinking_text()[-200:].rpartition("\n")[2]
             return (
                 finish == "stop"
-                and choice.only_assumed
+                and choice.block_is_assumed
                 and not (self._must_think and _MID_SENTENCE.match(last_line))
             )
         if self._reason != "json":
-            # Text that the model itself put behind an opener is thinking, whatever the model was told.
+            # Text that the model itself put behind an opener is thinking, even with thinking off.
             if choice.machine and choice.machine.saw_marker and self._hides:
                 return False
             return finish == "stop" or self._reason == "closed"

@@ -1,1 +1,1 @@
-"""Repair what an upstream would refuse, or would drop without a word, in a request."""
+"""Repair the parts of a request that an upstream would refuse or silently drop."""

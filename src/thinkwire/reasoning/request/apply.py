@@ -1,4 +1,4 @@
-"""Make the repairs that a request needs on one model, and name them."""
+"""Apply the repairs that a request needs on one model, and report them as adapted."""
 
 from collections.abc import Callable
 from functools import partial
@@ -16,7 +16,7 @@ from thinkwire.reasoning.request.faults import find_faults
 from thinkwire.reasoning.request.json_output import with_format_in_prompt
 from thinkwire.reasoning.request.schema_subset import with_fitted_schemas, without_strict_tools
 
-# What a protocol has no way to say, so that translating into it needs the repair.
+# The repairs that translating into each wire protocol always needs.
 _WIRE_IDS: dict[str, CallIds] = {"messages": "anthropic", "responses": "up_to_64"}
 _WIRE_REPAIRS: dict[str, tuple[Repair, ...]] = {
     "chat": (),
@@ -30,7 +30,7 @@ def may_repair(request: Request, model: ModelProfile) -> bool:
 
 
 def repaired(request: Request, model: ModelProfile) -> Request:
-    """A request that needs nothing comes back as the same object. Its notes are added to in place."""
+    """Return the repaired request, or the same object if it needs nothing. Its notes change in place."""
     if request.is_one_question and not ("tools" in request.fields or "response_format" in request.fields):
         return request
     repairs = model.repairs | request.refused if may_repair(request, model) else frozenset[Repair]()
@@ -50,7 +50,7 @@ def repaired(request: Request, model: ModelProfile) -> Request:
         request = replace(request, messages=messages)
     if "strict_tools" in repairs:
         request = without_strict_tools(request)
-    # A schema that is told in words need not be fitted to a grammar.
+    # This comes first, since a schema that moves into the prompt need not be fitted to a grammar.
     request = with_format_in_prompt(request, repairs)
     if model.dialect.schema_subset and may_repair(request, model):
         request, sendable = with_fitted_schemas(request)
@@ -60,7 +60,7 @@ def repaired(request: Request, model: ModelProfile) -> Request:
 
 
 def _fixes(model: ModelProfile, ids: IdRule) -> dict[Repair, Callable[[list[Json]], list[Json]]]:
-    """In the order in which they are made."""
+    """Each repair's function, in the order in which they are applied."""
     return {
         "developer_role": turns.developer_as_system,
         "broken_arguments": calls.with_whole_arguments,

@@ -1,4 +1,4 @@
-"""Make a history's tool calls whole: arguments that are an object, and one result for each call."""
+"""Repair a history's tool calls, so that each has an object as its arguments and exactly one result."""
 
 from collections import Counter
 from contextlib import suppress
@@ -30,7 +30,7 @@ def has_broken_arguments(call: Json) -> bool:
 
 
 def arguments_of(function: Json) -> Json:
-    """A model may have written anything, and the conversation still has to go on. It sees what it wrote."""
+    """The arguments as an object. Invalid JSON is wrapped in one, so that the model sees what it wrote."""
     arguments = function.get("arguments")
     if not isinstance(arguments, str) or not arguments.strip():
         return arguments if isinstance(arguments, dict) else {}
@@ -57,7 +57,7 @@ def _with_whole_arguments(call: Json) -> Json:
 
 
 def paired(messages: list[Json]) -> list[Json]:
-    """Each call's result comes straight after its turn, and no other result is left."""
+    """Put each call's result straight after its turn. A result with no call becomes user text."""
     out: list[Json] = []
     calls: list[Json] = []
     for is_assistant, group in groupby(messages, lambda one: one.get("role") == "assistant"):
@@ -73,7 +73,7 @@ def paired(messages: list[Json]) -> list[Json]:
 
 
 def _answers(calls: list[Json], messages: list[Json]) -> list[Json]:
-    """What stands between these calls and the next turn of the assistant's, in order."""
+    """Order the messages that follow these calls: their results, placeholders for lost ones, the rest."""
     waiting = Counter(id_key(call.get("id")) for call in calls)
     named = {id_key(one.get("tool_call_id")) for one in messages}
     # A result that names no call is taken to be that of the next call that no other names.
@@ -99,5 +99,5 @@ def result_as_text(result: Json) -> Json:
 
 
 def id_key(call_id: Any) -> str:
-    """A client may send anything for an id, or nothing."""
+    """The id as a string, since a client may send any JSON value or none."""
     return "" if call_id is None else str(call_id)

@@ -1,4 +1,4 @@
-"""Find, in one pass, which repairs a history has a use for."""
+"""Find, in one pass, which repairs a history needs."""
 
 from collections.abc import Set
 

@@ -1,4 +1,4 @@
-"""Ask for JSON in words, where the upstream cannot be given the schema or has no JSON mode."""
+"""Ask for JSON in the prompt, where the upstream cannot be given the schema or has no JSON mode."""
 
 from collections.abc import Set
 
@@ -9,12 +9,12 @@ from thinkwire.core.jsontext import dig, without
 from thinkwire.core.request import Repair, Request
 from thinkwire.reasoning.request.turns import with_instruction
 
-# JSON modes refuse a prompt that lacks the word.
+# It must say "JSON", because JSON modes refuse a prompt that lacks the word.
 _ASK = "Give your final answer as JSON alone, with no code fence and no other text."
 
 
 def with_format_in_prompt(request: Request, repairs: Set[Repair]) -> Request:
-    """It ends the system message, where it is the same at every turn."""
+    """Add the instruction to the system message, where it stays cached from turn to turn."""
     wanted = request.fields.get("response_format")
     kind = dig(wanted, "type")
     if kind not in ("json_schema", "json_object") or kind not in repairs:

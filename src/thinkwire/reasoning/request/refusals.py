@@ -1,4 +1,4 @@
-"""Adapt a request to what its upstream has refused of it. Nothing is learned of the model from that."""
+"""Adapt one request to what its upstream refused. Other requests to that model are not affected."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ class Refusals(Struct):
     own_fields: frozenset[str] = frozenset()
     signed_thinking: bool = False
     tool_parser: bool = False
-    # The highest limit on output that it takes, or 0 for none.
+    # The highest `max_tokens` that the upstream accepts, or 0 to send none.
     max_tokens: int | None = None
 
     def add_fields(self, failure: Failure) -> None:
@@ -62,7 +62,7 @@ def repaired_after(failure: Failure, request: Request, model: ModelProfile) -> R
 
 
 def _with_lower_limit(request: Request, most: int) -> Request:
-    """A client's `max_tokens` is often a constant of its own, which the prompt leaves no room for."""
+    """Lower `max_tokens`. Clients often send a constant that does not fit the context beside the prompt."""
     notes = replace(request.notes, adapted=request.notes.adapted | {f"max_tokens={most or 'unlimited'}"})
     control = request.control
     if most and control.answer_reserve:

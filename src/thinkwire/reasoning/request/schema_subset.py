@@ -1,4 +1,4 @@
-"""Fit schemas to the part of JSON Schema that Claude's grammars take. What they lack is said in words."""
+"""Fit schemas to the subset that Claude's grammars take. Other keywords move into descriptions."""
 
 import re
 from graphlib import CycleError, TopologicalSorter
@@ -26,7 +26,7 @@ class _Unfit(Exception):
 
 
 def with_fitted_schemas(request: Request) -> tuple[Request, bool]:
-    """And whether its `response_format` can be sent at all. A tool that cannot be strict is so no longer."""
+    """Also returns whether `response_format` can be sent. A tool that does not fit loses `strict`."""
     fields, adapted, sendable = request.fields, request.notes.adapted, True
     if schema := dig(fields, _SCHEMA):
         sendable = (fit := fitted(schema)) is not None
@@ -39,7 +39,7 @@ def with_fitted_schemas(request: Request) -> tuple[Request, bool]:
 
 
 def without_strict_tools(request: Request) -> Request:
-    """For an upstream that has no grammar for tools. Their schemas stay whole."""
+    """Remove `strict`, for an upstream that has no grammar for tools. The schemas are not changed."""
     tools = request.fields.get("tools")
     if not (isinstance(tools, list) and any(dig(tool, _STRICT) for tool in tools)):
         return request
@@ -57,7 +57,7 @@ def _tool(tool: Any, adapted: set[str]) -> Any:
 
 
 def fitted(schema: Any) -> Json | None:
-    """None for one that is recursive, or has an object with keys of the model's choosing."""
+    """The schema within the subset, or None if it is recursive or has an object with arbitrary keys."""
     uses: dict[str, set[str]] = {}
     try:
         fit = _fit(schema, "#", uses)

@@ -8,7 +8,7 @@ from thinkwire.core.events import Json
 from thinkwire.core.jsontext import dig
 
 INSTRUCTING = ("system", "developer")
-# A turn with one of these says something, even with no content.
+# A message with one of these fields is not empty, even with no content.
 _BESIDE_CONTENT = ("tool_calls", "function_call", "refusal", "audio")
 _BRIDGE = {"role": "assistant", "content": "Understood."}
 
@@ -18,9 +18,9 @@ def developer_as_system(messages: list[Json]) -> list[Json]:
 
 
 def one_system(messages: list[Json]) -> list[Json]:
-    """Leading instructions become one message, and later ones the user's words.
+    """Join the leading system messages into one, and turn later ones into user messages.
 
-    Moved to the top, these would lose their place in the conversation, and the engine its cache.
+    Moving the later ones to the top would change their meaning and invalidate the engine's prefix cache.
     """
     lead = next((at for at, one in enumerate(messages) if one.get("role") not in INSTRUCTING), len(messages))
     out = [joined(messages[:lead])] if lead else []
@@ -46,7 +46,7 @@ def has_empty_fields(turn: Json) -> bool:
 
 
 def without_empty_fields(messages: list[Json]) -> list[Json]:
-    """No list of no calls, and a text in a turn that has nothing else."""
+    """Remove an empty `tool_calls`, and replace missing content with an empty string."""
     return [
         {key: value for key, value in one.items() if key != "tool_calls"}
         | {"content": one.get("content") or ""}
@@ -57,7 +57,7 @@ def without_empty_fields(messages: list[Json]) -> list[Json]:
 
 
 def without_empty_turns(messages: list[Json]) -> list[Json]:
-    """The user's messages on both sides of one are joined, as many templates refuse two in a row."""
+    """Drop empty assistant messages, and join the user messages around them for strict templates."""
     runs: list[list[Json]] = []
     dropped = False
     for at, message in enumerate(messages):
@@ -73,7 +73,7 @@ def without_empty_turns(messages: list[Json]) -> list[Json]:
 
 
 def alternating(messages: list[Json]) -> list[Json]:
-    """No side speaks twice in a row, and the assistant answers a tool's result before the user speaks."""
+    """Join consecutive messages of one role, and put an assistant message between a tool and a user."""
     out: list[Json] = []
     for role, group in groupby(messages, lambda one: one.get("role")):
         run = list(group)
@@ -84,7 +84,7 @@ def alternating(messages: list[Json]) -> list[Json]:
 
 
 def joined(messages: list[Json]) -> Json:
-    """One message that says all of these. Of any other field, the first one's stands."""
+    """Join messages into one. Content and calls are concatenated, and other fields come from the first."""
     if len(messages) == 1:
         return messages[0]
     whole = {key: value for one in reversed(messages) for key, value in one.items() if value is not None}
@@ -95,7 +95,7 @@ def joined(messages: list[Json]) -> Json:
 
 
 def joined_content(contents: Iterable[Any]) -> str | list[Any]:
-    """Text stays text, unless some of it is in parts."""
+    """Join contents as one string, or as a list of parts if any of them is one."""
     given = [content for content in contents if content]
     if all(isinstance(content, str) for content in given):
         return "\n\n".join(given)
@@ -111,7 +111,7 @@ def _is_blank(text: Any) -> bool:
 
 
 def with_instruction(messages: list[Json], text: str, *, first: bool = False) -> list[Json]:
-    """The text ends the system message, or comes `first` in it."""
+    """Add the text to the end of the system message, or with `first` to its start."""
     if not (messages and messages[0].get("role") in INSTRUCTING):
         return [{"role": "system", "content": text}, *messages]
     own = messages[0].get("content")

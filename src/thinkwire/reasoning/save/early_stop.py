@@ -1,4 +1,4 @@
-"""Follow one choice's thinking for its early stop: where to probe, and what the probes said and cost."""
+"""Track one choice's early stop: where to probe, what the probes answered, and what they cost."""
 
 import re
 
@@ -12,22 +12,24 @@ _RULE = Rule()
 _STOP_WITH_NO_SPACE = re.compile(r"[。！？]\Z")
 # Some scripts mark no sentences. There, and in a long formula, any space is a break after this many tokens.
 _PATIENCE = 48
-# An engine may read the thinking since the last probe again. With this many tokens more, it has no cache.
+# A probe's uncached tokens may include the thinking since the last probe. If there are this many more, the
+# engine has no prefix cache, and probing would cost too much.
 _MOST_NEW_TOKENS = 64
 _LEAD_TOKENS = 10
 
 
 class EarlyStop:
-    """A `holdout` is probed like any other, and never cut."""
+    """The state of one choice's early stop. A `holdout` is probed like any other, but is never cut."""
 
     def __init__(self, *, holdout: bool) -> None:
         self.probing = Probing(holdout=holdout)
         self.tokens = self._at = 0
         self.nested = False
-        # At a break before a line's last token: the full stop that this token has too.
+        # If the token after a break is like ".\n", this is its text before the newline, which ends the
+        # sentence.
         self.full_stop = ""
         self._probes: list[Probe] = []
-        # None while a probe is out, and when no more are wanted.
+        # The token count from which the next break is used. None while a probe runs, or if none is needed.
         self._due: int | None = _RULE.next_probe(())
         self._tail = ""
 
@@ -37,15 +39,15 @@ class EarlyStop:
         return self.probing.settled_at is not None and not self.probing.holdout
 
     def take(self, delta: Delta) -> None:
-        """The delta has gone on as thinking."""
+        """Count a delta that was passed on as thinking."""
         text = delta.thinking or delta.answer
         self.tokens += delta.tokens or bool(text)
         self._tail = (self._tail + text)[-TAIL_CHARS:]
 
     def breaks_before(self, delta: Delta) -> bool:
-        """Whether a break that is waited for lies before it.
+        """Whether a probe or a cut is due, and a sentence ends just before this delta.
 
-        The thinking never ends in whitespace there, since templates trim that from a turn that is to go on.
+        A break never follows whitespace, because templates trim that from a prefill.
         """
         text, tail = delta.thinking or delta.answer, self._tail
         if self._due is None or self.tokens < self._due or not (text and tail) or tail[-1].isspace():
@@ -61,10 +63,10 @@ class EarlyStop:
         self._due, self._at = None, self.tokens
 
     def end_probe(self, deltas: list[Delta], usage: Usage | None) -> None:
-        """With no deltas, it has failed."""
+        """Take a probe's reply. No deltas mean that the probe failed."""
         probe, new_tokens = self._read(deltas, usage)
         if self.probing.cut_at:
-            # A holdout's last, after all of its thinking.
+            # This is a holdout's last probe, made after all of its thinking.
             self.probing.changed = (
                 (probe is None or probe.answer != self._probes[-1].answer) if deltas else None
             )
@@ -72,7 +74,7 @@ class EarlyStop:
         if probe is None:
             self._due = self.tokens
             return
-        # The first may find the prompt itself uncached.
+        # The first probe is exempt, since it may find the prompt itself uncached.
         uncached = self._probes and new_tokens > self._at - self._probes[-1].at + _MOST_NEW_TOKENS
         self._probes.append(Probe(self._at) if uncached else probe)
         self.probing.settled_at = _RULE.settled_at(self._probes)
@@ -84,7 +86,7 @@ class EarlyStop:
             self._due = self.tokens
 
     def _read(self, deltas: list[Delta], usage: Usage | None) -> tuple[Probe | None, int]:
-        """The probe, unless it has to be made again for its braces, and the new tokens of its prompt."""
+        """Return the probe and its uncached prompt tokens. It is None if nested braces call for a retry."""
         cached = dig(usage.fields, "prompt_tokens_details.cached_tokens") if usage else None
         new_tokens = (
             max(usage.prompt - cached, 0) if usage and type(cached) is int else _LEAD_TOKENS * bool(deltas)

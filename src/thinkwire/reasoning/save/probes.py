@@ -17,15 +17,15 @@ from thinkwire.reasoning.save.rule import Probe
 # Models put a short answer in the box whatever the language, and leave it open for prose or code.
 LEAD = "Final answer: \\boxed{"
 PROBE_TOKENS = 12
-# A dozen tokens of a slow model that waits behind others.
+# A probe's timeout. It allows for a slow model with other requests in its queue.
 PROBE_SECONDS = 30
-# What would keep a probe from the model's likeliest answer.
+# The sampling fields that a probe leaves out, since they could change the model's likeliest answer.
 _SAMPLING = re.compile(r"penalty|logit_bias|stop|max_.*tokens|n_predict|min_tokens|ignore_eos|^dry_|^xtc_")
 _MARKUP = re.compile(r"\\(?:text|math)[a-z]*|\\[dt](?=frac)|\\[,;! ]|[\s{}$]")
 
 
 def probe_calls(first: CallPlan, thinking: str, *, nested: bool) -> list[CallPlan]:
-    """The calls that ask for the answer now. Where that is `nested`, its first brace does not end it."""
+    """The calls that ask for the answer now. A `nested` answer has braces, so "}" is no stop string."""
     fields = {key: value for key, value in first.original.fields.items() if not _SAMPLING.search(key)}
     fields |= {"temperature": 0, "logprobs": True, "max_tokens": PROBE_TOKENS}
     request = replace(first.original, fields=fields if nested else fields | {"stop": ["}"]})
@@ -51,7 +51,7 @@ def resuming_calls(first: CallPlan, paused: list[CallReader]) -> list[CallPlan]:
 
 
 def read_probe(at: int, deltas: list[Delta]) -> tuple[Probe, bool]:
-    """The probe, and whether a brace inside its answer has cut that short."""
+    """Return the probe, and whether the stop string cut its answer short at a nested brace."""
     # An engine may echo the prefill, and its parser may file the answer as thinking.
     text = "".join(delta.thinking + delta.answer for delta in deltas).rpartition(LEAD)[2]
     stopped = any(delta.finish == "stop" for delta in deltas)
@@ -60,7 +60,7 @@ def read_probe(at: int, deltas: list[Delta]) -> tuple[Probe, bool]:
         return Probe(at), stopped
     logprob, depth, seen = 0.0, 1, False
     for token, one in (pair for delta in deltas for pair in _logprobs(delta.choice_fields or {})):
-        # The last brace comes in many tokens, such as "}." and "}\n", so its own chance says nothing.
+        # The closing brace has many tokens, such as "}." and "}\n", so its probability is left out.
         if (depth := depth + token.count("{") - token.count("}")) < 1:
             break
         logprob, seen = logprob + one, True
@@ -68,7 +68,7 @@ def read_probe(at: int, deltas: list[Delta]) -> tuple[Probe, bool]:
 
 
 def normal_form(answer: str) -> str | None:
-    """The same for two spellings of one answer."""
+    """Normalize an answer, so that two ways of writing it compare equal."""
     text = _MARKUP.sub("", unicodedata.normalize("NFKC", answer).replace("}{", "/")).casefold()
     return re.sub(r"(?<=\d)\.0+\Z", "", text.removesuffix(".")) or None
 
@@ -82,7 +82,7 @@ def _closing_brace(text: str) -> int | None:
 
 
 def _logprobs(choice: Json) -> list[tuple[str, float]]:
-    """In the chat route's shape, or in that of the completions route."""
+    """Each token with its logprob, from the chat route's shape or the completions route's."""
     entries = [(one.get("token"), one.get("logprob")) for one in dig(choice, "logprobs.content") or ()]
     lists = (dig(choice, f"logprobs.{key}") for key in ("tokens", "token_logprobs"))
     entries += zip(*(one if isinstance(one, list) else () for one in lists), strict=False)

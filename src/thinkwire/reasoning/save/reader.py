@@ -12,7 +12,7 @@ from thinkwire.reasoning.steps import Flow, Reader
 
 
 class ProbeReader(Reader):
-    """Keeps a probe's deltas, none of which the client gets."""
+    """Collects a probe's deltas. The client gets none of them."""
 
     def __init__(self, plan: CallPlan) -> None:
         super().__init__(plan)
@@ -57,11 +57,11 @@ class ProbedReader(CallReader):
     def _can_break(self, choice: Separator, unread: Delta) -> bool:
         """Whether the text is sure to be thinking, goes on in this delta, and is not near a limit."""
         plan = self.plan
-        in_doubt = choice.engine_split or (choice.only_assumed and plan.start.opened is None)
+        may_be_answer = choice.engine_split or (choice.block_is_assumed and plan.start.opened is None)
         spent = choice.tokens or choice.generated()
         limits = (most for most in (plan.limits.tokens, plan.request.max_tokens) if most is not None)
         has_room = all(most - spent > 2 * LOOK_BACK_TOKENS for most in limits)
-        return choice.thought and has_room and bool(unread.thinking or not in_doubt)
+        return choice.thought and has_room and bool(unread.thinking or not may_be_answer)
 
     def _at_break(self, unread: Delta) -> None:
         early_stop = self._early_stop

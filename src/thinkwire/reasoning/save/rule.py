@@ -1,4 +1,4 @@
-"""Say from the probes so far whether the answer has settled, and when to probe next. It keeps no state."""
+"""Decide from the probes so far whether the answer has settled, and when to probe next."""
 
 from collections.abc import Sequence
 from itertools import takewhile
@@ -7,7 +7,7 @@ from msgspec import Struct
 
 
 class Probe(Struct, frozen=True):
-    """What the model would have answered after `at` tokens of thinking. None is no short answer."""
+    """The answer after `at` tokens of thinking, or None if the model gave no short answer."""
 
     at: int
     answer: str | None = None
@@ -17,7 +17,7 @@ class Probe(Struct, frozen=True):
 class Rule(Struct, frozen=True, kw_only=True):
     """The defaults were chosen on other questions than docs/reference/savings.md measures them on."""
 
-    # An answer is sure from this probability.
+    # An answer counts as sure from this probability on.
     sure: float = 0.9
     # It has settled once it has been sure for this many tokens, or this share of longer thinking.
     steady: int = 40
@@ -30,7 +30,7 @@ class Rule(Struct, frozen=True, kw_only=True):
     back_off: int = 5
 
     def settled_at(self, probes: Sequence[Probe]) -> int | None:
-        """Where the answer became what it has stayed, if that is long enough ago."""
+        """The position at which the current answer first appeared, if it has held long enough since."""
         if not (run := self._sure_run(probes)):
             return None
         return run[-1].at if run[0].at >= self._steady_until(run[-1].at) else None

@@ -1,1 +1,1 @@
-"""Tell the thinking from the answer."""
+"""Separate the thinking from the answer."""

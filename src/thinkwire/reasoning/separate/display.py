@@ -8,7 +8,7 @@ _OPENER, _CLOSER = "<think>", "</think>"
 def hidden(deltas: list[Delta]) -> list[Delta]:
     for delta in deltas:
         if delta.choice_fields and (delta.thinking or not (delta.answer or delta.calls or delta.finish)):
-            # These would spell it out.
+            # Logprobs and token ids would reveal the thinking.
             delta.choice_fields.pop("logprobs", None)
             delta.choice_fields.pop("token_ids", None)
         delta.thinking, delta.details = "", None

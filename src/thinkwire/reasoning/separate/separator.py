@@ -13,17 +13,17 @@ from thinkwire.reasoning.count.steps import Steps
 from thinkwire.reasoning.repair.leaked_closer import LeakedCloser
 from thinkwire.reasoning.separate.splitter import Answer, Machine, Thinking
 
-# Beside the endings of the thinking: a stop string ended the answer, the grammar left no room to think,
-# or a probe is to be made.
+# Why thinkwire ended a choice: an ending of its thinking, a stop string in the answer, a grammar that left no
+# room to think, or a pause for a probe.
 StopReason = Ending | Literal["stop_string", "grammar", "pause"]
-# What a token holds in English prose, in the common vocabularies.
+# The average size of a token of English prose, in the common vocabularies.
 BYTES_PER_TOKEN = 4
 _OTHER_ANSWERS = ("refusal", "function_call", "audio", "images")
 _IDS, _TOKENS = attrgetter("token_ids"), attrgetter("tokens")
 
 
 class Mark(NamedTuple):
-    """A place in the thinking, to go back to."""
+    """A position in the thinking that a cut can rewind to."""
 
     chars: int
     tokens: int
@@ -34,7 +34,7 @@ class Mark(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Many deltas of thinking."""
+    """A backlog of thinking deltas, which are processed together."""
 
     texts: list[str]
     tokens: list[int]
@@ -57,7 +57,7 @@ class Separator:
         split: bool,
         engine_splits: bool = False,
         closer_ids: Collection[int] = (),
-        twice: bool = False,
+        thinking_twice: bool = False,
         expected: bool = True,
     ) -> None:
         self.choice = choice
@@ -79,23 +79,23 @@ class Separator:
         # The last delta that was measured wrote inside the block, even if that text stays in the answer.
         self.wrote_thinking = False
         # The thinking shared a delta with the answer, or went on after it.
-        self.tangled = False
+        self.interleaved = False
         self.ended_inside = False
 
         self.tokens = 0
-        # Those that were generated and then taken back.
+        # Tokens that were generated, and then dropped by a cut. They are billed but not delivered.
         self.discarded = 0
         self.token_ids = array("I")
         self.meter = Steps()
 
-        self._splitting, self._checks_residue = self.machine is not None, split
+        self._splitting, self._checks_leaked_closer = self.machine is not None, split
         # The engine is sending the thinking in a field of its own.
         self._in_field = False
         self.fed = False
         self._pieces = 0
         self._closer_ids = closer_ids
-        self._twice = twice
-        self._residue: LeakedCloser | None = None
+        self._thinking_twice = thinking_twice
+        self._leaked_closer: LeakedCloser | None = None
 
     @property
     def thought(self) -> bool:
@@ -126,21 +126,21 @@ class Separator:
         return self.thought or self.engine_split or self.opened
 
     @property
-    def only_assumed(self) -> bool:
-        """Whether all the text so far is thinking only because the block was taken to be open."""
+    def block_is_assumed(self) -> bool:
+        """Whether the text counts as thinking only because the prompt is assumed to open the block."""
         machine = self.machine
         return bool(machine and self.opened and not (machine.saw_marker or self.answered))
 
     def generated(self) -> int:
-        """All of the choice's tokens so far: by the stream's account, or else by the size of its text."""
+        """The choice's tokens so far, from the stream's counts or else estimated from its text."""
         size = len(self.thinking_text().encode()) + self.answer_chars
         return self.tokens or max(round(size / BYTES_PER_TOKEN), self._pieces)
 
     def start_after_block(self) -> None:
-        """The prompt has the whole block. The end of a wrapper around the answer is still to come."""
+        """Start after a prefilled, closed block. The closer of the answer's wrapper may still come."""
         if self.machine and self.format.answer_closers and not self.format.inline:
             self.machine.feed(self.format.block(""))
-            self._residue = LeakedCloser(self.format, self.machine)
+            self._leaked_closer = LeakedCloser(self.format, self.machine)
         self.engine_split, self.machine, self._splitting = True, None, False
 
     def mark(self) -> Mark:
@@ -157,24 +157,24 @@ class Separator:
         del self.token_ids[mark.ids :]
         self.meter.truncate(mark.steps)
 
-    def take_back_finish(self, last: Delta) -> None:
-        """The turn will go on, so the token that ended it is not part of the thinking."""
+    def retract_finish(self, last: Delta) -> None:
+        """Remove the finish and its end-of-turn token, because another call will continue the turn."""
         if last.tokens and not last.thinking:
             self.tokens -= last.tokens
             del self.token_ids[len(self.token_ids) - len(last.token_ids or ()) :]
         self.finish = last.finish = None
 
-    def disown_thinking(self) -> None:
+    def thinking_to_answer(self) -> None:
         """What came as thinking has turned out to be the answer."""
         self.blank, self.last_thinking, self.machine, self.answered = True, "", None, True
         self._thinking, self._in_field = StringIO(), False
 
-    def adopt_thinking(self, thinking: str, *, answer: str) -> None:
+    def answer_to_thinking(self, thinking: str, *, answer: str) -> None:
         """What came as the start of the answer has turned out to be thinking."""
         self._thinking, self.last_thinking = StringIO(thinking), thinking if thinking.strip() else ""
         self.answer_chars, self.answered = len(answer), bool(answer.strip())
         self.machine, self._splitting = None, False
-        self.meter.spoil()
+        self.meter.invalidate()
 
     def end_in_call(self, chars: int) -> None:
         """The last characters of the thinking have turned out to be a tool call, which ended it."""
@@ -198,7 +198,7 @@ class Separator:
             and (thinking := delta.thinking)
             and not (delta.answer or delta.finish or delta.calls or delta.message_fields)
         ):
-            # Nearly every token of a long thought, for which all of `_feed` comes to this.
+            # The fast path for a plain thinking delta. It does what `_feed` would.
             self.meter.add(len(thinking), delta.tokens)
             self._thinking.write(thinking)
             self.last_thinking = thinking
@@ -208,7 +208,7 @@ class Separator:
             self._in_field = self.engine_split and not self.answered and self.last_thinking != ""
 
     def run_of(self, deltas: list[Delta]) -> Run | None:
-        """A backlog as one run, if it is all this choice's thinking, and accounted for."""
+        """The backlog as a run, if it is all this choice's thinking and every delta has a token count."""
         machine = self.machine if self._splitting and self.last_thinking and not self.answered else None
         if not (machine or self._in_field):
             return None
@@ -228,7 +228,7 @@ class Separator:
         )
 
     def feed_run(self, run: Run, deltas: list[Delta]) -> None:
-        """Each of its deltas goes on, with its text as thinking."""
+        """Take a run, and change its deltas in place so that their text is thinking."""
         if self._splitting and self.machine:
             self.machine.feed("".join(run.texts))
             for delta in deltas:
@@ -244,7 +244,7 @@ class Separator:
             self.finish = delta.finish
         if delta.message_fields and any(map(delta.message_fields.get, _OTHER_ANSWERS)):
             self.answered = True
-        if self._twice and self.machine and self.last_thinking:
+        if self._thinking_twice and self.machine and self.last_thinking:
             delta.thinking = ""
         if not self.engine_split and (delta.thinking or (not self.fed and self._block_was_removed(delta))):
             self._leave_to_engine(delta)
@@ -253,9 +253,9 @@ class Separator:
             return
         if self.engine_split and not self.answered:
             self.meter.add(len(delta.thinking), delta.tokens)
-        if self._residue and (delta.answer or delta.finish or delta.calls):
-            delta.answer = self._residue.feed(delta.answer, last=bool(delta.finish or delta.calls))
-            self._residue = None if self._residue.done else self._residue
+        if self._leaked_closer and (delta.answer or delta.finish or delta.calls):
+            delta.answer = self._leaked_closer.feed(delta.answer, last=bool(delta.finish or delta.calls))
+            self._leaked_closer = None if self._leaked_closer.done else self._leaked_closer
         if delta.thinking:
             self._take_thinking(delta, out)
         if delta.answer or delta.calls:
@@ -263,17 +263,17 @@ class Separator:
         out.append(delta)
 
     def feed_and_measure(self, delta: Delta, out: list[Delta]) -> str:
-        """`feed`, returning the text that the delta wrote inside the block, blank or inline as it may be."""
+        """Like `feed`, but returns what the delta wrote inside the block, even if blank or inline."""
         field, content = delta.thinking, delta.answer
         self.feed(delta, out)
         if self.machine and self.machine.in_thinking:
-            # Text that gave nothing may be the start of the closer.
+            # Text that the splitter holds back may be the start of the closer, so it does not count.
             field = content if content.isspace() or any(one.thinking or one.answer for one in out) else ""
         self.wrote_thinking = bool(field)
         return field
 
     def restart(self, format: Format, *, opened: bool) -> None:
-        """Before any text: the output is in this format after all, and starts so."""
+        """Change the format, and whether the output starts inside a block. Call it before any text."""
         if self.machine:
             self.format, self.opened, self.machine = format, opened, Machine(format, opened)
 
@@ -281,7 +281,7 @@ class Separator:
         """Release the text that was held back as a possible marker. No more will come."""
         if self._splitting:
             self._spread(Delta(self.choice), self._finish_splitting(), out)
-        elif self._residue and (held := self._residue.feed("", last=True)):
+        elif self._leaked_closer and (held := self._leaked_closer.feed("", last=True)):
             out.append(Delta(self.choice, answer=held))
 
     def _block_was_removed(self, delta: Delta) -> bool:
@@ -297,12 +297,12 @@ class Separator:
 
     def _leave_to_engine(self, delta: Delta) -> None:
         self.engine_split = True
-        copy = self.machine if self._twice and self._splitting else None
-        if self._checks_residue and delta.thinking and not self.answered:
-            self._residue = LeakedCloser(self.format, copy)
+        copy = self.machine if self._thinking_twice and self._splitting else None
+        if self._checks_leaked_closer and delta.thinking and not self.answered:
+            self._leaked_closer = LeakedCloser(self.format, copy)
         if self._splitting and self.fed and not copy:
             delta.answer = "".join(part.text for part in self._finish_splitting()) + delta.answer
-        self.tangled = self.thought
+        self.interleaved = self.thought
         self.machine, self._splitting = None, False
         self.meter.forget_text()
 
@@ -316,9 +316,9 @@ class Separator:
                 return
         self.last_thinking = delta.thinking
         if self.answered:
-            self.tangled = True
+            self.interleaved = True
         if delta.answer or delta.calls:
-            self.tangled = True
+            self.interleaved = True
             out.append(Delta(self.choice, thinking=delta.thinking))
             delta.thinking = ""
 
@@ -352,7 +352,7 @@ class Separator:
         return self.machine.finish()
 
     def _spread(self, delta: Delta, parts: list[Thinking | Answer], out: list[Delta]) -> None:
-        """Give each part a delta. The upstream's own comes last, with all else that it carries."""
+        """Give each part a delta. The upstream's delta comes last, since it carries the other fields."""
         delta.answer = ""
         for part in parts:
             holder = delta if part is parts[-1] and not delta.calls else Delta(self.choice)

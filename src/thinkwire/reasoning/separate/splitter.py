@@ -48,13 +48,13 @@ class Machine:
         self._offset = 0  # Of the first character that is not yet scanned.
         self._span_start = 0
         self._partial = ""  # What may be the start of a marker. It is short, and is scanned again.
-        self._gap: list[str] = []  # Scanned text whose fate depends on what follows it.
+        self._gap: list[str] = []  # Scanned text that is kept or dropped depending on what follows.
         self._pieces: list[Thinking | Answer] = []
         self._event: type[Thinking | Answer] = Answer
         self._enter(self._states.opened if opened else self._states.start)
 
     def feed(self, text: str) -> list[Thinking | Answer]:
-        """The events that `text` settles."""
+        """Return the pieces that are now known to be thinking or answer."""
         if self._needs_scan(text) is None and text:
             self._offset += len(text)
             if not self.done:
@@ -64,7 +64,7 @@ class Machine:
         return self._take_events()
 
     def passes_thinking(self, text: str) -> bool:
-        """Whether `feed` would give the text back whole, as thinking."""
+        """Whether `feed` would return the text unchanged, as thinking."""
         return self._event is Thinking and not (
             self._partial or self._state.otherwise or self._state.search(text)
         )
@@ -185,7 +185,7 @@ class Machine:
 
 
 def infer_opened(format: Format, raw: str) -> bool:
-    """Whether the prompt opened the block, judging by a whole output: its first marker tells."""
+    """Whether the prompt opened the block, judged by the first marker of a complete output."""
     # A marker that also ends an answer proves nothing, unless it is the format's own closer.
     closers = format.closers[:1] + tuple(m for m in format.closers if m not in format.answer_closers)
     others = format.openers + (format.headers.ends if format.headers else ())

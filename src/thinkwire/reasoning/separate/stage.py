@@ -53,5 +53,5 @@ class Separation(Stage):
         # A non-streaming reply shows only afterwards that it looped until its context was full.
         ran_out = choice.finish == "length" and not (choice.answered or self._plan.request.max_tokens)
         if ran_out and monitor.check_run("".join(one.thinking for one in deltas), 1):
-            choice.take_back_finish(deltas[-1])
+            choice.retract_finish(deltas[-1])
             choice.stop_reason = "loop"

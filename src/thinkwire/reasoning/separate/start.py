@@ -18,7 +18,7 @@ def separator_for(plan: CallPlan, first: Delta, *, inside: bool) -> Separator:
         split=model.split and not _has_no_markers(model),
         engine_splits=bool(first.thinking) and not (model.dialect.thinking_twice or plan.prefill),
         closer_ids=model.closer_ids,
-        twice=model.dialect.thinking_twice,
+        thinking_twice=model.dialect.thinking_twice,
         expected=_expects_thinking(plan),
     )
     if plan.prefill and plan.prefill.closed:
@@ -26,8 +26,8 @@ def separator_for(plan: CallPlan, first: Delta, *, inside: bool) -> Separator:
     return separator
 
 
-def starts_inside(plan: CallPlan, first: Delta, *, whole: bool) -> bool:
-    """Whether to take `content` for thinking until a closer comes, or the engine shows that it splits."""
+def starts_inside(plan: CallPlan, first: Delta, *, non_streaming: bool) -> bool:
+    """Whether `content` counts as thinking until a closer comes or the engine sends a thinking field."""
     model, format = plan.model, plan.model.format
     if model.dialect.splits and model.options.opened is None and not plan.prefill:
         return False
@@ -36,7 +36,7 @@ def starts_inside(plan: CallPlan, first: Delta, *, whole: bool) -> bool:
     if plan.start.likely_opened:
         return True
     # A non-streaming reply shows it by a closer with no opener before it.
-    text = first.answer if whole and not (first.thinking or plan.start.answers_only) else ""
+    text = first.answer if non_streaming and not (first.thinking or plan.start.answers_only) else ""
     return bool(text) and closes_a_block(text, format) and infer_opened(format, text)
 
 
@@ -47,7 +47,7 @@ def _has_no_markers(model: ModelProfile) -> bool:
 
 
 def _expects_thinking(plan: CallPlan) -> bool:
-    """Whether the model is known to think or was asked to, and was not told not to."""
+    """Whether the model is known to think or was asked to, and its thinking is not switched off."""
     control = plan.request.control
     asked = control.enabled or control.hides_thinking
     return not plan.start.answers_only and bool(plan.model.facts.format_name or asked)

@@ -28,7 +28,7 @@ class Rule(NamedTuple):
 
     action: Action
     target: "State"
-    whole: str  # A pattern for the marker.
+    pattern: str
     partial: str  # A pattern for a text that ends in what may yet become the marker.
     initials: str
     # The marker is only text where this holds of what came before it.
@@ -51,11 +51,11 @@ class State:
         self.final = not rules and self.otherwise is None
         # An empty group ends each rule's branches, so `lastindex` names the rule. A group around them
         # would cost `re` its fast scan for a first character.
-        whole = [f"{rule.whole}()" for rule in rules]
+        complete = [f"{rule.pattern}()" for rule in rules]
         other = [r"(?=\S)"] if self.otherwise else []
         # A partial marker goes first: until more text comes, a shorter marker inside it cannot be trusted.
-        self.search = _any_of([*(rule.partial for rule in rules), *whole, *other]).search
-        self.search_last = _any_of([*whole, *other]).search
+        self.search = _any_of([*(rule.partial for rule in rules), *complete, *other]).search
+        self.search_last = _any_of([*complete, *other]).search
         initials = re.escape("".join(sorted({c for rule in rules for c in rule.initials})))
         self.needs_scan = _any_of([""] if self.otherwise else [f"[{initials}]"] if rules else []).search
 
@@ -143,10 +143,10 @@ class States:
     def _on_header(self, headers: Headers) -> list[Rule]:
         start, end = (f"(?:{'|'.join(map(re.escape, part))})" for part in (headers.starts, headers.ends))
         inside = f"(?:(?!{end})(?s:.))"
-        whole = f"(?:{start}{inside}{{0,{MAX_HEADER}}}+)?{end}"
+        pattern = f"(?:{start}{inside}{{0,{MAX_HEADER}}}+)?{end}"
         unended = rf"{start}{inside}{{0,{MAX_HEADER + max(map(len, headers.ends))}}}+\Z"
         partial = "|".join([*map(_partial, headers.starts + headers.ends), unended])
-        return [Rule(Action.HEADER, self.wrapped, whole, partial, "")]
+        return [Rule(Action.HEADER, self.wrapped, pattern, partial, "")]
 
 
 @lru_cache(maxsize=256)

@@ -159,7 +159,7 @@ class ProbeClient:
 
     async def _run(self, call: CallPlan, model: Model, *, allow_partial: bool) -> Reply:
         deltas, reply, attempts = list[Delta](), Generated(call), Attempts()
-        attempts.turn_to(model.client)
+        attempts.start_model(model.client)
         try:
             async with asyncio.timeout(self._seconds):
                 await Driver(model, attempts, deltas.extend).run(generate(reply))

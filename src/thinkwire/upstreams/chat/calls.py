@@ -43,15 +43,15 @@ class Calls:
         self._by_index: dict[object, _Call] = {}
         self._by_id: dict[str, _Call] = {}
 
-    def read(self, given: Json, *, whole: bool) -> Json:
+    def read(self, given: Json, *, non_streaming: bool) -> Json:
         """Normalize one tool call delta. In a non-streaming reply, each one is a separate call."""
         piece = {key: value for key, value in given.items() if value is not None}
         function = {key: value for key, value in piece.get("function", {}).items() if value is not None}
         upstream_index, upstream_id = piece.get("index"), str(piece.pop("id", "")).strip()
         name, arguments = function.get("name") or "", function.get("arguments")
         text = arguments if isinstance(arguments, str) else ""
-        call = None if whole else self._by_index.get(upstream_index)
-        if call is None and text and upstream_id and not whole:
+        call = None if non_streaming else self._by_index.get(upstream_index)
+        if call is None and text and upstream_id and not non_streaming:
             earlier = self._by_id.get(upstream_id)
             is_repeat = (
                 earlier

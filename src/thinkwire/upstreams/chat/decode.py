@@ -98,7 +98,7 @@ class ChatDecoder:
         if self._tokens:
             self._tokens.hide(chunk, last="message" in choices[0])
 
-    def whole(self, reply: Any, out: list[Delta]) -> None:
+    def body(self, reply: Any, out: list[Delta]) -> None:
         if not reply.get("choices") and not reply.get("error"):
             raise ValueError("it has no choices")
         for position, choice in enumerate(reply.get("choices") or ()):
@@ -180,7 +180,7 @@ class ChatDecoder:
         # The encoder sends the role once, since SDKs concatenate a repeated one to "assistantassistant".
         message.pop("role", None)
         if calls := message.pop("tool_calls", None):
-            delta.calls = [self._calls[delta.choice].read(call, whole=self.done) for call in calls]
+            delta.calls = [self._calls[delta.choice].read(call, non_streaming=self.done) for call in calls]
         for piece in message.pop("reasoning_details", None) or ():
             text = details_text([piece])
             if self._dialect.cumulative:

@@ -78,7 +78,7 @@ class MessagesDecoder(TypedEvents):
         elif body.get("error") or not event.type:
             raise parse_error(body)
 
-    def whole(self, reply: Any, out: list[Delta]) -> None:
+    def body(self, reply: Any, out: list[Delta]) -> None:
         if reply.get("error"):
             raise parse_error(reply)
         self._start(reply, out)

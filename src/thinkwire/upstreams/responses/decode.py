@@ -94,7 +94,7 @@ class ResponsesDecoder(TypedEvents):
                 {key: value for key, value in body.items() if key not in ("type", "sequence_number")}
             )
 
-    def whole(self, reply: Any, out: list[Delta]) -> None:
+    def body(self, reply: Any, out: list[Delta]) -> None:
         if reply.get("error"):
             raise parse_error(reply)
         self._start(reply, out)
