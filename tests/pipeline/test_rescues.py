@@ -81,6 +81,14 @@ def test_a_model_that_stops_in_mid_thought_past_the_reserve_still_has_it_for_its
     assert upstream.sent[1]["max_tokens"] >= 49
 
 
+@pytest.mark.parametrize("field", ["reasoning", "content"])
+def test_a_reply_that_a_stop_string_ends_in_time_is_not_cut_by_the_reserve(upstream, through, field):
+    """The upstream is not sent the stop string, so it writes on to `max_tokens`."""
+    upstream.chat(model(words(60), ["\n\n", "Yes", "\n", *words(90)], field=field))
+    reply = through().chat(QWEN, max_tokens=100, stop="\n")
+    assert (reply.answer.strip(), reply.count[0], reply.ended, len(upstream.sent)) == ("Yes", 60, "model", 1)
+
+
 def test_each_choice_goes_back_by_itself(upstream, through):
     upstream.chat(model(words(500), []))
     reply = through().chat(QWEN, max_tokens=100, n=2)

@@ -24,8 +24,7 @@ def stages_before(
     """The stages that take the upstream's deltas before they are separated."""
     request, stages = plan.request, list[Stage]()
     if monitor and plan.limits.default_reserve and request.max_tokens:
-        may_end_turn = plan.recovers_calls or request.wants_json or plan.start.tag == "off"
-        stages.append(ReserveHold(repaired, choice, monitor, request.max_tokens, may_end_turn=may_end_turn))
+        stages.append(ReserveHold(repaired, choice, monitor, plan))
     if choice.machine and request.repair and (stripped := FORMATS.get(plan.model.format.when_stripped)):
         stages.append(StrippedMarkers(repaired, choice, stripped))
     return stages

@@ -2,6 +2,8 @@
 
 from thinkwire.core.events import Delta, ReplyRepair, Usage
 from thinkwire.reasoning.cap.monitor import Monitor, tokens_in
+from thinkwire.reasoning.cap.stops import StopScanner
+from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.separate.separator import Separator
 from thinkwire.reasoning.stage import Stage
 
@@ -11,23 +13,21 @@ class ReserveHold(Stage):
 
     If the reply ends within `max_tokens`, the reserve is lifted and they are read as if there had been none.
     If it runs out, they are read with the reserve in force, which cuts the thinking where the reserve begins.
-    So they are if the model stops in mid-thought, unless the thinking `may_end_turn` as a call or as JSON.
+    The same happens if the model stops in mid-thought, unless that thinking may be a tool call or the answer.
     """
 
     def __init__(
-        self,
-        repaired: set[ReplyRepair],
-        choice: Separator,
-        monitor: Monitor,
-        max_tokens: int,
-        *,
-        may_end_turn: bool,
+        self, repaired: set[ReplyRepair], choice: Separator, monitor: Monitor, plan: CallPlan
     ) -> None:
         super().__init__(repaired)
-        self._choice, self._monitor, self._max_tokens = choice, monitor, max_tokens
+        self._choice, self._monitor, self._max_tokens = choice, monitor, plan.request.max_tokens or 0
         self._held: list[Delta] = []
+        # The choice's tokens including the held ones: an estimate, and a lower bound.
         self._tokens = self._least_tokens = 0
-        self._tail, self._may_end_turn = "", may_end_turn
+        self._tail = ""
+        self._may_end_turn = plan.recovers_calls or plan.request.wants_json or plan.start.tag == "off"
+        # The upstream is not sent the stop strings, so it may run out of tokens after one has matched.
+        self._stops = StopScanner(plan.limits.stops, after_thinking=True) if plan.limits.stops else None
 
     def feed(self, delta: Delta, out: list[Delta]) -> None:
         choice, monitor = self._choice, self._monitor
@@ -40,6 +40,10 @@ class ReserveHold(Stage):
         self._held.append(delta)
         self._tokens += tokens_in(delta)
         self._least_tokens += delta.tokens or bool(delta.thinking or delta.answer)
+        if self._stops and (self.holding or choice.engine_split):
+            self._stops.feed(delta.answer)
+            if self._stops.found:
+                return self._lift(out)
         # Thinking can wait until the reply ends, but a streaming client should not wait long for an answer.
         self.holding = choice.answer_is_held = self.holding or self._ends_thinking(delta)
         over_budget = monitor.budget is not None and self._tokens >= monitor.budget and not self.holding

@@ -29,13 +29,11 @@ def probe_calls(first: CallPlan, thinking: str, *, nested: bool) -> list[CallPla
     fields = {key: value for key, value in first.original.fields.items() if not _SAMPLING.search(key)}
     fields |= {"temperature": 0, "logprobs": True, "max_tokens": PROBE_TOKENS}
     request = replace(first.original, fields=fields if nested else fields | {"stop": ["}"]})
-    calls = [
-        answer_call(request, first.model, thinking, method, ThinkingLimits()) for method in first.methods
-    ]
-    return [
-        replace(call, prefill=Prefill(method, thinking, LEAD))
-        for call, method in zip(calls, first.methods, strict=True)
-    ]
+    calls = []
+    for method in first.methods:
+        call = answer_call(request, first.model, thinking, method, ThinkingLimits())
+        calls.append(replace(call, prefill=Prefill(method, thinking, LEAD)))
+    return calls
 
 
 def resuming_calls(first: CallPlan, paused: list[CallReader]) -> list[CallPlan]:
