@@ -35,7 +35,7 @@ def test_a_call_is_held_until_the_text_ends():
         ("get_tide", '{"port": "Bre', False)
     ]
     assert parser.feed(CALL[-18:] + "\n") == ""
-    assert parser.finish() == ("", [ToolCall("get_tide", '{"port": "Brest"}')], f"\n{CALL}\n", "")
+    assert parser.finish() == ("", [ToolCall("get_tide", '{"port": "Brest"}')], f"\n{CALL}\n", "", False)
 
 
 @pytest.mark.parametrize(
@@ -210,6 +210,7 @@ def test_a_call_may_touch_the_end_of_a_fence():
         "call:write{text:Hi, note: this}",
         "<tool_call>get_tide<arg_key>port</arg_key>...</tool_call>",
         "<tool_call>get_tide<arg_key>port</arg_key></tool_call>",
+        "<tool_call>get_tide<arg_key>port</arg_key> starts it, and it ends with </tool_call>",
         f"Phi writes:\nfunctools[{OBJECT}]",
         "functools is a module.",
         f"My plan is ready.\nAction:\n```json\n[{OBJECT}]\n```",

@@ -20,6 +20,8 @@ class Tail(NamedTuple):
     raw: str
     # The part of `raw` that is no call: one that was cut short, or that the request does not allow.
     leftover: str
+    # The text ends in a call that the model meant to make, but that is malformed or names no offered tool.
+    broken: bool
 
 
 class CallParser:
@@ -67,7 +69,9 @@ class CallParser:
         self._reader.source.ended = True
         text, report = self._read(), self._reader.report
         calls = [draft.joined() for draft in report.calls]
-        return Tail(text, calls, "".join(report.held), "".join(report.leftover))
+        return Tail(
+            text, calls, "".join(report.held), "".join(report.leftover), self._reader.ends_in_broken_call()
+        )
 
     def _read(self) -> str:
         next(self._walk, None)

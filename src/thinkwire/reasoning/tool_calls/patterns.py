@@ -72,7 +72,7 @@ _FIELDS = {
     "type": run(r"[a-z]", 16, "type"),
     "is_string": run(r"[a-z]", 5, "is_string"),
     # The start of a value, which is left to be read. Neither a tag nor an example's ellipsis is one.
-    "value": Pattern(r"(?=[^\s<…])(?!\.\.\.)", r"\.{0,2}"),
+    "value": Pattern(r"(?P<value>)(?=[^\s<…])(?!\.\.\.)", r"\.{0,2}"),
 }
 
 

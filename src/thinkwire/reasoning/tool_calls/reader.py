@@ -6,8 +6,9 @@ from functools import cached_property
 from io import StringIO
 from typing import Any
 
-from thinkwire.profiles.tool_syntax import FIELD
+from thinkwire.profiles.tool_syntax import FIELD, ToolSyntax
 from thinkwire.profiles.tool_syntaxes import TOOL_RESULT, TURN_ENDS
+from thinkwire.reasoning.tool_calls.broken import is_all_markup, is_example
 from thinkwire.reasoning.tool_calls.grammar import Grammar, Grammars, Head
 from thinkwire.reasoning.tool_calls.literals import Literals, Write
 from thinkwire.reasoning.tool_calls.patterns import (
@@ -36,6 +37,7 @@ _NOTHING_MORE = sequence(_TURN_END, _TURN_END, GAP, END)
 # The line goes on, and not with a marker or with JSON.
 _SAME_LINE = Pattern(r" {0,8}+[^\s<\[{]", " {0,8}+")
 _WORD = run(r"\w", 1)
+_LINE_START = re.compile(r"\n {0,3}\Z")
 
 
 class Reader:
@@ -58,6 +60,12 @@ class Reader:
         self._quoting = Quoting()
         self._in_arguments = False
         self._after_text = False
+        # Of the latest call: whether its run of calls starts a line, and whether it names an offered tool.
+        self._starts_line = True
+        self._is_offered = False
+        # Set only if the model meant that call: its syntax if it is malformed, and whether it ends the text.
+        self._malformed: ToolSyntax | None = None
+        self._is_last = False
 
     @cached_property
     def _offered(self) -> dict[str, Any]:
@@ -91,6 +99,34 @@ class Reader:
                 start, self.idle = None, self.report.is_in_prose
                 yield
                 self.idle = False
+
+    def ends_in_broken_call(self) -> bool:
+        """Whether the text ends in a malformed call, or one to an unknown tool. Ask once, at its end."""
+        call, prose = "".join(self.report.markup), self.prose.getvalue()
+        if self._is_last:
+            return not (self._is_offered or is_example(call))
+        if self._malformed and is_all_markup(call + prose, self._malformed):
+            return not is_example(call + prose)
+        return prose.rstrip().endswith((">", "}", "]")) and self._ends_in_unread_call(prose)
+
+    def _ends_in_unread_call(self, prose: str) -> bool:
+        """Whether the prose ends in a call so malformed that the reader did not find its start."""
+        if not (found := self._grammars.last_line_with_marker.match("\n" + prose)):
+            return False
+        at = found.start("marker") - 1
+        call, self.prose = prose[at:], StringIO(prose[:at])
+        if self._quoting.quotes_call_after(self._take_prose()) or self.spoiled or not self._starts_line:
+            return False
+        # With no readable start, only an offered tool's name shows that the markers are not just described.
+        if is_example(call) or self._offered.keys().isdisjoint(re.findall(r"[\w.-]+", call)):
+            return False
+        syntaxes = {head.grammar.syntax for head in self._grammars.by_marker[found["marker"]]}
+        return any(self._is_own(syntax) and is_all_markup(call, syntax) for syntax in syntaxes)
+
+    def _is_own(self, syntax: ToolSyntax) -> bool:
+        """An unknown model has no foreign syntaxes, and any that has a marker counts as its own."""
+        foreign = self._rules.foreign
+        return syntax not in foreign if foreign else not syntax.bare
 
     def _pass_on(self) -> None:
         if text := self.source.take():
@@ -128,6 +164,8 @@ class Reader:
         if prose.strip():
             self._after_text = True
             self.spoiled |= self.after_call or TOOL_RESULT.search(prose) is not None
+        if self._after_text and (prose.strip() or "\n" in prose):
+            self._starts_line = _LINE_START.search(prose) is not None
         return prose
 
     def _calls(self, first: Start) -> Wait[None]:
@@ -138,13 +176,14 @@ class Reader:
         is_text = quoted or self.spoiled or (self._after_text and grammar.syntax in self._rules.foreign)
         if is_text:
             self._give_up()
-        self._in_arguments = False
+        is_meant = not is_text and self._starts_line and self._is_own(grammar.syntax)
+        self._in_arguments, self._malformed = False, None
         # Text with no marker is taken for a call only once a whole one has been read.
         is_call = not bare
         start: Start | None = first
         try:
             while start:
-                report.muted = is_text
+                report.muted, report.markup, self._is_offered = is_text, [], False
                 source.at += len(start[1][0])
                 yield from self._call(*start)
                 report.end_arguments()
@@ -156,6 +195,9 @@ class Reader:
                     self._give_up()
                 report.end()
         except Malformed:
+            # With no marker, the text may be ordinary JSON unless it got as far as a tool's arguments.
+            if is_meant and (not bare or (self._is_offered and self._in_arguments)):
+                self._malformed = grammar.syntax
             report.abandon()
             if source.ended and report.calls and not bare:
                 yield from self._leave_rest()
@@ -166,24 +208,25 @@ class Reader:
                 report.end()
                 self.after_call |= is_call and not quoted
         else:
-            yield from self._end_calls(grammar)
+            self._is_last = (yield from self._end_calls(grammar)) and is_meant and not bare
             is_mention = quoted or (mid_sentence and (yield from source.peek(_SAME_LINE)))
             self.after_call |= not is_mention
         report.muted = False
 
-    def _end_calls(self, grammar: Grammar) -> Wait[None]:
-        """Read what may stand between the last whole call and the end of the turn."""
+    def _end_calls(self, grammar: Grammar) -> Wait[bool]:
+        """Read what may stand between the last whole call and the end of the turn. True if the turn ends."""
         source, report, bare = self.source, self.report, grammar.syntax.bare
         is_cut = source.ends_in(grammar.next_call) and not bare
         yield from source.close(grammar.section_closer)
         is_last = yield from source.match(_NOTHING_MORE)
         report.end()
         if is_last or not report.calls:
-            return
+            return is_last is not None
         if is_cut or (self._is_message(grammar) and (yield from source.peek(_WORD))):
             yield from self._leave_rest()
         elif bare:
             self._give_up()
+        return False
 
     def _give_up(self) -> None:
         """What is being read is text. So are the calls before it, and later ones may rest on those."""
@@ -253,6 +296,7 @@ class Reader:
 
     def _start(self, name: Any, id: Any) -> Schema:
         tool, rules, report = self._tool(name), self._rules, self.report
+        self._is_offered = tool is not None
         is_allowed = tool and (rules.allowed is None or tool in rules.allowed)
         if tool and is_allowed and not report.muted and (rules.parallel or not report.calls):
             report.start(tool, id if isinstance(id, str) else None)

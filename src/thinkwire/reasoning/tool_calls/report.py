@@ -20,6 +20,8 @@ class Report:
         # The text since the first of them, and the parts of it that stay text even if they count.
         self.held: list[str] = []
         self.leftover: list[str] = []
+        # The text of the latest call, whether or not it counts.
+        self.markup: list[str] = []
         # Whitespace that goes with a call if one follows.
         self._gap: list[str] = []
         self._in_prose = False
@@ -57,7 +59,7 @@ class Report:
 
     def end(self) -> None:
         """A call, or the wrapper after it, has been read to its end."""
-        text = self._source.take()
+        text = self._take_markup()
         if not self.calls:
             self._say(text)
             return
@@ -86,8 +88,12 @@ class Report:
     def take(self) -> str:
         """The text that has been settled since the last time."""
         if self.muted and not self.calls:
-            self._say(self._source.take())
+            self._say(self._take_markup())
         text, self._settled = "".join(self._settled), []
+        return text
+
+    def _take_markup(self) -> str:
+        self.markup.append(text := self._source.take())
         return text
 
     def _say(self, text: str) -> None:

@@ -83,20 +83,23 @@ class Tags:
                     yield from source.skip_space()
                     yield from source.match(grammar.parameter_closer)
                 else:
-                    yield from self._value(types, depth, schema, given)
+                    yield from self._value(types, depth, schema, given, "value" in found.re.groupindex)
         write("]" if is_list else "}")
 
-    def _value(self, types: frozenset[str], depth: int, schema: Schema, given: set[str]) -> Wait[None]:
+    def _value(
+        self, types: frozenset[str], depth: int, schema: Schema, given: set[str], needs_closer: bool
+    ) -> Wait[None]:
+        """Read a value. One whose opening tag was left out needs its closer, or any text would be a value."""
         write = self._write
         if "string" not in types or (yield from self._peek_any(_starts(types))):
             pieces: list[str] = []
-            yield from self._text(pieces.append, schema, given)
+            yield from self._text(pieces.append, schema, given, needs_closer)
             text = "".join(pieces)
             is_empty = types & _CONTAINERS and "string" not in types and not text.strip()
             write(("[]" if "array" in types else "{}") if is_empty else typed(text, types, depth))
         else:
             write('"')
-            yield from self._text(lambda text: write(escaped(text)), schema, given)
+            yield from self._text(lambda text: write(escaped(text)), schema, given, needs_closer)
             write('"')
 
     def _cdata(self, types: frozenset[str], depth: int) -> Wait[None]:
@@ -114,11 +117,10 @@ class Tags:
             else:
                 write(source.read())
 
-    def _text(self, write: Write, schema: Schema, given: set[str]) -> Wait[None]:
+    def _text(self, write: Write, schema: Schema, given: set[str], needs_closer: bool) -> Wait[None]:
         """Nothing is escaped in a value, so a closer ends it only if the call goes on as it should."""
         source, grammar = self._source, self._grammar
         examples = 0  # Calls that have begun inside the value, as in a page about this syntax.
-        seen_closer = False
         is_one_line, last = True, ""
 
         def keep(text: str) -> None:
@@ -139,11 +141,11 @@ class Tags:
                 examples -= bool(found)
                 keep(found[0] if found else source.read())
             elif (yield from source.match(grammar.value_end)) or (
-                not seen_closer and (yield from self._ends_unclosed(schema, given, touches_word))
+                not needs_closer and (yield from self._ends_unclosed(schema, given, touches_word))
             ):
                 return
             else:
-                seen_closer |= bool((yield from source.peek(grammar.parameter_closer)))
+                needs_closer |= bool((yield from source.peek(grammar.parameter_closer)))
                 keep(source.read())
 
     def _ends_unclosed(self, schema: Schema, given: set[str], touches_word: bool) -> Wait[bool]:
