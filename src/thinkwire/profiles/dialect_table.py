@@ -4,6 +4,7 @@ import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from functools import cache
 from importlib.resources import files
 from itertools import product
 from typing import Any
@@ -28,15 +29,21 @@ ModelPatch = _patch_type("ModelPatch")
 DialectPatch = _patch_type("DialectPatch", ("base", str), ("models", dict[str, ModelPatch]))  # type: ignore[valid-type]
 
 
+_FILES = {file.name.removesuffix(".toml"): file for file in files(__package__).joinpath("dialects").iterdir()}
+
+
+@cache
+def _built_in(name: str) -> Json:
+    return tomllib.loads(_FILES[name].read_text("utf-8"))
+
+
 class DialectTable:
     """Finds a dialect by name. The user's dialects are validated when the table is built."""
 
     def __init__(self, own: Mapping[str, Any] | None = None) -> None:
-        folder = files(__package__).joinpath("dialects")
-        self._files = {file.name.removesuffix(".toml"): file for file in folder.iterdir()}
         self._own = {name: msgspec.to_builtins(patch) for name, patch in (own or {}).items()}
         self._layers: dict[str, list[Json]] = {}
-        self.names = sorted({*self._files, *self._own})
+        self.names = sorted({*_FILES, *self._own})
         for name, own in self._own.items():
             self.get(name)
             for patch in own.get("models", {}).values():
@@ -66,7 +73,7 @@ class DialectTable:
             (nearest,) = get_close_matches(name, self.names, n=1, cutoff=0)
             raise ConfigError(f"There is no dialect {name!r}. The nearest is {nearest!r}.")
         if name not in self._layers:
-            layers = [tomllib.loads(self._files[name].read_text("utf-8"))] if name in self._files else []
+            layers = [_built_in(name)] if name in _FILES else []
             layers += [self._own[name]] if name in self._own else []
             base = next((layer["base"] for layer in reversed(layers) if "base" in layer), None)
             self._layers[name] = (self._layers_of(base, (*within, name)) if base else []) + layers
