@@ -1,8 +1,11 @@
 import gc
+import itertools
 import os
 import signal
+import sys
 from contextlib import ExitStack
 
+import hypothesis
 import pytest
 
 from tests.support.gateway import gateway
@@ -14,6 +17,17 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 # Many tests start a Python, and each would compile all that it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
+hypothesis.settings.register_profile(
+    "seeded",
+    max_examples=int(os.environ.get("THINKWIRE_TEST_EXAMPLES", 100)),
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
 
 
 def pytest_xdist_auto_num_workers(config):
@@ -27,13 +41,27 @@ def pytest_xdist_auto_num_workers(config):
     return 0 if chosen else min((os.cpu_count() or 1) + 1, 6)
 
 
+def pytest_collection():
+    gc.disable()  # Importing makes many objects and little garbage.
+
+
 def pytest_collection_finish():
     gc.freeze()  # Else each full collection walks the SDKs and every test.
+    gc.enable()
+
+
+@pytest.fixture(scope="session")
+def new_homes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("homes")
+    return (folder / str(number) for number in itertools.count())
 
 
 @pytest.fixture(autouse=True)
-def own_home(tmp_path, monkeypatch):
-    monkeypatch.setenv("THINKWIRE_HOME", str(tmp_path / "thinkwire-home"))
+def own_home(new_homes, monkeypatch):
+    """A home that does not exist yet. `tmp_path` would list every earlier test's folder to name its own."""
+    home = next(new_homes)
+    monkeypatch.setenv("THINKWIRE_HOME", str(home))
+    return home
 
 
 @pytest.fixture

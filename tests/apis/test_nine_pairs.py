@@ -4,9 +4,8 @@ import json
 from contextlib import ExitStack
 from itertools import count
 
-import anthropic
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import protocols, scripted
@@ -177,9 +176,7 @@ class Stage:
         names = ("openrouter", "anthropic", "openai", "azure", "deepseek")
         self.upstream, self.client = stack.enter_context(scripted_providers(home, names))
         self.openai = stack.enter_context(self.client.sdk())
-        self.anthropic = stack.enter_context(
-            anthropic.Anthropic(base_url=self.client.url, api_key="unused", max_retries=0)
-        )
+        self.anthropic = stack.enter_context(self.client.anthropic_sdk(strict=False))
         self.ollama = stack.enter_context(sdk(self.client))
         self.serial = count()
 
@@ -198,9 +195,7 @@ arguments = st.dictionaries(
 )
 turns = st.tuples(texts, texts, st.lists(arguments, max_size=3)).filter(lambda turn: turn[1] or turn[2])
 
-few_examples = settings(
-    max_examples=8, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
-)
+few_examples = settings(max_examples=8)
 
 
 @pytest.mark.parametrize("model", UPSTREAMS)

@@ -212,6 +212,7 @@ def test_a_closed_pipe_ends_it_quietly(program, gateway):
     assert (process.wait(30), process.stderr.read()) == (141, b"25 * 4 is 100.\n\n")
 
 
+@pytest.mark.model
 def test_with_no_gateway_up_it_starts_the_embedded_engine(cli, monkeypatch, closed_port):
     monkeypatch.setattr("thinkwire.cli.connection.DEFAULT_ADDRESS", ("127.0.0.1", closed_port))
     result = cli("chat", "What is 25 * 4?", "--model", "HuggingFaceTB/SmolLM2-135M-Instruct")

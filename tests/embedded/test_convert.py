@@ -28,6 +28,7 @@ def replace(file, content):
     file.write_bytes(content)
 
 
+@pytest.mark.model
 def test_the_converted_model_answers_rightly(converted):
     messages = [{"role": "user", "content": "What is the capital of France?"}]
     reply = call(
@@ -44,11 +45,13 @@ def assert_same_ids(engine, folder):
         assert call(engine, "/tokenize", {"content": text})["tokens"] == list(encoder.encode(text).ids), text
 
 
+@pytest.mark.model
 def test_token_ids_equal_those_of_the_original_tokenizer(converted):
     assert_same_ids(converted, stock_folder())
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.model
 def test_each_architecture_runs_with_its_tokenizer_and_its_sampling(tiny, kind):
     folder = tiny(kind)
     (folder / "generation_config.json").write_text('{"temperature": 0.5, "top_k": 7, "top_p": null}')
@@ -96,6 +99,7 @@ def test_smollm3_with_other_layers_without_rope_is_refused(tiny):
         ("tokenizer.json", {"pre_tokenizer": {"type": "Metaspace"}}, "its tokenizer is not"),
     ],
 )
+@pytest.mark.model
 def test_what_would_convert_wrongly_is_refused(checkpoint, tmp_path, file, changes, cause):
     changed = json.loads((checkpoint / file).read_bytes()) | changes
     replace(checkpoint / file, json.dumps(changed).encode())
@@ -111,6 +115,7 @@ def test_what_would_convert_wrongly_is_refused(checkpoint, tmp_path, file, chang
         ("model.safetensors", 100_000, "model.safetensors is cut short"),
     ],
 )
+@pytest.mark.model
 def test_a_cut_file_is_named(checkpoint, tmp_path, file, size, cause):
     with (checkpoint / file).open("rb") as whole:
         replace(checkpoint / file, whole.read(size))

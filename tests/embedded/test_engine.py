@@ -59,6 +59,7 @@ def ends(pid):
 
 
 @pytest.mark.parametrize("key", [None, "wrong"])
+@pytest.mark.model
 def test_every_route_but_health_needs_the_key(embedded, key):
     reads = "/models /v1/models /props /slots /metrics /lora-adapters /tools /v1/stream"
     posts = """/completion /v1/completions /chat/completions /v1/chat/completions /v1/chat/completions/control
@@ -70,12 +71,14 @@ def test_every_route_but_health_needs_the_key(embedded, key):
     assert call(embedded, "/v1/models")["data"][0]["id"] == "think"
 
 
+@pytest.mark.model
 def test_it_listens_on_loopback_and_keeps_its_key_out_of_sight(embedded):
     process = psutil.Process(embedded.pid)
     assert {c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}
     assert embedded.api_key not in f"{process.cmdline()} {process.environ()} {embedded.log.read_text()}"
 
 
+@pytest.mark.model
 def test_its_log_has_no_text_of_a_request_that_it_refuses(embedded):
     untyped = {"id": "a", "function": {"name": "f", "arguments": '{"password": "swordfish"}'}}
     history = [*HELLO["messages"], {"role": "assistant", "tool_calls": [untyped]}]
@@ -85,17 +88,20 @@ def test_its_log_has_no_text_of_a_request_that_it_refuses(embedded):
     assert "swordfish" not in embedded.log.read_text()
 
 
+@pytest.mark.model
 def test_no_web_page_may_call_it(embedded):
     preflight = Request(f"{embedded.url}/models", method="OPTIONS", headers={"Origin": "http://localhost:1"})
     with urlopen(preflight) as response:
         assert not response.headers["Access-Control-Allow-Origin"]
 
 
+@pytest.mark.model
 def test_four_choices_run_at_once_each_with_the_whole_context(embedded):
     assert len(call(embedded, "/v1/chat/completions", HELLO | {"n": 4})["choices"]) == 4
     assert [slot["n_ctx"] for slot in call(embedded, "/slots")] == [4096] * 4
 
 
+@pytest.mark.model
 def test_it_says_only_how_far_it_is_and_leaves_nothing_behind(home, capfd):
     with run_engine(str(think_model().gguf), context=256, threads=None) as engine:
         assert engine.log.is_relative_to(home)
@@ -105,12 +111,14 @@ def test_it_says_only_how_far_it_is_and_leaves_nothing_behind(home, capfd):
 
 
 @pytest.mark.parametrize("arguments", [(), ("worker",)], ids=["alone", "with a forked worker"])
+@pytest.mark.model
 def test_it_ends_when_the_gateway_is_killed(arguments):
     with gateway(*arguments) as (process, (pid, _url)):
         process.kill()
         assert ends(int(pid))
 
 
+@pytest.mark.model
 def test_ctrl_c_does_not_reach_it_and_the_gateway_stays_light():
     with gateway() as (process, (pid, url, *heavy_modules)):
         os.killpg(process.pid, signal.SIGINT)
@@ -123,6 +131,7 @@ def test_ctrl_c_does_not_reach_it_and_the_gateway_stays_light():
 @pytest.mark.parametrize(
     ("start", "end", "cause"), [(1, 1000, "invalid magic"), (0, 5_000_000, "incomplete")]
 )
+@pytest.mark.model
 def test_a_corrupt_file_fails_with_the_cause_from_the_log(tmp_path, home, start, end, cause):
     with think_model().gguf.open("rb") as whole:
         (tmp_path / "bad.gguf").write_bytes(whole.read(end)[start:])

@@ -59,6 +59,7 @@ def test_an_engine_hangs_if_it_neither_answers_nor_computes(upstream, monkeypatc
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It freezes the engine with a signal.")
+@pytest.mark.model
 def test_a_frozen_engine_is_ended_and_started_again(monkeypatch, caplog):
     monkeypatch.setattr(heartbeat, "BEAT_SECONDS", 0.4)
     with engine.Supervisor(str(think_model().gguf), context=256, threads=1) as supervisor:

@@ -17,6 +17,8 @@ from tests.support.scripted import says
 from tests.support.think_model import think_model
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.model
+
 BRIEFLY = {"max_tokens": 4, "reasoning_effort": "none"}
 
 one_or_two = pytest.mark.parametrize("workers", ["--workers=1", "--workers=2"])

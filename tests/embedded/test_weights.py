@@ -144,6 +144,7 @@ def test_another_architecture_is_refused_before_its_weights_are_downloaded(hub):
     assert not any("safetensors" in path for path in hub.requests)
 
 
+@pytest.mark.model
 def test_two_starts_at_once_share_one_conversion_of_a_folder(checkpoint, home):
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(find_weights, [str(checkpoint)] * 2)

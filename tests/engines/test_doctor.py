@@ -36,6 +36,7 @@ def test_vllm_without_parsers_passes_since_its_calls_are_recovered(engine):
     assert checks["thinking"].value == "inline"
 
 
+@pytest.mark.model
 def test_an_engine_under_anothers_name_is_recognised(xllamacpp):
     assert findings(xllamacpp, "vllm")["dialect"].config == '[upstreams.vllm]\ndialect = "llamacpp"'
 

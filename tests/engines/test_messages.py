@@ -6,6 +6,8 @@ import pytest
 from tests.support.gateway import gateway_in
 from tests.support.think_model import CACHE
 
+pytestmark = pytest.mark.model
+
 ASKED = {"model": "default", "messages": [{"role": "user", "content": "What is 25 * 4?"}]}
 
 

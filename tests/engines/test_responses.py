@@ -5,6 +5,8 @@ import pytest
 from tests.support.gateway import gateway_in
 from tests.support.think_model import CACHE
 
+pytestmark = pytest.mark.model
+
 
 @pytest.fixture(scope="module")
 def sdk():

@@ -7,6 +7,8 @@ import pytest
 from tests.support.gateway import Reply, gateway_in
 from tests.support.think_model import CACHE
 
+pytestmark = pytest.mark.model
+
 QUESTION = "What is 25 * 4?"
 LONG = "Explain step by step why the sky is blue."
 

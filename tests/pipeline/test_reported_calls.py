@@ -2,7 +2,6 @@
 
 import json
 
-import anthropic
 import pytest
 
 from tests.support.gateway import HELLO
@@ -40,7 +39,7 @@ def calls(reply):
 
 def test_each_shape_of_a_stream_gives_the_calls_that_were_meant(upstream, through):
     client, tools = through(), [{"name": name, "input_schema": {"type": "object"}} for name in "fg"]
-    with anthropic.Anthropic(base_url=client.url, api_key="unused") as claude, client.sdk() as sdk:
+    with client.anthropic_sdk(strict=False) as claude, client.sdk() as sdk:
         for name, (pieces, meant) in REPORTED.items():
             # Nor does a finish reason come.
             upstream.chat([*map(chunk, pieces), DONE])

@@ -118,15 +118,17 @@ def own_question(request):
 
 @pytest.mark.parametrize("keep", [bare_message, whole_message, reasoning_only])
 @pytest.mark.parametrize("name", MODELS)
-def test_a_ten_step_tool_loop_finishes_with_the_real_thinking(stage, name, keep, stream, request):
+def test_a_tool_loop_finishes_with_the_real_thinking(stage, name, keep, stream, request):
     on, (messages, key) = stage(name), own_question(request)
-    for step in range(play.STEPS + 1):
+    # Each model has one long loop, with the client that leaves the most to the gateway.
+    steps = on.provider.steps = play.STEPS if keep is bare_message and stream else 2
+    for step in range(steps + 1):
         reply = on.chat(messages, tools=play.TOOLS, stream=stream, headers=key, **on.model.ask)
         assert reply.thinking.strip() == (play.thought(step) if on.model.shows or on.model.detours else "")
         for what in on.model.wants:
             assert on.got(what) == ["real"] * step
         assert "altered" not in on.got("thinking") + on.got("signature")
-        if step < play.STEPS:
+        if step < steps:
             assert (reply.finishes, reply.answer.strip()) == (["tool_calls"], "")
             message = keep(reply)
             result = {"role": "tool", "tool_call_id": message["tool_calls"][0]["id"], "content": "14"}

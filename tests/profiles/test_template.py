@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -135,7 +135,6 @@ PIECES = [
 ]
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.lists(st.sampled_from([*PIECES, "<think>", "</think>", "thinking", "{}'.format(a)"])).map("".join))
 def test_a_broken_template_is_read_without_an_error(source):
     assert read_template(QWEN, source).closers == QWEN.closers

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import get_args
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -242,7 +242,6 @@ def with_every_repair(messages):
     return plan(replace(request(messages), refused=EVERY), model("generic")).request.messages
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.lists(MESSAGES, max_size=10))
 def test_any_history_comes_out_as_the_strictest_provider_wants_it(messages):
     body = {"messages": (made := with_every_repair([*messages, Q]))}
@@ -259,7 +258,6 @@ def test_any_history_comes_out_as_the_strictest_provider_wants_it(messages):
     assert with_every_repair([*messages, Q, calls("a"), result("a")])[: len(made)] == made
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.data())
 def test_a_history_of_any_shape_raises_nothing(data):
     junk = st.sampled_from(

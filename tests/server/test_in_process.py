@@ -214,6 +214,7 @@ async def test_mounted_it_serves_another_machine_only_with_a_key(config):
     await app.close()
 
 
+@pytest.mark.model
 async def test_mounted_it_runs_the_embedded_engine_until_it_is_closed():
     app = thinkwire.create_app({"embedded": {"model": think_model().gguf, "context": 1024, "threads": 1}})
     asked = {"model": "default", "messages": [{"role": "user", "content": APPLES}], "temperature": 0}

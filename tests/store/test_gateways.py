@@ -24,15 +24,15 @@ THINKS = says([{"reasoning_content": "Hm."}, {"content": "Yes"}], counts=usage(1
 
 
 @pytest.fixture
-def start(upstream, tmp_path):
+def start(upstream, tmp_path, own_home):
     upstream.chat(THINKS)
     with ExitStack() as stack:
 
-        def gateway(url, home="thinkwire-home"):
-            config = tmp_path / f"{home}.toml"
+        def gateway(url, home=None):
+            config, home = tmp_path / f"{home or 'own'}.toml", tmp_path / home if home else own_home
             config.write_text(f'database_url = "{url or ""}"\nprice = {{ input = 1, output = 2 }}')
             flags = [f"--config={config}", f"--upstream=deepseek={upstream.url}"]
-            process, client = stack.enter_context(serving(*flags, THINKWIRE_HOME=str(tmp_path / home)))
+            process, client = stack.enter_context(serving(*flags, THINKWIRE_HOME=str(home)))
             # The log is read, so that a full pipe never stops the gateway.
             process.log = stack.enter_context(ThreadPoolExecutor(1)).submit(process.stderr.read)
             stack.callback(process.kill)

@@ -1,11 +1,10 @@
 """Fuzzes the parsers through a gateway, so that whatever they let past is also put to use."""
 
 import json
-import os
 from itertools import pairwise
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.stress import wires
@@ -17,14 +16,6 @@ from tests.stress.samples import REQUESTS, SCRIPT, streamed_reply, whole_reply
 from tests.support.gateway import gateway
 from tests.support.scripted import DONE, chunk, event
 from thinkwire.upstreams.http.sse import SseDecoder
-
-seeded = settings(
-    max_examples=int(os.environ.get("THINKWIRE_TEST_EXAMPLES", 100)),
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
 
 _SAMPLES = [REQUESTS, [whole_reply(wire) for wire in APIS], [streamed_reply(wire) for wire in APIS]]
 # The protocols' own words reach branches that random text never does.
@@ -84,7 +75,6 @@ def test_a_changed_request_is_served_or_refused_as_the_clients_fault(client, ups
         )
     assert post(client, api, REQUESTS[api] | {"model": f"chat/{MODEL}"})[0] == 200
 
-    @seeded
     @given(changed(REQUESTS[api]), st.sampled_from(APIS), st.booleans())
     def check(body, wire, stream):
         assert post(client, api, body | {"model": f"{wire}/{MODEL}", "stream": stream})[0] in (200, 400)
@@ -94,7 +84,6 @@ def test_a_changed_request_is_served_or_refused_as_the_clients_fault(client, ups
 
 @pytest.mark.parametrize("wire", APIS)
 def test_a_changed_reply_is_passed_on_or_reported_as_the_upstreams_fault(client, upstream, wire):
-    @seeded
     @given(changed(whole_reply(wire)) | changed(streamed_reply(wire)), st.sampled_from(APIS))
     def check(reply, api):
         upstream.routes[PATHS[wire]] = as_sent(wire, reply)
@@ -135,7 +124,6 @@ def test_text_after_a_finish_reason_is_an_error_and_leaks_no_thinking(client, up
 lines = st.text(st.characters(codec="utf-8", exclude_characters="\r\n"), min_size=1, max_size=8)
 
 
-@seeded
 @given(st.lists(st.lists(lines, min_size=1, max_size=3)), st.sampled_from(["\n", "\r", "\r\n"]), st.data())
 def test_sse_gives_back_the_events_that_were_written_however_they_are_cut(events, end, data):
     written = "".join(f": hi{end}" + "".join(f"data: {line}{end}" for line in one) + end for one in events)

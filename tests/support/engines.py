@@ -24,7 +24,7 @@ CONTEXT = 4096
 
 # The values of the `engine` fixture.
 ENGINES = {
-    "xllamacpp": pytest.param("xllamacpp"),
+    "xllamacpp": pytest.param("xllamacpp", marks=pytest.mark.model),
     "llama-server": pytest.param("llama-server", marks=pytest.mark.engines),
     "ollama": pytest.param("ollama", marks=pytest.mark.engines),
     "vllm": pytest.param("vllm", marks=pytest.mark.vllm),

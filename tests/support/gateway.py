@@ -6,8 +6,11 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 
 import msgspec
@@ -19,7 +22,10 @@ from tests.support import schemas
 from tests.support.scripted import scripted
 from tests.support.waiting import eventually
 from thinkwire.config.settings import Settings
+from thinkwire.core.home import home
 from thinkwire.server.run import background
+from thinkwire.store.database.schema import MAIN
+from thinkwire.store.database.sqlite_file import connect, migrated
 
 HELLO = [{"role": "user", "content": "Hello"}]
 
@@ -130,7 +136,17 @@ class Client:
         return self.send(path).body
 
     def sdk(self, kind=openai.OpenAI, key="unused"):
-        return kind(base_url=f"{self.url}/v1", api_key=key, max_retries=0, _strict_response_validation=True)
+        """To load the certificates would take longer than most tests, and the gateway speaks plain HTTP."""
+        transport = openai.DefaultHttpxClient if kind is openai.OpenAI else openai.DefaultAsyncHttpxClient
+        options = {"api_key": key, "max_retries": 0, "_strict_response_validation": True}
+        return kind(base_url=f"{self.url}/v1", http_client=transport(verify=False), **options)
+
+    def anthropic_sdk(self, key="unused", strict=True):
+        import anthropic  # It takes seconds, which a run of other tests is spared.
+
+        options = {"api_key": key, "max_retries": 0, "_strict_response_validation": strict}
+        transport = anthropic.DefaultHttpxClient(verify=False)
+        return anthropic.Anthropic(base_url=self.url, http_client=transport, **options)
 
 
 def _check(reply, model):
@@ -152,31 +168,52 @@ def _check(reply, model):
             assert not (delta.get("content") and (delta.get("reasoning") or delta.get("reasoning_content")))
 
 
+@cache
+def _empty_database():
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "empty.sqlite3")
+        migrated(connect(path), MAIN).close()
+        return path.read_bytes()
+
+
+def _skip_migrations():
+    """Give a new home a copy of a migrated database, which halves the cost of a gateway's start and stop.
+
+    The gateways of `serving` and of `thinkwire.serve` still make their own.
+    """
+    if not home().exists():
+        home().mkdir(mode=0o700, parents=True)
+        (path := home() / "thinkwire.sqlite3").touch(mode=0o600)
+        path.write_bytes(_empty_database())
+
+
 @contextmanager
 def gateway(upstreams=None, **settings):
     """`upstreams` maps a name to a URL or to its table. The rest is as in a config file."""
     tables = {name: {"url": one} if isinstance(one, str) else one for name, one in (upstreams or {}).items()}
     limits = {"drain_seconds": 0.1, "retries": 0} | settings.pop("limits", {})
     config = {"port": 0, "upstreams": tables, "limits": limits} | settings
+    if not settings.get("database_url"):
+        _skip_migrations()
     with background(msgspec.convert(config, Settings)) as url:
         yield Client(url)
 
 
 @contextmanager
-def gateway_in(home, upstreams=None, **settings):
+def gateway_in(folder, upstreams=None, **settings):
     """For a fixture that outlives a test, and so cannot use the home that each test gets."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("THINKWIRE_HOME", str(home))
+        patch.setenv("THINKWIRE_HOME", str(folder))
         with gateway(upstreams, **settings) as client:
             yield client
 
 
 @contextmanager
-def scripted_providers(home, names):
+def scripted_providers(folder, names):
     """One scripted server, and a gateway that takes it for each of these providers."""
     with (
         scripted() as server,
-        gateway_in(home, {name: {"url": server.url, "api_key": "made-up"} for name in names}) as client,
+        gateway_in(folder, {name: {"url": server.url, "api_key": "made-up"} for name in names}) as client,
     ):
         yield server, client
 

@@ -47,11 +47,11 @@ def test_each_request_has_one_line_with_its_id_and_nothing_private(served):
     ]
 
 
-def test_a_warning_carries_its_requests_id(served, tmp_path):
+def test_a_warning_carries_its_requests_id(served, own_home):
     process, client = served()
     client.send("/v1/health")
-    (home := tmp_path / "thinkwire-home").mkdir(exist_ok=True)
-    (home / "responses.sqlite3").write_text("not a database" * 100)
+    own_home.mkdir(exist_ok=True)
+    (own_home / "responses.sqlite3").write_text("not a database" * 100)
     reply = client.send("/v1/responses", {"model": "vllm/m", "input": "Hello"})
     (line,) = [json.loads(line) for line in ended(process).splitlines() if "was not stored" in line]
     assert (line["level"], line["request_id"]) == ("warning", reply.headers["x-request-id"])

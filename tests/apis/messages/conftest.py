@@ -1,7 +1,6 @@
 import json
 from dataclasses import dataclass
 
-import anthropic
 import pytest
 from anthropic.types import Message, RawMessageStreamEvent
 from pydantic import TypeAdapter
@@ -18,9 +17,7 @@ class Caller:
     model: str
 
     def sdk(self, key="unused"):
-        return anthropic.Anthropic(
-            base_url=self.client.url, api_key=key, max_retries=0, _strict_response_validation=True
-        )
+        return self.client.anthropic_sdk(key)
 
     def __call__(self, messages=HELLO, *, key="unused", max_tokens=4000, **fields):
         """The reply as the SDK gives it, with the headers kept in `self.headers`."""

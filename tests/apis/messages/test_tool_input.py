@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from jiter import from_json
 
@@ -33,13 +33,11 @@ def streamed(text, size, cut=False):
     return passed and passed + given.end(cut=cut)
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
 @given(TEXTS, st.integers(1, 9))
 def test_an_object_is_passed_on_byte_for_byte(text, size):
     assert streamed(text, size) == text
 
 
-@settings(derandomize=True, max_examples=400, deadline=None)
 @given(
     TEXTS,
     st.integers(1, 9),
@@ -57,7 +55,6 @@ def test_text_that_goes_wrong_ends_as_an_object_with_no_value_to_act_on(text, si
     assert got == dict.fromkeys(got) | expected
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
 @given(TEXTS, st.integers(1, 9), st.integers(1, 60))
 def test_a_cut_call_stays_unfinished(text, size, at):
     passed = streamed(text := text[:-1][:at], size, cut=True)

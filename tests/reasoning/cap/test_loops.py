@@ -123,7 +123,7 @@ def test_the_verdict_stands_when_the_text_moves_on():
     ]
 
 
-@settings(derandomize=True, max_examples=50, deadline=None)
+@settings(max_examples=50)
 @given(st.sampled_from([DOUBT, "Step {}: " + DOUBT + "\n", "{} "]), st.lists(st.integers(0, 900)))
 def test_the_verdict_does_not_depend_on_the_chunks(template, cuts):
     text = OPENING + lines(template, range(99_990, 100_010))

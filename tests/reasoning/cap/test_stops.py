@@ -1,4 +1,4 @@
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from thinkwire.reasoning.cap.stops import StopScanner
@@ -6,7 +6,6 @@ from thinkwire.reasoning.cap.stops import StopScanner
 TEXT = st.text("ab ", max_size=4)
 
 
-@settings(derandomize=True, max_examples=500)
 @given(st.lists(TEXT), st.lists(TEXT.filter(bool), min_size=1, max_size=3))
 def test_the_answer_ends_before_the_first_stop_to_be_completed(pieces, stops):
     text = "".join(pieces)

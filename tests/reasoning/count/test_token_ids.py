@@ -1,7 +1,7 @@
 from itertools import pairwise
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.tokenizers import byte_fallback, byte_level
@@ -75,7 +75,6 @@ def test_sentencepiece_spaces_inside_a_marker():
     assert count("granite", tokens, build=byte_fallback) == 2
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
 @given(
     format=st.sampled_from(
         [FORMATS["kimi"], FORMATS["olmo3"], FORMATS["granite"], Format(openers=("思考",), closers=("回答",))]

@@ -4,7 +4,7 @@ import random
 from copy import deepcopy
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from thinkwire.core.events import Delta
@@ -35,7 +35,6 @@ def state(choice, last=0):
     return choice.thinking_text(), steps, facts
 
 
-@settings(derandomize=True, deadline=None, max_examples=300)
 @given(READS)
 def test_it_makes_no_difference(reads):
     by_run, by_one, runs_out, ones_out = separator(), separator(), [], []

@@ -1,9 +1,8 @@
 import json
+import random
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import thinkwire
 from thinkwire.profiles.format import Format
@@ -65,16 +64,19 @@ def test_labelled_cases_split_alike_whole_and_at_every_chunk_size():
 
 
 @each_format
-@settings(derandomize=True, max_examples=40, deadline=None)
-@given(data=st.data(), opened=st.booleans())
-def test_chunking_never_changes_the_result(format, data, opened):
+def test_chunking_never_changes_the_result(format):
     markers = markers_of(format)
     broken = [part for m in markers for part in (m[:1], m[:-1], m[1:], m[:-1] + ":a1>")]
     prose = [" ", "\n", "a", "猫", " to=f", "x" * (MAX_HEADER - 3), format.closing]
-    atoms = st.sampled_from(markers) | st.sampled_from(broken) | st.sampled_from(prose)
-    raw = "".join(data.draw(st.lists(atoms, max_size=12)))
-    cuts = sorted(data.draw(st.lists(st.integers(0, len(raw)), max_size=6)))
+    chance = random.Random(EVERY_FORMAT[format])
+    for _ in range(40):
+        kinds = chance.choices([markers, broken, prose], k=chance.randint(0, 12))
+        raw = "".join(map(chance.choice, kinds))
+        cuts = sorted(chance.choices(range(len(raw) + 1), k=chance.randint(0, 6)))
+        assert_chunking_changes_nothing(format, raw, cuts, opened=chance.random() < 0.5)
 
+
+def assert_chunking_changes_nothing(format, raw, cuts, opened):
     parts, spans = whole = run(format, [raw], opened)
 
     assert run(format, raw, opened) == whole

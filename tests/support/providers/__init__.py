@@ -130,6 +130,8 @@ class Provider:
     thinking_field = "reasoning_content"
     # What it accepts in place of the thinking, or of a signature, that it gave.
     placeholders: tuple = ()
+    # The tool calls that it makes before it answers.
+    steps = STEPS
 
     def __init__(self):
         # For each request that passed the rules: its mode, and for each earlier tool call, whether its
@@ -190,7 +192,7 @@ class Provider:
         self.modes.append(mode)
         self.got.append([self._judge(step, message) for step, message in enumerate(callers(body))])
         step = sum(message["role"] == "tool" for message in body["messages"])
-        calls = bool(body.get("tools")) and step < STEPS
+        calls = bool(body.get("tools")) and step < self.steps
         turn = Turn(
             thinking=thought(step) if mode.thinks else "",
             signature=signature(step) if mode.thinks else "",

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from thinkwire.tools.sweep.grading import agreement_with, check_for
@@ -85,7 +85,6 @@ def test_two_replies_agree_when_they_come_to_the_same(reference, same, other):
     assert list(filter(agreement_with(reference, "auto"), [same, other, ""])) == [same]
 
 
-@settings(derandomize=True)
 @given(st.integers(-(10**20), 10**20), st.integers(-(10**20), 10**20), st.sampled_from(["{}", "{:,}"]))
 def test_a_number_matches_only_itself(number, other, spelling):
     check = check_for([str(number)], "auto")

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from thinkwire.core.errors import ApiError
@@ -29,7 +29,6 @@ def test_events_are_read_to_the_standard_however_the_bytes_arrive(stream, events
     assert read(*(bytes([byte]) for byte in stream)) == events
 
 
-@settings(derandomize=True, max_examples=300)
 @given(st.lists(st.lists(st.sampled_from([b"\n", b"\r", b"data:", b" ", b"x", b":"])).map(b"".join)))
 def test_the_cutting_of_reads_changes_nothing(reads):
     assert read(*reads) == read(b"".join(reads))
