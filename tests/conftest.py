@@ -18,6 +18,8 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 # Many tests start a Python, and each would compile all that it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+# Importing numpy would start a busy thread for each core.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -31,7 +33,7 @@ hypothesis.settings.load_profile("seeded")
 
 
 def pytest_xdist_auto_num_workers(config):
-    """Only the default run is shared out: engines, browsers and real models want the cores to themselves.
+    """Only the default run is shared out unasked, since each process would start its own engines.
 
     There is one process more than cores, since the tests wait for a quarter of their time.
     """
@@ -47,6 +49,7 @@ def pytest_collection():
 
 def pytest_collection_finish():
     gc.freeze()  # Else each full collection walks the SDKs and every test.
+    gc.set_threshold(20_000)
     gc.enable()
 
 

@@ -12,15 +12,16 @@ def name_of(path):
 
 def names_used(tree):
     """The full names of what a module imports, and of the attributes that it reads from those."""
-    imported = {}
-    for node in ast.walk(tree):
+    imported, nodes = {}, list(ast.walk(tree))
+    for node in nodes:
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             imported |= {alias.asname or alias.name: prefix + alias.name for alias in node.names}
     yield from imported.values()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Attribute) and (holder := imported.get(ast.unparse(node.value))):
-            yield f"{holder}.{node.attr}"
+    for node in nodes:
+        match node:
+            case ast.Attribute(value=ast.Name(id=holder)) if holder in imported:
+                yield f"{imported[holder]}.{node.attr}"
 
 
 def test_each_class_that_another_module_uses_has_a_docstring():

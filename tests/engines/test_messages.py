@@ -4,7 +4,7 @@ import anthropic
 import pytest
 
 from tests.support.gateway import gateway_in
-from tests.support.think_model import CACHE
+from tests.support.programs import CACHE
 
 pytestmark = pytest.mark.model
 
@@ -13,7 +13,7 @@ ASKED = {"model": "default", "messages": [{"role": "user", "content": "What is 2
 
 @pytest.fixture(scope="module")
 def api():
-    embedded = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "context": 2048}
+    embedded = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "context": 2048, "threads": 1}
     with (
         gateway_in(CACHE / "home", embedded=embedded, secret="s" * 32) as running,
         anthropic.Anthropic(base_url=running.url, api_key="unused", _strict_response_validation=True) as sdk,

@@ -3,14 +3,14 @@
 import pytest
 
 from tests.support.gateway import gateway_in
-from tests.support.think_model import CACHE
+from tests.support.programs import CACHE
 
 pytestmark = pytest.mark.model
 
 
 @pytest.fixture(scope="module")
 def sdk():
-    embedded = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "context": 2048}
+    embedded = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "context": 2048, "threads": 1}
     with (
         gateway_in(CACHE / "home", embedded=embedded, responses={"store": False}) as running,
         running.sdk() as client,

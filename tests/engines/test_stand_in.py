@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.gateway import Reply, gateway_in
-from tests.support.think_model import CACHE
+from tests.support.programs import CACHE
 
 pytestmark = pytest.mark.model
 

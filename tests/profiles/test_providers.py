@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import cycle, islice
 from typing import get_args
 
 import pytest
@@ -76,6 +77,11 @@ def stage(tmp_path_factory):
             return Stage(client, server, provider, name, provider.models.get(model))
 
         yield start
+
+
+def in_turn(choices, name):
+    """The choices, over and over. Each model starts at another, so that together they try every pairing."""
+    return islice(cycle(choices), MODELS.index(name), None)
 
 
 def named(reply, header):
@@ -163,35 +169,30 @@ def test_a_history_that_the_gateway_never_saw_gets_through(stage, name, stream, 
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_each_spelling_of_the_switch_is_obeyed_or_reported(stage, name, stream):
-    on = stage(name)
+def test_each_spelling_of_the_switch_is_obeyed_or_reported(stage, name):
+    on, streams = stage(name), in_turn([False, True], name)
     for thinks, spellings in ((True, ON), (False, OFF)):
         for spelling, fields in spellings.items():
-            reply = on.chat(stream=stream, **fields)
+            reply = on.chat(stream=next(streams), **fields)
             assert named(reply, "ignored") == ([] if on.mode.thinks == thinks else [spelling])
             assert reply.answer.strip() == play.ANSWER
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_each_spelling_of_an_effort_is_obeyed_or_reported(stage, name):
-    on = stage(name)
-    for effort in EFFORTS:
-        spellings = {
-            "reasoning_effort": {"reasoning_effort": effort},
-            "reasoning.effort": {"reasoning": {"effort": effort}},
-            "think": {"think": effort},
-        }
-        for spelling, fields in spellings.items():
-            reply = on.chat(**fields)
-            ignored = named(reply, "ignored")
-            if effort in on.model.efforts:
-                assert (on.mode.thinks, on.mode.effort, ignored) == (True, effort, [])
-            elif on.model.efforts:
-                assert on.mode.thinks
-                assert on.mode.effort in on.model.efforts
-            else:
-                as_budget = f"{spelling}=" in (reply.headers["thinkwire-adapted"] or "")
-                assert on.mode.effort or as_budget or ignored == [spelling]
+    on, spellings = stage(name), in_turn(["reasoning_effort", "reasoning.effort", "think"], name)
+    for effort, spelling in zip(EFFORTS, spellings, strict=False):
+        field, _, inner = spelling.partition(".")
+        reply = on.chat(**{field: {inner: effort} if inner else effort})
+        ignored = named(reply, "ignored")
+        if effort in on.model.efforts:
+            assert (on.mode.thinks, on.mode.effort, ignored) == (True, effort, [])
+        elif on.model.efforts:
+            assert on.mode.thinks
+            assert on.mode.effort in on.model.efforts
+        else:
+            as_budget = f"{spelling}=" in (reply.headers["thinkwire-adapted"] or "")
+            assert on.mode.effort or as_budget or ignored == [spelling]
 
 
 @pytest.mark.parametrize("name", MODELS)

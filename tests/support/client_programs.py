@@ -9,7 +9,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-CACHE = Path(__file__).parents[2] / ".cache" / "clients"
+from tests.support.programs import CACHE
+
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "OTEL_SDK_DISABLED": "true",
@@ -58,7 +59,7 @@ def from_npm(versions):
 
 
 def _once(registry, pins, install):
-    folder = CACHE / f"{registry}-{hashlib.sha256(json.dumps(pins).encode()).hexdigest()[:12]}"
+    folder = CACHE / "clients" / f"{registry}-{hashlib.sha256(json.dumps(pins).encode()).hexdigest()[:12]}"
     if not (folder / "installed").exists():
         folder.mkdir(parents=True, exist_ok=True)
         install(folder)

@@ -4,6 +4,7 @@ import asyncio
 import http.client
 import json
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -101,6 +102,11 @@ class Client:
 
     def connected(self):
         return closing(self.connect())
+
+    def is_refused(self):
+        """Whether the port is closed."""
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.connect().port)) != 0
 
     def send(self, path, body=None, headers=None, method=None):
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()

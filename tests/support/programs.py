@@ -1,9 +1,13 @@
-"""What a test needs to start a server: its program, and a port."""
+"""What a test needs to start a server: its program, a folder for what it downloads, and a port."""
 
+import os
 import shutil
 import socket
+from pathlib import Path
 
 import pytest
+
+CACHE = Path(os.environ.get("THINKWIRE_TEST_CACHE") or Path(__file__).parents[2] / ".cache")
 
 
 def on_path(name):

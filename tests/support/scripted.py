@@ -70,7 +70,8 @@ def says(deltas, finish="stop", counts=None):
 class Scripted:
     """`routes` maps a path to a reply, or to a function of the request's body that gives one.
 
-    A reply is a dict (JSON), a list of writes (an event stream; a number is a pause), or a response.
+    A reply is a dict (JSON), a list of writes (an event stream), or a response. Among the writes, a number
+    is a pause, and a `threading.Event` holds back the rest until it is set.
     """
 
     url: str = ""
@@ -121,6 +122,9 @@ async def _stream(request, writes):
             break
         if isinstance(write, bytes):
             await response.write(write)
+        elif isinstance(write, threading.Event):
+            while not write.is_set():  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
         else:
             await asyncio.sleep(60 if write is HANG else write)
     return response

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from tests.support.programs import free_port, on_path
+from tests.support.waiting import is_alive
 
 PASSWORD = "a-password-for-tests"
 
@@ -40,7 +41,7 @@ class Service:
             self._process.send_signal(signal.SIGSTOP)  # So that it forks no more.
             family = self._signal(signal.SIGKILL)
             self._process.wait()
-            while any(map(_lives, family)):
+            while any(map(is_alive, family)):
                 time.sleep(0.01)
 
     @contextmanager
@@ -126,9 +127,3 @@ def _run(service):
         yield service
     finally:
         service.kill()
-
-
-def _lives(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False

@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 from huggingface_hub import hf_hub_download
 
+from tests.support.programs import CACHE
 from thinkwire.embedded.weights import convert, metadata
 
 STOCK = "HuggingFaceTB/SmolLM2-135M-Instruct"
-CACHE = Path(__file__).parents[2] / ".cache"
 OPEN_ID, CLOSE_ID = 15, 16
 
 # At temperature 0 these give thinking and then an answer.
@@ -122,7 +122,7 @@ def think_model():
     recipe = b"".join(Path(file).read_bytes() for file in (__file__, convert.__file__, metadata.__file__))
     root = CACHE / f"think-{hashlib.sha256(recipe).hexdigest()[:12]}"
     if not root.exists():
-        CACHE.mkdir(exist_ok=True)
+        CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             build(Path(scratch, "model"))
             if not root.exists():

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
@@ -48,14 +49,18 @@ def served(config, workers):
 
 def test_a_reload_drops_no_stream_and_a_bad_file_changes_nothing(served, upstream, new):
     client, reload = served
-    upstream.chat([chunk({"content": "a"}), 2, chunk({"content": "b"}, "stop"), DONE])
+    rest = threading.Event()
+    upstream.chat([chunk({"content": "a"}), rest, chunk({"content": "b"}, "stop"), DONE])
     with ThreadPoolExecutor() as pool:
         running = pool.submit(client.chat, "vllm/m", stream=True)
         eventually(lambda: upstream.sent or running.done())
-        assert "was reloaded" in reload(f'upstreams.vllm.url = "{new.url}"')
-        assert "not reloaded" in reload("upstreems = 1")
-        assert "sets nothing" in reload("# To do\n")
-        assert "names no upstream" in reload("metrics_in_reply = false")
+        try:
+            assert "was reloaded" in reload(f'upstreams.vllm.url = "{new.url}"')
+            assert "not reloaded" in reload("upstreems = 1")
+            assert "sets nothing" in reload("# To do\n")
+            assert "names no upstream" in reload("metrics_in_reply = false")
+        finally:
+            rest.set()
         assert running.result().answer == "ab"
     assert {client.chat("vllm/m").answer for _ in range(10)} == {"new"}
 
@@ -81,7 +86,8 @@ def test_keys_their_rules_and_their_counts_outlast_a_reload(served, new):
 
 
 def test_without_a_config_a_hangup_drains_and_stops(upstream, workers):
-    upstream.chat([chunk({"content": "a"}), 1, chunk({"content": "b"}, "stop"), DONE])
+    rest = threading.Event()
+    upstream.chat([chunk({"content": "a"}), rest, chunk({"content": "b"}, "stop"), DONE])
     with (
         serving(f"--workers={workers}", f"--upstream=vllm={upstream.url}") as (process, client),
         ThreadPoolExecutor() as pool,
@@ -89,6 +95,8 @@ def test_without_a_config_a_hangup_drains_and_stops(upstream, workers):
         running = pool.submit(client.chat, "vllm/m", stream=True)
         eventually(lambda: upstream.sent or running.done())
         process.send_signal(signal.SIGHUP)
+        eventually(client.is_refused)
+        rest.set()
         assert (running.result().answer, process.wait(60)) == ("ab", 0)
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 import signal
-import socket
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -14,31 +14,28 @@ import pytest
 from tests.support.gateway import HELLO, Reply, gateway, serving
 from tests.support.records import ledger
 from tests.support.scripted import DONE, HANG, chunk
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, is_alive
 
 one_or_two = pytest.mark.parametrize("workers", ["--workers=1", "--workers=2"])
 
 
-def is_closed(client):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", client.connect().port)) != 0
-
-
 def assert_all_end(children):
-    alive = psutil.wait_procs(children, timeout=10)[1]
-    assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
+    eventually(lambda: not any(map(is_alive, children)))
 
 
 @one_or_two
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_to_the_group_drains_and_keeps_the_records(upstream, workers, number):
-    upstream.chat([chunk({"content": "a"}), 1.5, chunk({"content": "b"}, finish="stop"), DONE])
+    rest = threading.Event()
+    upstream.chat([chunk({"content": "a"}), rest, chunk({"content": "b"}, finish="stop"), DONE])
     with serving(workers, f"--upstream=vllm={upstream.url}") as (process, client):
         with client.streaming() as response:
             children = psutil.Process(process.pid).children()
             os.killpg(process.pid, number)
             time.sleep(0.02)
             process.send_signal(number)  # As `uv run` passes on the one that it got.
+            eventually(client.is_refused)
+            rest.set()
             assert Reply(200, response.headers, response.read()).answer == "ab"
         assert process.wait(30) == 0
         assert_all_end(children)
@@ -63,7 +60,7 @@ def test_the_port_closes_at_the_first_signal_and_a_second_ends_at_once(
     ):
         children = psutil.Process(process.pid).children()
         process.send_signal(number)
-        eventually(lambda: is_closed(client))
+        eventually(client.is_refused)
         time.sleep(pause)
         assert process.poll() is None
         process.send_signal(number)
@@ -72,11 +69,14 @@ def test_the_port_closes_at_the_first_signal_and_a_second_ends_at_once(
 
 
 def test_the_workers_of_a_killed_parent_drain_and_end(upstream):
-    upstream.chat([chunk({"content": "a"}), 1, chunk({"content": "b"}, finish="stop"), DONE])
+    rest = threading.Event()
+    upstream.chat([chunk({"content": "a"}), rest, chunk({"content": "b"}, finish="stop"), DONE])
     with serving("--workers=2", f"--upstream=vllm={upstream.url}") as (process, client):
         with client.streaming() as response:
             children = psutil.Process(process.pid).children()
             process.kill()
+            eventually(client.is_refused)
+            rest.set()
             assert Reply(200, response.headers, response.read()).answer == "ab"
         assert_all_end(children)
 

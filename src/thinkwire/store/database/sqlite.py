@@ -4,7 +4,6 @@ import asyncio
 import sqlite3
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,6 +25,8 @@ class SqliteDatabase(Database):
         self._durable = durable
         self._thread = ThreadPoolExecutor(1)
         self._connection: sqlite3.Connection | None = None
+        # Reads go to this one, in memory, while the file does not exist.
+        self._empty: sqlite3.Connection | None = None
 
     async def fetch(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
         return await self._run(lambda db: db.execute(sql, params).fetchall(), writes=False)
@@ -41,16 +42,19 @@ class SqliteDatabase(Database):
 
     async def close(self) -> None:
         self._thread.shutdown()
-        if self._connection:
-            self._connection.close()
+        for connection in filter(None, (self._connection, self._empty)):
+            connection.close()
+
+    def _open_empty(self) -> sqlite3.Connection:
+        self._empty = migrated(sqlite3.connect(":memory:", check_same_thread=False), self._schema)
+        self._empty.execute("PRAGMA query_only = ON")
+        return self._empty
 
     async def _run(self, work: Callable[[sqlite3.Connection], T], *, writes: bool = True) -> T:
         def transaction() -> T:
             if self._connection is None:
                 if not (writes or self._path.exists()):
-                    with closing(migrated(sqlite3.connect(":memory:"), self._schema)) as empty:
-                        empty.execute("PRAGMA query_only = ON")
-                        return work(empty)
+                    return work(self._empty or self._open_empty())
                 self._connection = migrated(connect(self._path), self._schema)
                 if self._durable:
                     self._connection.execute("PRAGMA synchronous = FULL")
