@@ -47,7 +47,7 @@ def test_an_aliass_request_is_the_default_in_every_api(upstream, through, path, 
     ],
 )
 def test_how_much_the_client_wants_thought_outranks_the_default_in_any_spelling(defaults, asked, amount):
-    control = Defaults(defaults).under(decode_request({"model": "m", "messages": HELLO} | asked)).control
+    control = Defaults(defaults).apply_to(decode_request({"model": "m", "messages": HELLO} | asked)).control
     assert (control.enabled, control.effort, control.budget) == amount
 
 
@@ -61,7 +61,7 @@ def test_a_clients_field_replaces_its_default_whole():
         "response_format": {"type": "text"},
         "chat_template_kwargs": {"b": 2},
     }
-    request = defaults.under(decode_request({"model": "m", "messages": HELLO} | asked))
+    request = defaults.apply_to(decode_request({"model": "m", "messages": HELLO} | asked))
     assert request.fields == asked | {"chat_template_kwargs": {"a": 1, "b": 2}}
 
 

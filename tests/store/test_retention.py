@@ -10,7 +10,7 @@ from thinkwire.store.usage import Scope, totals
 
 
 async def test_old_records_go_in_small_steps_and_the_sums_stay(database, monkeypatch):
-    monkeypatch.setattr("thinkwire.store.retention._MOST_ROWS", 50)
+    monkeypatch.setattr("thinkwire.store.retention._MAX_ROWS", 50)
     await write_batch(database, [record(time=MIDNIGHT + at) for at in range(-300, 2)])
     execute, left = database.execute, [302]
 

@@ -22,8 +22,8 @@ class Said:
     calls: tuple = ()
 
 
-def tool_loop(step, has_tools):
-    if has_tools and step < play.STEPS:
+def tool_loop(step, has_tools, steps=play.STEPS):
+    if has_tools and step < steps:
         return Said(play.thought(step), calls=((play.call(step)["id"], "stock", {"shelf": step}),))
     return Said(play.thought(step), play.ANSWER)
 

@@ -1,6 +1,7 @@
 """OpenAI's chat route, which counts thinking and does not show it, and its Responses route beside it."""
 
 from tests.support import history_rules
+from tests.support.protocols import tool_loop
 from tests.support.protocols.responses import Responses
 from tests.support.providers import TOOLS, Mode, Model, Provider, Rule, thought
 
@@ -117,7 +118,9 @@ class OpenAI(Provider):
     )
 
     def serve(self, server):
-        responses = Responses(maker=type(self).__name__)
+        responses = Responses(
+            lambda step, tools: tool_loop(step, tools, self.steps), maker=type(self).__name__
+        )
 
         def respond(body):
             reply = responses(body)

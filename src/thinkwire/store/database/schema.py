@@ -6,7 +6,6 @@ A file of the main schema serves both databases. What only one of them takes is 
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -20,19 +19,16 @@ class Schema:
     folder: Path
     set_version: str = "PRAGMA user_version = {}"
 
-    @cached_property
-    def _scripts(self) -> list[str]:
-        return [file.read_text("utf-8") for file in sorted(self.folder.glob("[0-9][0-9][0-9][0-9]_*.sql"))]
-
     def upgrade_script(self, dialect: Literal["sqlite", "postgresql"], version: int) -> str:
         """Run it in one transaction. It is empty if nothing is missing. A new database has version 0."""
-        if version > len(self._scripts):
+        files = sorted(self.folder.glob("[0-9][0-9][0-9][0-9]_*.sql"))
+        if version > len(files):
             raise NewerSchemaError(
                 f"A newer thinkwire wrote the database (schema {version}). Upgrade this one."
             )
-        if not (missing := self._scripts[version:]):
+        if not (missing := [file.read_text("utf-8") for file in files[version:]]):
             return ""
-        script = "\n;".join([*missing, self.set_version.format(len(self._scripts))])
+        script = "\n;".join([*missing, self.set_version.format(len(files))])
         return re.sub(rf"/\* {dialect}:(.*?)\*/", r"\1", script, flags=re.DOTALL)
 
 
