@@ -1,8 +1,7 @@
 """What SmolLM3 answers after each way of ending its thinking.
 
 Run `python -m benchmarks.models.cuts RESULTS.jsonl`.
-Each reply is added to that file, to be read, and a run goes on where the last one stopped. With `--phrases`
-it compares closing phrases instead, on other questions.
+Each reply is added to that file, to be read, and a run goes on where the last one stopped.
 """
 
 import argparse
@@ -17,7 +16,6 @@ from pathlib import Path
 from tests.support import real_models
 from tests.support.cuts import ALOUD, MARKUP
 from tests.support.engines import RealEngine, call, in_front_of
-from thinkwire.reasoning.cap.limits import CLOSING_PHRASE
 
 QUESTIONS = {
     "What is 25 * 4?": "100",
@@ -41,23 +39,6 @@ QUESTIONS = {
     "What is the square root of 81?": "9",
     "In which year did the Second World War end?": "1945",
 }
-FOR_PHRASES = {
-    "What is 13 * 6?": "78",
-    "What is the capital of Canada?": "Ottawa",
-    "Is 91 a prime number?": "not (a )?prime",
-    "A pen costs 3 dollars. How much do 7 pens cost?": "21",
-    "Who wrote Pride and Prejudice?": "Austen",
-    "Quelle est la capitale de l'Espagne ?": "Madrid",
-    "Wie viele Tage hat eine Woche?": "7|sieben",
-    "What is 15% of 200?": "30",
-    "How many legs do 3 spiders have?": "24",
-    "What is 100 - 37?": "63",
-}
-PHRASES = (
-    "",
-    "Time is up, so I will answer now.",
-    CLOSING_PHRASE.removesuffix(", briefly and directly.") + ".",
-)
 CUT_AT, ANSWER_TOKENS, SECONDS, SLOTS = 24, 96, 10, 4
 LIMITS = {"temperature": 0, "max_tokens": CUT_AT + ANSWER_TOKENS}
 
@@ -98,12 +79,7 @@ def own_budget(engine, client, model, question):
     return "budget", message.get("reasoning_content", ""), message["content"], tokens
 
 
-def ways(engine, *, phrases):
-    if phrases:
-        return {
-            repr(phrase): partial(limited, {"max_tokens": CUT_AT, "closing_phrase": phrase})
-            for phrase in (*PHRASES, CLOSING_PHRASE)
-        }
+def ways(engine):
     return {
         "budget": partial(limited, {"max_tokens": CUT_AT}),
         "reserve": partial(limited, {"answer_reserve": ANSWER_TOKENS}),
@@ -114,18 +90,17 @@ def ways(engine, *, phrases):
     }
 
 
-def report(rows, questions):
+def report(rows):
     print("| Ended by | Replies | So ended | Right | Marker or role header | Thinks aloud | Answer tokens |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     by_way = defaultdict(list)
     for row in rows:
-        if row["question"] in questions:
-            by_way[row["way"]].append(row)
+        by_way[row["way"]].append(row)
     for way, own in by_way.items():
         figures = (
             len(own),
             sum(row["ended"] not in ("model", "length") for row in own),
-            sum(bool(re.search(rf"\b({questions[row['question']]})\b", row["answer"], re.I)) for row in own),
+            sum(bool(re.search(rf"\b({QUESTIONS[row['question']]})\b", row["answer"], re.I)) for row in own),
             sum(bool(MARKUP.search(row["answer"])) for row in own),
             sum(bool(ALOUD.search(row["answer"])) for row in own),
             round(sum(row["tokens"] for row in own) / len(own)),
@@ -136,10 +111,9 @@ def report(rows, questions):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
-    parser.add_argument("--phrases", action="store_true")
+    parser.add_argument("--only", default="", help="a pattern for the ways to try, such as 'budget|loop'")
     parser.add_argument("--url", help="a llama.cpp that serves SmolLM3 (default: the embedded engine)")
     args = parser.parse_args()
-    questions = FOR_PHRASES if args.phrases else QUESTIONS
     given = args.url and nullcontext(RealEngine(args.url, "smollm3", "llamacpp", 0, Path()))
     with (
         given or real_models.embedded(real_models.SMOLLM3) as engine,
@@ -149,16 +123,18 @@ def main():
     ):
         results.seek(0)
         rows = [json.loads(line) for line in results]
-        for way, ask in ways(engine, phrases=args.phrases).items():
+        for way, ask in ways(engine).items():
+            if not re.match(args.only, way):
+                continue
             done = {row["question"] for row in rows if row["way"] == way}
-            left = [question for question in questions if question not in done]
+            left = [question for question in QUESTIONS if question not in done]
             for question, reply in zip(
                 left, pool.map(partial(ask, client, f"e/{engine.model}"), left), strict=True
             ):
                 said = dict(zip(("ended", "thinking", "answer", "tokens"), reply, strict=True))
                 rows.append({"way": way, "question": question} | said)
                 print(json.dumps(rows[-1], ensure_ascii=False), file=results, flush=True)
-    report(rows, questions)
+    report(rows)
 
 
 if __name__ == "__main__":
