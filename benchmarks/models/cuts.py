@@ -39,7 +39,7 @@ QUESTIONS = {
     "What is the square root of 81?": "9",
     "In which year did the Second World War end?": "1945",
 }
-CUT_AT, ANSWER_TOKENS, SECONDS, SLOTS = 24, 96, 10, 4
+CUT_AT, ANSWER_TOKENS, SECONDS = 24, 96, 10
 LIMITS = {"temperature": 0, "max_tokens": CUT_AT + ANSWER_TOKENS}
 
 
@@ -113,13 +113,14 @@ def main():
     parser.add_argument("results", type=Path)
     parser.add_argument("--only", default="", help="a pattern for the ways to try, such as 'budget|loop'")
     parser.add_argument("--url", help="a llama.cpp that serves SmolLM3 (default: the embedded engine)")
+    parser.add_argument("--slots", type=int, default=4, help="questions at once (default: %(default)s)")
     args = parser.parse_args()
     given = args.url and nullcontext(RealEngine(args.url, "smollm3", "llamacpp", 0, Path()))
     with (
         given or real_models.embedded(real_models.SMOLLM3) as engine,
         in_front_of(engine) as client,
         args.results.open("a+", encoding="utf-8") as results,
-        ThreadPoolExecutor(SLOTS) as pool,
+        ThreadPoolExecutor(args.slots) as pool,
     ):
         results.seek(0)
         rows = [json.loads(line) for line in results]

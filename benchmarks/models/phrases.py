@@ -28,7 +28,7 @@ PHRASES = (
     "I have thought enough. I will now give the final answer.",
     CLOSING_PHRASE,
 )
-CUT_AT, SLOTS = 24, 4
+CUT_AT = 24
 FORMAT_NAMES = {"smollm3": "smollm3", "granite": "granite3_3"}
 # Letters or common words that tell these six languages apart.
 LANGUAGES = {
@@ -144,6 +144,7 @@ def main():
     parser.add_argument("--url", help="a llama.cpp that serves the model (default: the embedded engine)")
     parser.add_argument("--phrase", action="append", help="a phrase to try in place of the usual ones")
     parser.add_argument("--only", default="", help="a pattern for `kind-language`, such as 'prose-(de|zh)'")
+    parser.add_argument("--slots", type=int, default=4, help="questions at once (default: %(default)s)")
     args = parser.parse_args()
     format, phrases = FORMATS[FORMAT_NAMES[args.model]], dict.fromkeys(args.phrase or PHRASES)
     questions = [one for one in QUESTIONS if re.match(args.only, f"{one.kind}-{one.language}")]
@@ -153,7 +154,7 @@ def main():
     with (
         given or real_models.embedded(MODELS[args.model]) as engine,
         args.results.open("a+", encoding="utf-8") as results,
-        ThreadPoolExecutor(SLOTS) as pool,
+        ThreadPoolExecutor(args.slots) as pool,
     ):
         results.seek(0)
         rows = [row for row in map(json.loads, results) if row["model"] == args.model]

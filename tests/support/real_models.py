@@ -57,4 +57,6 @@ def ollama():
         modelfile = Path(folder, "Modelfile")
         modelfile.write_text(f"FROM {gguf(SMOLLM3)}\nPARAMETER num_thread {THREADS}\n{_MODELFILE}")
         with engines.ollama(modelfile, "smollm3") as engine:
+            # This loads the model, which on a busy machine takes longer than the gateway waits for a prompt.
+            engines.call(engine, "/api/generate", {"model": engine.model, "stream": False})
             yield engine

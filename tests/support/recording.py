@@ -77,5 +77,5 @@ def replay(upstream, name):
 
 def _asked(body):
     keys = ("messages", "prompt", "content", "chat_template_kwargs", "reasoning_effort")
-    keys += ("stream", "_debug_render_only")
+    keys += ("tools", "stream", "_debug_render_only")
     return json.dumps([(body or {}).get(key) for key in keys], sort_keys=True)

@@ -23,7 +23,10 @@ EFFORT_BUDGETS: dict[Effort, int] = {
 }
 _LEAST_EFFORT = EFFORT_BUDGETS["minimal"]
 # docs/reference/models.md has the measurement that chose it.
-CLOSING_PHRASE = "I have thought enough. I will now give the final answer, briefly and directly."
+CLOSING_PHRASE = (
+    "I have thought enough. "
+    "I will now give the final answer in the user's language, the same language as the question."
+)
 # The default reserve is this many tokens, or this share of a larger `max_tokens`.
 _LEAST_RESERVE, _RESERVE_SHARE = 1024, 8
 
