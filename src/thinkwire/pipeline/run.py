@@ -26,6 +26,7 @@ from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.reply import Reply
 from thinkwire.reasoning.turn import turn
 from thinkwire.store.cache.base import Cache
+from thinkwire.upstreams.call import Send
 from thinkwire.upstreams.model import Model
 
 # Decodes the request again for a fallback, since what decoding keeps can depend on the model.
@@ -55,11 +56,8 @@ class Pipeline:
         `replies` is filled with the replies in progress, so that the client can end their thinking.
         """
         record = context.record
-        record.requested, record.stream, original.traceparent = (
-            original.model,
-            original.stream,
-            context.traceparent,
-        )
+        record.requested, record.stream = original.model, original.stream
+        original.traceparent = context.traceparent
         record.asked = asked_in(original)
         model, request, summary, cancelled = first, original, None, False
         attempts = Attempts(self.limits.retries, self.limits.retry_seconds, original.choices, context)
@@ -111,15 +109,17 @@ class Pipeline:
         replies: list[Reply],
     ) -> Summary:
         request = _with_key_rules(request, context, model)
-        carrier = Carrier(request, model.profile, self.thinking, context.owner)
-        request = replace(request, messages=await carrier.repaired_history())
+        send: Send = writer.write
+        if request.fields.get("tools") or model.profile.options.keep_thinking or not request.is_one_question:
+            carrier = Carrier(request, model.profile, self.thinking, context.owner)
+            request, send = replace(request, messages=await carrier.repaired_history()), carrier.storing(send)
 
         async def on_plan(call: CallPlan) -> None:
             writer.budget = call.limits.tokens if call.limits.tokens_are == "budget" else None
             writer.notes, context.record.applied = call.request.notes, applied_in(call)
             await context.yield_to_loop()
 
-        await Driver(model, attempts, carrier.storing(writer.write), on_plan).run(turn(request, replies))
+        await Driver(model, attempts, send, on_plan).run(turn(request, replies))
         if len(replies) == 1:
             return await summarize(replies[0], model)
         return combine(await asyncio.gather(*(summarize(reply, model) for reply in replies)))

@@ -51,9 +51,10 @@ async def reply(
     if (repair := (http.header(_REPAIR_HEADER) or "on").lower()) not in ("on", "off"):
         raise bad_field(_REPAIR_HEADER.decode(), "must be on or off")
     context, request.repair = http.context, repair == "on"
-    context.check_model(model.profile.full_name)
-    check_routing(context.rules, request.model, request.fields)
-    check_price(context.rules, model)
+    if context.rules.models is not None or context.rules.limits_spending:
+        context.check_model(model.profile.full_name)
+        check_routing(context.rules, request.model, request.fields)
+        check_price(context.rules, model)
     await context.yield_to_loop()
     # A stop request can name the reply by its request id, the client's `x-request-id` or the reply's id.
     running = Running(services.running, context.owner)

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import json, structs
@@ -103,19 +104,19 @@ class Model:
             return None
         if plan.start.tag:
             return await self.routes.render(template_input(plan.request))
-        return await self.sample(outline(plan.request))
+        return (await self.look_up_sample(outline(plan.request))).prompt
 
     async def sample(self, query: Json) -> str | None:
         """The cached prompt for a short question with these fields, or for their own `messages`."""
-        return (await self.look_up_sample(query)).prompt
+        return (await self.look_up_sample(query)).prompt if self.routes.renders else None
 
     async def look_up_sample(self, query: Json) -> Sample:
-        async def render() -> Sample:
-            failures = self.routes.failures
-            prompt = await self.routes.render({"messages": QUESTION} | query)
-            return Sample(prompt, lookup_failed=prompt is None and self.routes.failures > failures)
+        return await self._prompts.get(json.encode(query), partial(self._render_sample, query))
 
-        return await self._prompts.get(json.encode(query), render) if self.routes.renders else Sample(None)
+    async def _render_sample(self, query: Json) -> Sample:
+        failures = self.routes.failures
+        prompt = await self.routes.render({"messages": QUESTION} | query)
+        return Sample(prompt, lookup_failed=prompt is None and self.routes.failures > failures)
 
     async def prompt_size(self, query: Json) -> int | None:
         return await self.routes.prompt_size(query)
