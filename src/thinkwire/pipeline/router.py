@@ -69,7 +69,7 @@ class Router:
         if self.embedded:
             self.upstreams[EMBEDDED] = Upstream(self.embedded, "llamacpp", self._dialects)
 
-    def succeed(self, old: "Router") -> None:
+    def inherit_slots(self, old: "Router") -> None:
         """After a config reload, count the old router's open requests against this one's limits."""
         for name in self.upstreams.keys() & old.upstreams.keys():
             client = self.upstreams[name].client

@@ -77,7 +77,7 @@ class Services:
                 self.router = Router(settings, old.embedded.handle if old.embedded else None, vocabularies)
             except ThinkwireError as error:
                 return log.error("The config was not reloaded. %s", error)
-            self.router.succeed(old)
+            self.router.inherit_slots(old)
             self.settings = settings
             self.__post_init__()
         self.telemetry.metrics.flush_soon()

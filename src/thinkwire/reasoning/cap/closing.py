@@ -20,7 +20,7 @@ def close_thinking(reply: Reply, choice: int) -> tuple[str, list[Delta]]:
         thinking = thinking[: reader.monitor.chars_without_repeats]
         reply.repaired.add("loop")
     thinking = before_made_up_result(plan, thinking)
-    # Some formats leave the thinking in the answer's text, where its closer has to stand too.
+    # Some formats leave the thinking in the answer's text, so the phrase and the closer go there too.
     separator = reader.separator if reader else None
     inline = bool(separator and separator.machine and separator.format.inline and separator.ended_inside)
     if (phrase := plan.limits.phrase) and thinking and reason != "model":

@@ -34,27 +34,28 @@ _LEAST_RESERVE, _RESERVE_SHARE = 1024, 8
 class ThinkingLimits(Struct, kw_only=True):
     """What thinkwire has to watch for in one reply."""
 
-    # The most tokens of thinking, and which limit that is.
+    # The limit on thinking tokens, and whether it comes from the budget or from the reserve.
     tokens: int | None = None
     tokens_are: Ending = "budget"
-    # The upstream was given that limit: whether it is known to keep to it, or only may.
+    # The upstream was given that limit as its own budget, and it is known to enforce such a budget.
     native: bool = False
     native_holds: bool = False
     seconds: float | None = None
     loops: bool = False
     early_stop: bool = False
-    # What cut thinking ends with.
+    # The closing phrase, which is appended to thinking that is cut.
     phrase: str = ""
     # The caller or the config set a limit, so a reply that ends with no answer is continued.
     explicit: bool = False
-    # The defaults: that is done for thinking too, and thinking that repeats word for word is ended.
+    # Defaults that need no setting: thinking that ends with no answer is continued, and thinking that repeats
+    # word for word is cut.
     rescues: bool = False
     repeats: bool = False
     # `tokens` is what the default reserve leaves, and binds only if the reply runs out of `max_tokens`.
     # A larger budget binds in any case.
     default_reserve: bool = False
     budget_past_reserve: int | None = None
-    # Matched in the answer by thinkwire, and not sent.
+    # Stop strings that thinkwire matches in the answer, and does not send upstream.
     stops: tuple[str, ...] = ()
     shows_stop: bool = False
 
@@ -63,13 +64,13 @@ class ThinkingLimits(Struct, kw_only=True):
         return bool(self.explicit or self.stops or self.default_reserve)
 
 
-def can_cut(dialect: Dialect, can: Abilities) -> bool:
-    """Whether there is a way to an answer after the thinking is cut."""
-    return bool(dialect.continuations) or can.off is not None
+def can_cut(dialect: Dialect, abilities: Abilities) -> bool:
+    """Whether an answer can be had after a cut, by a continuation or by asking again with thinking off."""
+    return bool(dialect.continuations) or abilities.off is not None
 
 
-def _can_watch(dialect: Dialect, can: Abilities) -> bool:
-    return dialect.shows_thinking and can_cut(dialect, can)
+def _can_watch(dialect: Dialect, abilities: Abilities) -> bool:
+    return dialect.shows_thinking and can_cut(dialect, abilities)
 
 
 def must_match_stops(request: Request, dialect: Dialect, *, thinking: bool) -> bool:
@@ -96,20 +97,26 @@ def apply_zero_budget(request: Request, options: ModelOptions, dialect: Dialect)
 
 
 def settle(
-    request: Request, options: ModelOptions, dialect: Dialect, can: Abilities, *, skips: bool, probes: bool
+    request: Request,
+    options: ModelOptions,
+    dialect: Dialect,
+    abilities: Abilities,
+    *,
+    skips: bool,
+    probes: bool,
 ) -> ThinkingLimits:
-    """Leaves in the request's control the budget that the upstream is to get, and notes what cannot hold.
+    """Work out the limits. The request's control keeps only the budget that the upstream is to get.
 
-    `probes` says whether the request is one that an early stop can be tried on.
+    Limits that cannot be enforced are noted as ignored. `probes` says whether early stop can apply.
     """
     control, phrase = request.control, _phrase(request.control, options)
     limits = ThinkingLimits(phrase=CLOSING_PHRASE if phrase is None else phrase)
-    thinks = will_think(control, can) is not False
+    thinks = will_think(control, abilities) is not False
     # Even a model whose template shows no thinking may write some.
-    may_think = not can.default_is_sure and _can_watch(dialect, can)
+    may_think = not abilities.default_is_sure and _can_watch(dialect, abilities)
     if request.fields.get("stop") is not None and (
         must_match_stops(request, dialect, thinking=thinks)
-        or (thinks and can.thinks and dialect.shows_thinking)
+        or (thinks and abilities.thinks and dialect.shows_thinking)
     ):
         limits.stops = _stops(request.fields["stop"])
         limits.shows_stop = request.fields.get("include_stop_str_in_output") is True
@@ -117,33 +124,33 @@ def settle(
     ceiling = _ceiling(control, options)
     if (thinks or may_think) and control.enabled is not False:
         wanted = (options.early_stop or control.holdout) if control.early_stop is None else control.early_stop
-        limits.early_stop = bool(wanted and probes and _can_watch(dialect, can))
+        limits.early_stop = bool(wanted and probes and _can_watch(dialect, abilities))
         if control.early_stop and not limits.early_stop and "early_stop" in control.names:
             request.notes.ignored.add(control.name("early_stop"))
-        _limit(limits, request, options, dialect, can, ceiling)
-    elif ceiling is not None and can.thinks is not False and _can_watch(dialect, can):
-        # A ceiling must hold even on a server that thinks whatever it is told.
+        _limit(limits, request, options, dialect, abilities, ceiling)
+    elif ceiling is not None and abilities.thinks is not False and _can_watch(dialect, abilities):
+        # A ceiling must hold even on a server that ignores the switch and thinks anyway.
         limits.tokens, limits.explicit = max(ceiling, 1), True
     if thinks and ceiling is not None and limits.tokens is None and not skips:
         request.notes.ignored.add("max_budget")
     if request.repair and not skips:
-        _add_defaults(limits, request, options, dialect, can)
+        _add_defaults(limits, request, options, dialect, abilities)
     return limits
 
 
 def _add_defaults(
-    limits: ThinkingLimits, request: Request, options: ModelOptions, dialect: Dialect, can: Abilities
+    limits: ThinkingLimits, request: Request, options: ModelOptions, dialect: Dialect, abilities: Abilities
 ) -> None:
-    """What makes an answer come although nobody asked. It is never handed over, or reported as ignored."""
+    """Add the default safeguards. They are never sent upstream or reported as ignored."""
     control, most = request.control, request.max_tokens
     limits.rescues = True
-    if not _can_watch(dialect, can) or will_think(control, can) is False:
+    if not _can_watch(dialect, abilities) or will_think(control, abilities) is False:
         return
     limits.repeats = (options.break_loops if control.break_loops is None else control.break_loops) is None
     # A model that is not known to think is not made to stream for this, and a caller's own budget stands.
     if not most or control.answer_reserve is not None or options.answer_reserve is not None:
         return
-    if not (can.thinks or request.stream) or (
+    if not (abilities.thinks or request.stream) or (
         limits.tokens and "budget" in control.names and limits.tokens < most
     ):
         return
@@ -158,14 +165,14 @@ def _limit(
     request: Request,
     options: ModelOptions,
     dialect: Dialect,
-    can: Abilities,
+    abilities: Abilities,
     ceiling: int | None,
 ) -> None:
     """Set the limits of a model that may think."""
-    control, cuts = request.control, can_cut(dialect, can)
-    watches = _can_watch(dialect, can)
+    control, cuts = request.control, can_cut(dialect, abilities)
+    watches = _can_watch(dialect, abilities)
     effort_is_budget = (
-        can.thinks is not False and not can.has_effort and bool(watches or dialect.budget_field)
+        abilities.thinks is not False and not abilities.has_effort and bool(watches or dialect.budget_field)
     )
     budget = _budget(request, options, dialect, ceiling, effort_is_budget=effort_is_budget)
     reserve, most = _reserve(request, options), request.max_tokens
@@ -176,10 +183,11 @@ def _limit(
     limits.loops = bool(options.break_loops if control.break_loops is None else control.break_loops)
     if control.budget:
         control.enabled = True
-    # An engine that can continue a turn leaves the close to thinkwire, unless its own has the same bytes.
+    # Where a turn can be continued, thinkwire closes the block itself, unless the engine's own budget would
+    # write the same bytes.
     if dialect.continuations:
-        own_bytes = bool(limits.phrase) or not can.bare_closer
-        closes_itself = watches and (own_bytes or limits.early_stop or can.thinks is False)
+        own_bytes = bool(limits.phrase) or not abilities.bare_closer
+        closes_itself = watches and (own_bytes or limits.early_stop or abilities.thinks is False)
     else:
         closes_itself = watches and bool(_phrase(control, options))
     control.budget = None
@@ -189,17 +197,17 @@ def _limit(
     unmet = [] if cuts else ["max_seconds"]
     if not watches:
         unmet += ["break_loops"] if limits.native_holds else ["break_loops", "budget", "answer_reserve"]
-        if limits.tokens and not limits.native and can.has_effort:
+        if limits.tokens and not limits.native and abilities.has_effort:
             _limit_by_effort(request, limits.tokens, ceiling)
         limits.tokens, limits.loops = limits.tokens if limits.native_holds else None, False
     if control.names:
         given = {"budget": budget, "answer_reserve": reserve, "max_seconds": limits.seconds}
         given["break_loops"] = control.break_loops
-        asked = {one: name for one, name in control.names.items() if given.get(one)}
-        request.notes.ignored |= {asked[one] for one in unmet if one in asked}
+        requested = {one: name for one, name in control.names.items() if given.get(one)}
+        request.notes.ignored |= {requested[one] for one in unmet if one in requested}
         if dialect.controls_as_sent:
             # Whether such a server stops thinking when it is asked again cannot be known.
-            request.notes.unverified.update(asked.values())
+            request.notes.unverified.update(requested.values())
     limits.seconds = limits.seconds if cuts else None
     watched = limits.tokens or limits.seconds or limits.loops or limits.early_stop
     limits.explicit = cuts and bool(watched or (reserve and watches))
@@ -223,7 +231,7 @@ def _effort_within(tokens: int) -> Effort:
 def _budget(
     request: Request, options: ModelOptions, dialect: Dialect, ceiling: int | None, *, effort_is_budget: bool
 ) -> int | None:
-    """The caller's, that of its effort, or the default, and no more than the ceiling."""
+    """The caller's budget, else that of its effort, else the default. It never exceeds the ceiling."""
     control, budget = request.control, request.control.budget
     if budget is None and not (control.effort and effort_is_budget):
         budget = _default(control, options) or None
@@ -254,7 +262,7 @@ def hand_over(limits: ThinkingLimits, request: Request, dialect: Dialect, *, wat
     if limits.tokens and dialect.budget_field:
         least = dialect.budget_range[0]
         if limits.tokens < least and dialect.budget_holds and not watches:
-            # Nothing else could limit it, so the upstream's least budget is the nearest.
+            # thinkwire cannot cut this model, so the upstream's smallest budget is the nearest limit.
             limits.tokens = least
             request.notes.adapted.add(f"{dialect.budget_field}={least}")
         limits.native = limits.tokens >= least

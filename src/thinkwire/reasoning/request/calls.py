@@ -42,14 +42,14 @@ def arguments_of(function: Json) -> Json:
 
 def with_whole_arguments(messages: list[Json]) -> list[Json]:
     return [
-        message | {"tool_calls": list(map(_with_whole_arguments, calls))}
+        message | {"tool_calls": list(map(_with_valid_arguments, calls))}
         if any(map(has_broken_arguments, calls := calls_of(message)))
         else message
         for message in messages
     ]
 
 
-def _with_whole_arguments(call: Json) -> Json:
+def _with_valid_arguments(call: Json) -> Json:
     if not has_broken_arguments(call):
         return call
     arguments = msgspec.json.encode(arguments_of(call["function"])).decode()
@@ -68,11 +68,11 @@ def paired(messages: list[Json]) -> list[Json]:
             out += [*run[:first], joined(run[first:])]
             calls = calls_of(out[-1])
         else:
-            out += _answers(calls, run)
+            out += _results_first(calls, run)
     return out
 
 
-def _answers(calls: list[Json], messages: list[Json]) -> list[Json]:
+def _results_first(calls: list[Json], messages: list[Json]) -> list[Json]:
     """Order the messages that follow these calls: their results, placeholders for lost ones, the rest."""
     waiting = Counter(id_key(call.get("id")) for call in calls)
     named = {id_key(one.get("tool_call_id")) for one in messages}

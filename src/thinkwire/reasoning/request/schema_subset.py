@@ -72,7 +72,7 @@ def _fit(schema: Any, within: str, uses: dict[str, set[str]]) -> Json:
     if not isinstance(schema, dict):
         raise _Unfit
     fit: Json = {}
-    said: Json = {}
+    described: Json = {}
     for key, value in schema.items():
         if key in _NAMED and isinstance(value, dict):
             fit[key] = {
@@ -89,7 +89,7 @@ def _fit(schema: Any, within: str, uses: dict[str, set[str]]) -> Json:
             uses.setdefault(within, set()).add(value)
             fit[key] = value
         else:
-            (fit if _is_taken(key, value) else said)[key] = value
+            (fit if _is_supported(key, value) else described)[key] = value
     kind = schema.get("type")
     if "properties" in fit or "object" in (kind if isinstance(kind, list) else [kind]):
         if schema.get("additionalProperties", not fit.get("properties")) is not False:
@@ -97,12 +97,12 @@ def _fit(schema: Any, within: str, uses: dict[str, set[str]]) -> Json:
         fit["additionalProperties"] = False
     if "anyOf" in fit and fit.keys() & {"type", "properties"}:
         raise _Unfit
-    if said:
-        fit["description"] = f"{fit.get('description') or ''}\n\n{encode(said).decode()}".lstrip()
+    if described:
+        fit["description"] = f"{fit.get('description') or ''}\n\n{encode(described).decode()}".lstrip()
     return fit
 
 
-def _is_taken(key: str, value: Any) -> bool:
+def _is_supported(key: str, value: Any) -> bool:
     match key:
         case "format":
             return value in _FORMATS

@@ -37,7 +37,7 @@ def probe_calls(first: CallPlan, thinking: str, *, nested: bool) -> list[CallPla
 
 
 def resuming_calls(first: CallPlan, paused: list[CallReader]) -> list[CallPlan]:
-    """The calls that go on with the thinking of the `paused` ones, one for each continuation method."""
+    """The calls that resume the thinking of the `paused` ones, one for each continuation method."""
     thinking, tokens = paused[-1].thinking_text(0), sum(call.choices[0].generated() for call in paused)
     limits, most = first.limits, first.original.max_tokens
     budget, past_reserve = (one and one - tokens for one in (limits.tokens, limits.budget_past_reserve))

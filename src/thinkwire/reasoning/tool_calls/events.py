@@ -1,10 +1,10 @@
-"""A tool call as the parser reports it: while it is being written, and whole."""
+"""A tool call as the parser reports it: while it is being written, and once it is complete."""
 
 import msgspec
 
 
 class ToolCall(msgspec.Struct, frozen=True, gc=False):
-    """A whole call. `arguments` is the text of a JSON object, and `id` is set if the model wrote one."""
+    """A complete call. `arguments` is the text of a JSON object, and `id` is set if the model wrote one."""
 
     name: str
     arguments: str
@@ -12,7 +12,7 @@ class ToolCall(msgspec.Struct, frozen=True, gc=False):
 
 
 class Draft(msgspec.Struct, eq=False):
-    """A call that counts if the turn ends on it. Once it is `whole`, its pieces join to a JSON object."""
+    """A call in progress, which counts only if the turn ends on it. Its pieces join to its arguments."""
 
     name: str
     id: str | None

@@ -24,7 +24,7 @@ _QUOTE = run("[\"']", 1)
 
 
 class Head(NamedTuple):
-    """One way for a call to start, up to its arguments. It matches only if they start as they should."""
+    """The start of a call, up to its arguments. It matches only if the arguments begin correctly."""
 
     pattern: Pattern
     grammar: "Grammar"
@@ -35,7 +35,7 @@ class Grammar:
 
     def __init__(self, syntax: ToolSyntax) -> None:
         self.syntax = syntax
-        # Models of one family are often asked, or remember, to use another's keys.
+        # The usual keys are accepted beside the syntax's own, since models often mix them up.
         self.name_keys = {syntax.name_key, "name"}
         self.argument_keys = {syntax.arguments_key, "arguments", "parameters"}
         self.id_keys = {syntax.id_key or "id", "id"}

@@ -21,7 +21,8 @@ _QUOTES = ('"', "'")
 _WORD = re.compile(r"[\w.+-]*+")
 _UNQUOTED_KEY = re.compile(r"[^:,{}\[\]\n<]*+")
 _UNQUOTED_VALUE = re.compile(r"[^,}\]]*+")
-# What stands in a JSON string as it is. Half a surrogate pair does not, as strict readers refuse it.
+# Text that can be copied into a JSON string unchanged. Lone surrogates are left out, since strict parsers
+# refuse them.
 _PLAIN = {
     quote: re.compile(
         rf"""(?:[^"{quote}\\\x00-\x1f]++|\\["\\/bfnrt]|\\u(?![Dd][89A-Fa-f])[0-9A-Fa-f]{{4}}"""

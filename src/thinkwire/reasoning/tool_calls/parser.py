@@ -25,7 +25,7 @@ class Tail(NamedTuple):
 
 
 class CallParser:
-    """The parser of one answer or one block of thinking. How the text is cut never changes the result.
+    """The parser of one answer or one block of thinking. Chunk boundaries never change the result.
 
     `thinking` is what came before the answer. If it makes up a tool's result, the answer has no calls.
     """
@@ -79,7 +79,7 @@ class CallParser:
 
 
 def made_up_result(rules: Rules, thinking: str) -> int | None:
-    """Where the thinking goes on from a call to the markup of a result, which no tool can have given."""
+    """The offset at which the thinking makes up a tool's result after a call, or None."""
     parser, at = None, 0
     for marker in TOOL_RESULT.finditer(thinking):
         parser = parser or CallParser(rules)

@@ -1,4 +1,4 @@
-"""Regular expressions of bounded length that can also tell when more text may change their verdict."""
+"""Regular expressions of bounded length that can also tell whether more text may change the match."""
 
 import re
 from collections.abc import Iterable
@@ -55,7 +55,7 @@ def optional(part: Pattern) -> Pattern:
 
 
 def ahead(*parts: Pattern) -> Pattern:
-    """What must follow, and is left to be read. It goes last in its sequence."""
+    """A lookahead, which must come last in its sequence."""
     part = either([sequence(*parts)])
     return Pattern(f"(?={part.whole})", part.loose)
 

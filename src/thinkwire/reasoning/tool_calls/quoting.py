@@ -2,7 +2,7 @@
 
 import re
 
-# It stands for a call in the prose.
+# This character takes the place of a call in the prose.
 _CALL = "\ufffc"
 _PARAGRAPH = r"\n[ \t\r]*+\n"
 # What opens a quotation, and what ends it. A mark that is never closed lasts no longer than its paragraph.

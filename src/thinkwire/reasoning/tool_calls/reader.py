@@ -1,4 +1,4 @@
-"""Walk one output: pass its prose on, and read each run of calls in it."""
+"""Read one output: pass its prose on, and parse each run of calls in it."""
 
 import json
 import re
@@ -41,7 +41,7 @@ _LINE_START = re.compile(r"\n {0,3}\Z")
 
 
 class Reader:
-    """`read` is the whole walk, as one generator."""
+    """`read` is one generator for the whole output, which yields when it needs more text."""
 
     def __init__(self, rules: Rules, grammars: Grammars) -> None:
         self.source = Source()
@@ -50,7 +50,7 @@ class Reader:
         self.prose = StringIO()
         # Whether all that came has been passed on, and ended in prose.
         self.idle = False
-        # A result may have been made up, so no later call counts.
+        # The model may have made up a tool's result, so no later call counts.
         self.spoiled = False
         # There has been a call that was neither quoted nor part of a sentence.
         self.after_call = False
@@ -169,7 +169,7 @@ class Reader:
         return prose
 
     def _calls(self, first: Start) -> Wait[None]:
-        """Calls that follow one another. Those that are text are read too, so that none is found in them."""
+        """Read a run of calls. Quoted ones are parsed too, so that no call is found inside their arguments."""
         source, report, (grammar, _) = self.source, self.report, first
         prose, bare = self._take_prose(), grammar.syntax.bare
         quoted, mid_sentence = self._quoting.quotes_call_after(prose), is_mid_sentence(prose)
@@ -178,7 +178,7 @@ class Reader:
             self._give_up()
         is_meant = not is_text and self._starts_line and self._is_own(grammar.syntax)
         self._in_arguments, self._malformed = False, None
-        # Text with no marker is taken for a call only once a whole one has been read.
+        # Text with no marker is taken for a call only once a complete one has been read.
         is_call = not bare
         start: Start | None = first
         try:
@@ -214,7 +214,7 @@ class Reader:
         report.muted = False
 
     def _end_calls(self, grammar: Grammar) -> Wait[bool]:
-        """Read what may stand between the last whole call and the end of the turn. True if the turn ends."""
+        """Read what may stand between the last complete call and the end of the turn."""
         source, report, bare = self.source, self.report, grammar.syntax.bare
         is_cut = source.ends_in(grammar.next_call) and not bare
         yield from source.close(grammar.section_closer)
@@ -229,7 +229,7 @@ class Reader:
         return False
 
     def _give_up(self) -> None:
-        """What is being read is text. So are the calls before it, and later ones may rest on those."""
+        """Treat this call and those before it as text. If there were any, no later call counts either."""
         self._after_text = True
         self.spoiled |= bool(self.report.calls)
         self.report.release()
@@ -262,7 +262,7 @@ class Reader:
         return start
 
     def _skip_rest(self, grammar: Grammar) -> Wait[None]:
-        """After a fault in a call's arguments, the rest of them is still no place to find a call."""
+        """Skip to the closer of a malformed call, so that no call is found inside its arguments."""
         source = self.source
         if not (self._in_arguments and grammar.syntax.closers):
             return
@@ -306,7 +306,7 @@ class Reader:
         return Schema([schema], schema)
 
     def _object(self, grammar: Grammar) -> Wait[None]:
-        """A call that is one object. With any other key it is something else, such as a definition."""
+        """Read a call that is one JSON object. One with an unknown key, such as a definition, is no call."""
         source, report = self.source, self.report
         yield from source.expect("{")
         name = id = None

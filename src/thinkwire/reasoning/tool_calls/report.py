@@ -1,4 +1,4 @@
-"""Gather what the reader finds, and hold the text of calls until the turn ends or goes on."""
+"""Collect what the reader finds, and hold the text of calls until it is known whether they end the turn."""
 
 import re
 
@@ -86,7 +86,7 @@ class Report:
         self._gap.clear()
 
     def take(self) -> str:
-        """The text that has been settled since the last time."""
+        """The text that has become final since the last `take`."""
         if self.muted and not self.calls:
             self._say(self._take_markup())
         text, self._settled = "".join(self._settled), []

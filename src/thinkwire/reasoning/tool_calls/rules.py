@@ -1,4 +1,4 @@
-"""What the model and the request say about which text may become a call."""
+"""The rules, from the model and the request, for which text may become a call."""
 
 from collections.abc import Container, Iterable, Mapping
 from typing import Any

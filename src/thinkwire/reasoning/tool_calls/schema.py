@@ -23,7 +23,7 @@ ALL_TYPES = frozenset(_TYPES.values())
 
 
 class ToolsError(ThinkwireError, ValueError):
-    """What was given as the tools on offer is no list of them."""
+    """The `tools` argument is not a list of tools."""
 
 
 def type_of(value: Any) -> str:
@@ -52,7 +52,7 @@ def offered_tools(tools: Iterable[Any]) -> dict[str, Any]:
 
 
 def check_tools(tools: Any, name: str) -> None:
-    """Raise for a list by which no call could ever be found. A provider's built-in tool has no name."""
+    """Raise unless `tools` is a list of named tools. A provider's built-in tool needs no name."""
     example = '{"type": "function", "function": {"name": ..., "parameters": ...}}'
     if not isinstance(tools, list | tuple):
         raise ToolsError(f"{name} must be a list of tools, each like {example}.")
@@ -63,7 +63,7 @@ def check_tools(tools: Any, name: str) -> None:
 
 
 class Schema:
-    """All that some schemas allow in one place. It takes any value for one, and ignores what is wrong."""
+    """The union of the schemas that apply to one value. Invalid parts of a schema are ignored."""
 
     def __init__(self, schemas: list[Any], root: Any) -> None:
         self._schemas = schemas
@@ -72,7 +72,7 @@ class Schema:
 
     @cached_property
     def types(self) -> frozenset[str]:
-        """All of them if the schema does not say."""
+        """The allowed types, which are all types if the schema names none."""
         types: set[str] = set()
         for branch in self._branches:
             declared = branch.get("type")

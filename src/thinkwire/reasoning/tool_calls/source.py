@@ -17,7 +17,7 @@ class Malformed(Exception):
 
 
 class Source:
-    """A place in the text. It only moves on, and readers look a bounded way ahead, so time is linear."""
+    """A cursor in the text. It never moves back and lookahead is bounded, so reading takes linear time."""
 
     __slots__ = ("_mark", "_passed", "at", "ended", "text")
 
@@ -62,7 +62,7 @@ class Source:
         return self.read((found.start() if found else len(self.text)) - self.at)
 
     def more(self) -> Wait[None]:
-        """Wait for text that has to come."""
+        """Wait for more text. If the text has ended, the call is malformed."""
         if self.ended:
             raise Malformed
         yield

@@ -184,10 +184,10 @@ def _starts(types: frozenset[str]) -> list[Pattern]:
 
 
 def _narrowed(types: frozenset[str], parameter: re.Match[str]) -> frozenset[str]:
-    """Where the schema leaves a choice, a tag that says whether its value is a string makes it."""
+    """Narrow the schema's types by a tag that says whether its value is a string."""
     fields = parameter.groupdict()
-    if not (said := fields.get("type") or fields.get("is_string")):
+    if not (declared := fields.get("type") or fields.get("is_string")):
         return types
-    if said in ("string", "true"):
+    if declared in ("string", "true"):
         return types & {"string"} or types
     return types - {"string"} or types | {"null"}

@@ -25,7 +25,7 @@ def text_call_stages(plan: CallPlan, choice: Separator, repaired: set[ReplyRepai
 
 
 def before_made_up_result(plan: CallPlan, thinking: str) -> str:
-    """The thinking that an answer may go on from. A call that rests on a made-up result would be run."""
+    """Cut the thinking before any tool result that it makes up, so that no real call is based on that."""
     rules = _rules(plan)
     return thinking[: made_up_result(rules, thinking)] if rules else thinking
 
@@ -46,7 +46,7 @@ def _rules(plan: CallPlan) -> Rules | None:
 
 
 def _is_closed(model: ModelProfile) -> bool:
-    """An engine that renders the prompt has the weights, whatever name it serves them under."""
+    """Whether it is a closed hosted model. One whose engine renders prompts is open, whatever its name."""
     if is_closed_model(model.name):
         return not model.facts.renders
     return model.dialect.closed_models and syntax_of_model(model.name) is None
@@ -117,7 +117,7 @@ class CallsInAnswer(Stage):
         self._overdue &= bool(drafts)
         self.holding = bool(drafts) and not self._overdue
         if self._overdue and (self._sent or not drafts[-1].whole):
-            # The last piece waits, so that no client has whole arguments to act on before the turn ends.
+            # The last piece waits, so that no client can act on complete arguments before the turn ends.
             self._send(drafts, out, but_last=1)
 
     def _end(self, last: Delta, out: list[Delta]) -> None:
