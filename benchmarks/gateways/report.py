@@ -8,7 +8,7 @@ from benchmarks.gateways.plot import plot
 from benchmarks.gateways.servers import ROOT
 from benchmarks.gateways.workloads import VARIANTS, WORKLOADS
 
-PAGE, PLOT = ROOT / "docs/reference/performance.md", ROOT / "docs/images/performance.svg"
+PAGE, PLOT = ROOT / "docs/measurements/performance.md", ROOT / "docs/images/performance.svg"
 BEGIN, END = "<!-- figures: begin -->", "<!-- figures: end -->"
 UNITS = {"chunk": "CPU µs per chunk", "request": "CPU µs per request", "stream": "KB per stream"}
 TITLES = {

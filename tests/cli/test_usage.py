@@ -26,7 +26,7 @@ def printed(capsys, *flags):
 def test_the_table_is_the_manuals(capsys):
     spent = {"prompt_tokens": 1000, "completion_tokens": 1000, "reasoning_tokens": 600}
     fill(*(record(key="ann", cost=0.005, thinking_cost=0.0024, **spent) for _ in range(2)))
-    page = (Path(__file__).parents[2] / "docs/reference/ledger.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guides/usage.md").read_text()
     command, table = re.search(r"\$ thinkwire usage (.*?)\n(.*?)```", page, re.DOTALL).groups()
     assert printed(capsys, *command.split()) == table
 
@@ -68,7 +68,7 @@ def early_stops(*saved):
 def test_the_saving_of_early_stops_is_estimated_from_the_holdouts(capsys):
     fill(*early_stops(200, 300, 400), record(early_stop="holdout", probe_tokens=10))
     fill(record(early_stop="holdout", outcome="cancelled", saved_tokens=1))
-    page = (Path(__file__).parents[2] / "docs/concepts/early-stop.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guides/early-stop.md").read_text()
     assert printed(capsys).partition("\n\n")[2] in page
     (stop,) = (row["early_stop"] for row in json.loads(printed(capsys, "--format=json")))
     # Student's t for two degrees of freedom, times 100 over the root of 3, is 248.4.

@@ -18,7 +18,7 @@ from tests.support.scripted import scripted
 pytestmark = pytest.mark.clients
 
 LOOPS = Path(__file__).parent / "loops"
-DOCS = Path(__file__).parents[2] / "docs/reference/clients.md"
+DOCS = Path(__file__).parents[2] / "docs/measurements/models.md"
 PYPI = (LOOPS / "requirements.txt").read_text().split()
 NPM = json.loads((LOOPS / "package.json").read_text())["dependencies"]
 # By their names in the docs.

@@ -18,9 +18,9 @@ STEPS = 3
 TREASURE = "a brass key"
 
 
-def snippet(heading, url="http://127.0.0.1:8321"):
+def snippet(heading, url="http://127.0.0.1:8321", language=r"\w+"):
     """The first code under a heading, for a gateway at `url`."""
-    code = re.search(rf"(?ms)^#+ {heading}\n.*?^```\w+\n(.*?)^```", PAGE)[1]
+    code = re.search(rf"(?ms)^#+ {heading}\n.*?^```{language}\n(.*?)^```", PAGE)[1]
     return code.replace("http://127.0.0.1:8321", url)
 
 
@@ -35,7 +35,7 @@ def version(client):
 @contextmanager
 def page_gateway(upstream):
     """With no store, thinking reaches the upstream only if the client brings it back."""
-    config = tomllib.loads(snippet("Setting up a client"))
+    config = tomllib.loads(snippet("Setting up a client", language="toml"))
     config["upstreams"]["vllm"]["url"] = upstream.url
     with gateway(**config, carry={"store": False}) as client:
         yield client

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 Json = dict[str, Any]
 CountSource = Literal["upstream", "token_ids", "stream", "tokenizer", "estimate"]
 Ending = Literal["model", "budget", "time", "reserve", "loop", "request", "settled", "length"]
-# The repairs that thinkwire can make to a reply. docs/concepts/repairs.md explains each.
+# The repairs that thinkwire can make to a reply. docs/reference/repairs.md explains each.
 ReplyRepair = Literal[
     "tool_call", "tool_name", "tool_arguments", "finish_reason", "unfinished_thinking", "answer_reserve",
     "loop", "trapped_answer", "lone_closer", "stripped_markers", "code_fence",

@@ -12,7 +12,7 @@ OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens")
 _TEMPLATE = "chat_template_kwargs"
 
 Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
-# Changes that an upstream may need in a request. docs/concepts/repairs.md explains each.
+# Changes that an upstream may need in a request. docs/reference/repairs.md explains each.
 Repair = Literal[
     "developer_role",
     "late_system",

@@ -15,7 +15,7 @@ class Probe(Struct, frozen=True):
 
 
 class Rule(Struct, frozen=True, kw_only=True):
-    """The defaults were chosen on other questions than docs/reference/savings.md measures them on."""
+    """The defaults were chosen on other questions than docs/measurements/models.md measures them on."""
 
     # An answer counts as sure from this probability on.
     sure: float = 0.9
