@@ -39,7 +39,7 @@ class ThinkingLimits(Struct, kw_only=True):
     tokens_are: Ending = "budget"
     # The upstream was given that limit as its own budget, and it is known to enforce such a budget.
     native: bool = False
-    native_holds: bool = False
+    native_enforced: bool = False
     seconds: float | None = None
     loops: bool = False
     early_stop: bool = False
@@ -127,7 +127,7 @@ def settle(
         limits.early_stop = bool(wanted and probes and _can_watch(dialect, abilities))
         if control.early_stop and not limits.early_stop and "early_stop" in control.names:
             request.notes.ignored.add(control.name("early_stop"))
-        _limit(limits, request, options, dialect, abilities, ceiling)
+        _set_limits(limits, request, options, dialect, abilities, ceiling)
     elif ceiling is not None and abilities.thinks is not False and _can_watch(dialect, abilities):
         # A ceiling must hold even on a server that ignores the switch and thinks anyway.
         limits.tokens, limits.explicit = max(ceiling, 1), True
@@ -155,12 +155,12 @@ def _add_defaults(
     ):
         return
     reserve = min(most // 2, max(_LEAST_RESERVE, most // _RESERVE_SHARE))
-    if reserve and not limits.native_holds and (limits.tokens is None or most - reserve < limits.tokens):
+    if reserve and not limits.native_enforced and (limits.tokens is None or most - reserve < limits.tokens):
         limits.budget_past_reserve, limits.tokens = limits.tokens, most - reserve
         limits.tokens_are, limits.default_reserve, limits.native = "reserve", True, False
 
 
-def _limit(
+def _set_limits(
     limits: ThinkingLimits,
     request: Request,
     options: ModelOptions,
@@ -196,10 +196,10 @@ def _limit(
 
     unmet = [] if cuts else ["max_seconds"]
     if not watches:
-        unmet += ["break_loops"] if limits.native_holds else ["break_loops", "budget", "answer_reserve"]
+        unmet += ["break_loops"] if limits.native_enforced else ["break_loops", "budget", "answer_reserve"]
         if limits.tokens and not limits.native and abilities.has_effort:
             _limit_by_effort(request, limits.tokens, ceiling)
-        limits.tokens, limits.loops = limits.tokens if limits.native_holds else None, False
+        limits.tokens, limits.loops = limits.tokens if limits.native_enforced else None, False
     if control.names:
         given = {"budget": budget, "answer_reserve": reserve, "max_seconds": limits.seconds}
         given["break_loops"] = control.break_loops
@@ -266,7 +266,7 @@ def hand_over(limits: ThinkingLimits, request: Request, dialect: Dialect, *, wat
             limits.tokens = least
             request.notes.adapted.add(f"{dialect.budget_field}={least}")
         limits.native = limits.tokens >= least
-        limits.native_holds = limits.native and dialect.budget_holds
+        limits.native_enforced = limits.native and dialect.budget_holds
     request.control.budget = limits.tokens if limits.native else None
 
 

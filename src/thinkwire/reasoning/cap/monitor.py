@@ -34,7 +34,9 @@ class Monitor:
         self.spent = self.chunks = self._bytes = 0
         self.budget = limits.budget_past_reserve
         # An upstream that was given the limit may enforce it itself, so the cut comes one token later.
-        self._most = None if limits.tokens is None or limits.native_holds else limits.tokens + limits.native
+        self._most = (
+            None if limits.tokens is None or limits.native_enforced else limits.tokens + limits.native
+        )
         self._sentences = SentenceCut(choice, self._most) if self._most and not limits.native else None
 
     def check(self, deltas: list[Delta], thinking: str) -> Ending | None:

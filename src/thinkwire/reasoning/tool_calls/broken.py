@@ -35,9 +35,9 @@ def is_all_markup(text: str, syntax: ToolSyntax) -> bool:
     """Whether `text`, which starts with a marker of `syntax`, ends as a call does and has no prose after."""
     closers = (*syntax.closers, *syntax.section_closers)
     # A closer that is only punctuation, such as `/>`, is too common inside values to show where a call ends.
-    tag = any_template(closer for closer in closers if "<" in marker_of(closer)).whole
+    tag = any_template(closer for closer in closers if "<" in marker_of(closer)).exact
     if closer := re.search(tag, text):
-        ending = rf"(?:\s|{any_template(closers).whole}|{_TURN_END}|[}}\]])*+"
+        ending = rf"(?:\s|{any_template(closers).exact}|{_TURN_END}|[}}\]])*+"
         if not re.compile(ending).fullmatch(text, closer.start()):
             return False
         body = text[: closer.start()]

@@ -40,7 +40,7 @@ class Grammar:
         self.argument_keys = {syntax.arguments_key, "arguments", "parameters"}
         self.id_keys = {syntax.id_key or "id", "id"}
         keys = either(map(literal, sorted({*self.name_keys, *self.argument_keys, *self.id_keys, "type"})))
-        self.key = sequence(_QUOTE, Pattern(f"(?P<key>{keys.whole})", keys.loose), _QUOTE, GAP, literal(":"))
+        self.key = sequence(_QUOTE, Pattern(f"(?P<key>{keys.exact})", keys.prefix), _QUOTE, GAP, literal(":"))
 
         closer = any_template(syntax.closers)
         self.closer = sequence(GAP, closer)
@@ -109,7 +109,7 @@ class Grammars:
         markers = sorted({marker for marker, _ in marked}, key=len, reverse=True)
         self.finder = finder(markers)
         self.marker = either(map(literal, markers))
-        self.last_line_with_marker = re.compile(rf"(?s:.*)\n *+(?P<marker>{self.marker.whole})")
+        self.last_line_with_marker = re.compile(rf"(?s:.*)\n *+(?P<marker>{self.marker.exact})")
         self.by_marker = {
             marker: list(dict.fromkeys(head for start, head in marked if marker.startswith(start)))
             for marker in markers
@@ -121,5 +121,5 @@ class Grammars:
                 self.bare.setdefault(marker[:1], []).append(head)
         initials = "".join(sorted({re.escape(marker[0]) for marker in markers}))
         # A newline at the end of a piece may lead to a call, and would then go with it.
-        last_newline, starts_marker = r"(?<=[\r\n])[^\S\r\n]*+\Z", f"(?<=(?={self.marker.loose}).)"
+        last_newline, starts_marker = r"(?<=[\r\n])[^\S\r\n]*+\Z", f"(?<=(?={self.marker.prefix}).)"
         self.needs_reading = re.compile(rf"[\r\n{initials}](?:{last_newline}|{starts_marker})").search

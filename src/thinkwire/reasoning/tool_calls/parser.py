@@ -37,7 +37,7 @@ class CallParser:
         self._needs_reading = grammars.needs_reading
         self._reader = Reader(rules, grammars)
         self._walk = self._reader.read()
-        self._reader.spoiled = made_up_result(rules, thinking) is not None
+        self._reader.ignores_calls = made_up_result(rules, thinking) is not None
 
     @property
     def has_called(self) -> bool:

@@ -13,20 +13,20 @@ _GROUP_NAME = re.compile(r"\(\?P<\w+>")
 
 
 class Pattern:
-    """`whole` is the expression itself. In `loose`, the end of the text can stand for any part of it."""
+    """`exact` is the expression itself, and `prefix` also matches any start of it that ends the text."""
 
-    def __init__(self, whole: str, loose: str) -> None:
-        self.whole = whole
-        self.loose = loose
+    def __init__(self, exact: str, prefix: str) -> None:
+        self.exact = exact
+        self.prefix = prefix
 
     @cached_property
     def matcher(self) -> re.Pattern[str]:
-        return re.compile(self.whole)
+        return re.compile(self.exact)
 
     @cached_property
     def undecided(self) -> re.Pattern[str]:
         """Matches where all the rest of the text is a start of the pattern."""
-        return re.compile(rf"{self.loose}\Z")
+        return re.compile(rf"{self.prefix}\Z")
 
 
 def literal(text: str) -> Pattern:
@@ -40,24 +40,24 @@ def run(character: str, most: int, name: str | None = None, *, guard: str = "") 
 
 
 def sequence(*parts: Pattern) -> Pattern:
-    return Pattern("".join(part.whole for part in parts), "".join(part.loose for part in parts))
+    return Pattern("".join(part.exact for part in parts), "".join(part.prefix for part in parts))
 
 
 def either(parts: Iterable[Pattern]) -> Pattern:
     """The first that matches. Their groups lose their names, which would repeat."""
     parts = list(parts) or [Pattern("(?!)", "(?!)")]
-    whole = _GROUP_NAME.sub("(?:", "|".join(part.whole for part in parts))
-    return Pattern(f"(?:{whole})", f"(?:{'|'.join(part.loose for part in parts)})")
+    exact = _GROUP_NAME.sub("(?:", "|".join(part.exact for part in parts))
+    return Pattern(f"(?:{exact})", f"(?:{'|'.join(part.prefix for part in parts)})")
 
 
 def optional(part: Pattern) -> Pattern:
-    return Pattern(f"(?:{part.whole})?", f"(?:{part.loose})?")
+    return Pattern(f"(?:{part.exact})?", f"(?:{part.prefix})?")
 
 
 def ahead(*parts: Pattern) -> Pattern:
     """A lookahead, which must come last in its sequence."""
     part = either([sequence(*parts)])
-    return Pattern(f"(?={part.whole})", part.loose)
+    return Pattern(f"(?={part.exact})", part.prefix)
 
 
 GAP = Pattern(*[rf"\s{{0,{MAX_GAP}}}+"] * 2)
@@ -94,7 +94,7 @@ def any_template(texts: Iterable[str]) -> Pattern:
 
 def _until(stop: Pattern) -> Pattern:
     stop = either([stop])
-    return Pattern(*(f"(?:(?!{end}).){{0,{_MAX_ANY}}}+" for end in (stop.whole, stop.loose)))
+    return Pattern(*(f"(?:(?!{end}).){{0,{_MAX_ANY}}}+" for end in (stop.exact, stop.prefix)))
 
 
 def finder(markers: Iterable[str]) -> re.Pattern[str]:
@@ -103,5 +103,5 @@ def finder(markers: Iterable[str]) -> re.Pattern[str]:
     initials = "".join(sorted({re.escape(marker[0]) for marker in markers}))
     # A class of characters at the start lets `re` pass over other text in its fastest loop.
     return re.compile(
-        f"[{initials}](?<=(?={either(map(literal, markers)).loose})(?s:.))" if markers else "(?!)"
+        f"[{initials}](?<=(?={either(map(literal, markers)).prefix})(?s:.))" if markers else "(?!)"
     )

@@ -51,7 +51,7 @@ class Reader:
         # Whether all that came has been passed on, and ended in prose.
         self.idle = False
         # The model may have made up a tool's result, so no later call counts.
-        self.spoiled = False
+        self.ignores_calls = False
         # There has been a call that was neither quoted nor part of a sentence.
         self.after_call = False
         self._rules = rules
@@ -115,7 +115,7 @@ class Reader:
             return False
         at = found.start("marker") - 1
         call, self.prose = prose[at:], StringIO(prose[:at])
-        if self._quoting.quotes_call_after(self._take_prose()) or self.spoiled or not self._starts_line:
+        if self._quoting.quotes_call_after(self._take_prose()) or self.ignores_calls or not self._starts_line:
             return False
         # With no readable start, only an offered tool's name shows that the markers are not just described.
         if is_example(call) or self._offered.keys().isdisjoint(re.findall(r"[\w.-]+", call)):
@@ -163,17 +163,17 @@ class Reader:
         prose, self.prose = self.prose.getvalue(), StringIO()
         if prose.strip():
             self._after_text = True
-            self.spoiled |= self.after_call or TOOL_RESULT.search(prose) is not None
+            self.ignores_calls |= self.after_call or TOOL_RESULT.search(prose) is not None
         if self._after_text and (prose.strip() or "\n" in prose):
             self._starts_line = _LINE_START.search(prose) is not None
         return prose
 
     def _calls(self, first: Start) -> Wait[None]:
-        """Read a run of calls. Quoted ones are parsed too, so that no call is found inside their arguments."""
+        """Read a run of calls. Quoted ones are parsed too, so that none is found in their arguments."""
         source, report, (grammar, _) = self.source, self.report, first
         prose, bare = self._take_prose(), grammar.syntax.bare
         quoted, mid_sentence = self._quoting.quotes_call_after(prose), is_mid_sentence(prose)
-        is_text = quoted or self.spoiled or (self._after_text and grammar.syntax in self._rules.foreign)
+        is_text = quoted or self.ignores_calls or (self._after_text and grammar.syntax in self._rules.foreign)
         if is_text:
             self._give_up()
         is_meant = not is_text and self._starts_line and self._is_own(grammar.syntax)
@@ -231,7 +231,7 @@ class Reader:
     def _give_up(self) -> None:
         """Treat this call and those before it as text. If there were any, no later call counts either."""
         self._after_text = True
-        self.spoiled |= bool(self.report.calls)
+        self.ignores_calls |= bool(self.report.calls)
         self.report.release()
 
     def _is_message(self, grammar: Grammar) -> bool:

@@ -35,12 +35,12 @@ class Report:
     def prose(self, text: str) -> None:
         if body := text.rstrip():
             self.release()
-            self._say(body)
+            self._emit_text(body)
         space = text[len(body) :]
         if self.is_in_prose:
             newline = _FROM_NEWLINE.search(space)
             assert newline
-            self._say(space[: newline.start()])
+            self._emit_text(space[: newline.start()])
             space = newline[0]
         if space:
             self._gap.append(space)
@@ -61,7 +61,7 @@ class Report:
         """A call, or the wrapper after it, has been read to its end."""
         text = self._take_markup()
         if not self.calls:
-            self._say(text)
+            self._emit_text(text)
             return
         self.held += *self._gap, text
         if self.muted and text:
@@ -88,7 +88,7 @@ class Report:
     def take(self) -> str:
         """The text that has become final since the last `take`."""
         if self.muted and not self.calls:
-            self._say(self._take_markup())
+            self._emit_text(self._take_markup())
         text, self._settled = "".join(self._settled), []
         return text
 
@@ -96,7 +96,7 @@ class Report:
         self.markup.append(text := self._source.take())
         return text
 
-    def _say(self, text: str) -> None:
+    def _emit_text(self, text: str) -> None:
         if text:
             self._settled += *self._gap, text
             self._gap.clear()
