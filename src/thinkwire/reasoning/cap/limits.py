@@ -22,7 +22,7 @@ EFFORT_BUDGETS: dict[Effort, int] = {
     "xhigh": 32768,
 }
 _LEAST_EFFORT = EFFORT_BUDGETS["minimal"]
-# docs/reference/models.md has the measurement that chose it.
+# docs/measurements/models.md has the measurement that chose it.
 CLOSING_PHRASE = (
     "I have thought enough. "
     "I will now give the final answer in the user's language, the same language as the question."
