@@ -54,24 +54,21 @@ _RULES = {flag.removeprefix("--"): rule for rule, (flag, _, _) in _FLAGS.items()
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
-    create = actions.add_parser("create", help="make a key, and print it this once")
-    listing = actions.add_parser("list", help="show every key's name, rules and spending")
-    edit = actions.add_parser("edit", help="change some of a key's rules")
-    rotate = actions.add_parser("rotate", help="give a key a new secret, and print it this once")
-    revoke = actions.add_parser("revoke", help="stop a key for good")
-    moving = actions.add_parser("import", help="copy this home's keys and stored data to PostgreSQL")
-    for one, action in {
-        create: _create,
-        listing: _list,
-        edit: _edit,
-        rotate: _rotate,
-        revoke: _revoke,
-        moving: _import,
-    }.items():
+
+    def add(name: str, action: object, meaning: str, *, of_one_key: bool = True) -> argparse.ArgumentParser:
+        one = actions.add_parser(name, help=meaning)
         one.set_defaults(action=action)
         add_config_flag(one)
-        if one not in (listing, moving):
+        if of_one_key:
             one.add_argument("name", metavar="NAME", help="the key's name in the ledger")
+        return one
+
+    create = add("create", _create, "make a key, and print it this once")
+    listing = add("list", _list, "show every key's name, rules and spending", of_one_key=False)
+    edit = add("edit", _edit, "change some of a key's rules")
+    rotate = add("rotate", _rotate, "give a key a new secret, and print it this once")
+    add("revoke", _revoke, "stop a key for good")
+    add("import", _import, "copy this home's keys and stored data to PostgreSQL", of_one_key=False)
     add_format_flags(listing, "print JSON", ("table", "json"))
     for one in (create, rotate):
         add_format_flags(one, "print the name and the key as JSON")

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 from tqdm import tqdm
 
-from thinkwire._library import Parts, call_rules, split_in_format
+from thinkwire._library import call_rules
 from thinkwire.cli.flags import add_config_flag, add_format_flags, settings_from
 from thinkwire.cli.split.json_lines import as_line, is_blank, parse_line
 from thinkwire.cli.split.kind import kind_of
@@ -23,7 +23,6 @@ from thinkwire.cli.split.tools import load_tools
 from thinkwire.cli.terminal import print_notice, printable
 from thinkwire.core.errors import ConfigError, ThinkwireError
 from thinkwire.profiles.formats import find_format
-from thinkwire.reasoning.tool_calls.parser import CallParser
 from thinkwire.tools.progress import progress_bar
 
 _JSON_START = re.compile(r"""\s*(\[\s*[{"]|\{\s*["'])""")
@@ -79,32 +78,13 @@ def _splitter(args: argparse.Namespace) -> RecordSplitter:
     format = find_format(settings.reasoning_parser, extra=settings.formats)
     tools = load_tools(args.tools) if args.tools else []
     rules = call_rules(settings.reasoning_parser, format, tools, settings.tool_syntaxes)
-
-    def find_calls(answer: str) -> Parts:
-        if rules is None:
-            return Parts(None, answer or None)
-        parser = CallParser(rules)
-        text, tail = parser.feed(answer), parser.finish()
-        parts = Parts(None, text + tail.text + tail.leftover or None)
-        parts.tool_calls = tuple(tail.calls)
-        return parts
-
-    def split_text(text: str, finished: bool, wants_calls: bool) -> Parts:
-        parts = split_in_format(text, format, args.opened)
-        # A reply that ended by itself and has no marker is an answer, whatever the format's default.
-        if finished and args.opened is None and parts.reasoning == text:
-            return find_calls(text) if wants_calls else Parts(None, text)
-        if tools and wants_calls:
-            return split_in_format(text, format, args.opened, rules)
-        return parts
-
     if not settings.tokenizer:
-        return RecordSplitter(split_text, find_calls, field=args.field)
+        return RecordSplitter(format, args.opened, rules, args.field)
 
     from thinkwire.upstreams.tokenizer_files import load_vocabulary
 
     vocabulary = load_vocabulary(settings.tokenizer)
-    return RecordSplitter(split_text, find_calls, lambda text: len(vocabulary.encode(text)), args.field)
+    return RecordSplitter(format, args.opened, rules, args.field, lambda text: len(vocabulary.encode(text)))
 
 
 def _open(file: str) -> BinaryIO:

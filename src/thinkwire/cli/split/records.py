@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
-from thinkwire._library import Parts
+from thinkwire._library import Parts, split_in_format
 from thinkwire.core.errors import ThinkwireError
+from thinkwire.profiles.format import Format
+from thinkwire.reasoning.tool_calls.parser import CallParser
+from thinkwire.reasoning.tool_calls.rules import Rules
 
 # Where data sets and engines' own APIs keep a reply's text.
 TEXT_FIELDS = ("content", "text", "completion", "response", "output", "generated_text", "generation")
@@ -20,10 +23,6 @@ _FINISHED = ("stop", "tool_calls")
 Record = dict[str, Any]
 
 
-class UnknownRecord(ThinkwireError):
-    """The reply cannot be located in this record."""
-
-
 def looks_like_reply(value: Any) -> bool:
     if isinstance(value, list):
         return bool(value) and looks_like_reply(value[0])
@@ -34,22 +33,21 @@ def looks_like_reply(value: Any) -> bool:
 class RecordSplitter:
     """Splits records without modifying them. A record that needs no change comes back equal."""
 
-    # It takes a text, whether that is known to be a finished reply, and whether to look for calls in it.
-    split_text: Callable[[str, bool, bool], Parts]
-    # Finds calls in an answer whose thinking is already separate.
-    find_calls: Callable[[str], Parts]
+    format: Format
+    opened: bool | None
+    rules: Rules | None
+    field: str | None
     count: Callable[[str], int] | None = None
-    field: str | None = None
 
     def text(self, text: str) -> Record:
-        thinking, answer = parts = self.split_text(text, False, True)
+        thinking, answer = parts = split_in_format(text, self.format, self.opened, self.rules)
         return {"reasoning": thinking, "content": answer, **self._counted(thinking), **_calls(parts, text)}
 
     def record(self, value: Any) -> Any:
         if self.field is None or not isinstance(value, dict):
             return self._value(value, finished=False)
         if self.field not in value:
-            raise UnknownRecord(f"There is no field `{self.field}`. {_fields_of(value)}")
+            raise ThinkwireError(f"There is no field `{self.field}`. {_fields_of(value)}")
         if isinstance(value[self.field], str | None):
             return self._field(value, self.field, finished=False)
         return {**value, self.field: self._value(value[self.field], finished=False)}
@@ -60,7 +58,7 @@ class RecordSplitter:
         if isinstance(value, list):
             return [self._value(item, finished) for item in value]
         if not isinstance(value, dict):
-            raise UnknownRecord("A reply is an object or a string, and this is neither.")
+            raise ThinkwireError("A reply is an object or a string, and this is neither.")
         finished = finished or value.get("finish_reason") in _FINISHED
         if "role" in value and "message" not in value:
             return self._field(value, "content", finished) if _is_model_role(value["role"]) else value
@@ -72,22 +70,22 @@ class RecordSplitter:
             value = value | inner
         fields = [key for key in TEXT_FIELDS if isinstance(value.get(key), str)]
         if len(fields) > 1:
-            raise UnknownRecord(f"The reply could be in {' or '.join(fields)}. Name one with --field.")
+            raise ThinkwireError(f"The reply could be in {' or '.join(fields)}. Name one with --field.")
         if fields:
             return self._field(value, fields[0], finished)
         if wrappers or value.get("error") or _is_split(value):
             return value
         if "delta" in value:
-            raise UnknownRecord("This is one chunk of a stream, not a whole reply.")
+            raise ThinkwireError("This is one chunk of a stream, not a whole reply.")
         if any(key in value and value[key] is None for key in TEXT_FIELDS):
             return value
-        raise UnknownRecord(f"No reply was found. {_fields_of(value)} Name the reply's with --field.")
+        raise ThinkwireError(f"No reply was found. {_fields_of(value)} Name the reply's with --field.")
 
     def _field(self, record: Record, key: str, finished: bool) -> Record:
         text = record.get(key)
-        wants_calls = not record.get("tool_calls")
+        rules = None if record.get("tool_calls") else self.rules
         if _is_split(record):
-            if wants_calls and isinstance(text, str) and (found := self.find_calls(text)).tool_calls:
+            if isinstance(text, str) and (found := _as_answer(text, rules)).tool_calls:
                 return record | _answer(record, key, found.content) | _calls(found, text)
             return record
         parts = text if isinstance(text, list) else None
@@ -96,7 +94,7 @@ class RecordSplitter:
             text = parts[text_index].get("text")
         if not isinstance(text, str):
             return record
-        thinking, answer = found = self.split_text(text, finished, wants_calls)
+        thinking, answer = found = self._split(text, finished, rules)
         if thinking is None and (answer or "") == text:
             return record
         changes = _answer(record, key, answer)
@@ -108,12 +106,30 @@ class RecordSplitter:
         if thinking is not None:
             names = ("reasoning", "reasoning_content") if "role" in record else ("reasoning",)
             if taken := [name for name in names if record.get(name)]:
-                raise UnknownRecord(f"The field `{taken[0]}` holds something else, which would be lost.")
+                raise ThinkwireError(f"The field `{taken[0]}` holds something else, which would be lost.")
             changes |= dict.fromkeys(names, thinking) | self._counted(thinking)
         return record | changes | _calls(found, text)
 
+    def _split(self, text: str, finished: bool, rules: Rules | None) -> Parts:
+        parts = split_in_format(text, self.format, self.opened)
+        # A reply that ended by itself and has no marker is an answer, whatever the format's default.
+        if finished and self.opened is None and parts.reasoning == text:
+            return _as_answer(text, rules)
+        return split_in_format(text, self.format, self.opened, rules) if rules else parts
+
     def _counted(self, thinking: str | None) -> Record:
         return {"reasoning_tokens": self.count(thinking) if thinking else 0} if self.count else {}
+
+
+def _as_answer(text: str, rules: Rules | None) -> Parts:
+    """Find the calls in a text that has no thinking."""
+    if rules is None:
+        return Parts(None, text)
+    parser = CallParser(rules)
+    answer, tail = parser.feed(text), parser.finish()
+    parts = Parts(None, answer + tail.text + tail.leftover or None)
+    parts.tool_calls = tuple(tail.calls)
+    return parts
 
 
 def _answer(record: Record, key: str, answer: str | None) -> Record:
@@ -144,7 +160,7 @@ def _has_calls(choice: Record) -> bool:
 def _is_model_role(role: Any) -> bool:
     name = str(role).strip().lower()
     if name not in _MODEL_ROLES + _OTHER_ROLES:
-        raise UnknownRecord(f"The role {role!r} is unknown. A model's is `assistant`.")
+        raise ThinkwireError(f"The role {role!r} is unknown. A model's is `assistant`.")
     return name in _MODEL_ROLES
 
 
@@ -163,7 +179,7 @@ def _text_part(parts: list[Any]) -> int | None:
     if "thinking" in kinds or "reasoning" in kinds or "text" not in kinds:
         return None
     if kinds.count("text") > 1:
-        raise UnknownRecord("A message has several text parts. Join them into one.")
+        raise ThinkwireError("A message has several text parts. Join them into one.")
     return kinds.index("text")
 
 
