@@ -11,7 +11,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from tests.support import providers as play
 from tests.support.fake_vllm import END, Tokens
 from tests.support.scripted import HANG, chunk, error, event, says, usage
-from thinkwire.cli import terminal
+from thinkwire.tools.doctor import examine
 
 THINKING, ANSWER = "Take eight away from the seventeen pens.", "Nine."
 ENABLE_THINKING = ("chat_template_kwargs.enable_thinking", False)
@@ -239,13 +239,13 @@ def test_a_slow_engine_is_reachable_and_is_judged_by_what_it_has_sent(doctor, up
 def test_an_engine_that_lists_its_models_and_then_is_silent_is_slow_and_the_wait_is_shown(
     cli, upstream, monkeypatch
 ):
-    monkeypatch.setattr(terminal, "_LINE_SECONDS", 0.05)
+    monkeypatch.setattr(examine, "SLOW_SECONDS", 0.05)
     upstream.lists("m")
     upstream.chat([HANG])
     result = cli("doctor", "--upstream", f"sglang={upstream.url}", "--timeout", "0.5")
     assert "reachable     ok    yes" in result.out
     assert "thinking      MISS  too slow" in result.out
-    assert "sglang/m: thinking (0 s)" in result.err
+    assert "Waiting for sglang/m: thinking" in result.err
 
 
 HOSTED = [(name, model) for name, provider in play.providers().items() for model in provider.models]

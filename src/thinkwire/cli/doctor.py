@@ -2,15 +2,13 @@
 
 import argparse
 import json
-import math
 import shutil
 import textwrap
-from contextlib import suppress
 
 import msgspec
 
-from thinkwire.cli.flags import add_format_flags, add_gateway_flags, settings_from
-from thinkwire.cli.terminal import Status, printable
+from thinkwire.cli.flags import add_format_flags, add_gateway_flags, number_type, settings_from
+from thinkwire.cli.terminal import print_notice, printable
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.tools.doctor.examine import examine
 from thinkwire.tools.doctor.report import CHECKS, Report
@@ -29,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_gateway_flags(parser)
     parser.add_argument(
         "--timeout",
-        type=_seconds,
+        type=number_type(float, 1e-9, "a number of seconds above 0"),
         default=TIMEOUT_SECONDS,
         metavar="SECONDS",
         help="the time that each request has (default: %(default)s)",
@@ -37,24 +35,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_format_flags(parser, "print the findings as one JSON object")
 
 
-def _seconds(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < (seconds := float(text)) < math.inf:
-            return seconds
-    raise argparse.ArgumentTypeError("must be a number of seconds above 0")
-
-
 def run(args: argparse.Namespace) -> int:
     reports: list[Report] = []
 
     def show(report: Report) -> None:
-        status.clear()
         reports.append(report)
         if args.format != "json":
             print(printable("\n".join(_table(report))), end="\n\n", flush=True)
 
-    with Status() as status:
-        warnings = examine(settings_from(args), args.models, show, timeout=args.timeout, on_step=status.begin)
+    warnings = examine(settings_from(args), args.models, show, timeout=args.timeout, notify=print_notice)
     misses = sum(report.misses for report in reports)
     if args.format == "json":
         found = {"ok": not misses, "reports": msgspec.to_builtins(reports), "warnings": warnings}

@@ -1,7 +1,10 @@
 """Make the gateway's settings from flags, then the config file, then the environment."""
 
 import argparse
+import math
 import os
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -49,6 +52,18 @@ def add_gateway_flags(parser: argparse.ArgumentParser) -> None:
         "--tokenizer", metavar="REPO_OR_PATH", help="count with this tokenizer where the engine cannot"
     )
     add_config_flag(parser)
+
+
+def number_type(read: Callable[[str], float], minimum: float, wanted: str) -> Callable[[str], float]:
+    """The type of a flag whose value is a finite number of at least `minimum`."""
+
+    def number(text: str) -> float:
+        with suppress(ValueError):
+            if minimum <= (value := read(text)) < math.inf:
+                return value
+        raise argparse.ArgumentTypeError(f"{text!r} is not {wanted}")
+
+    return number
 
 
 def settings_from(args: argparse.Namespace) -> Settings:

@@ -4,8 +4,6 @@ from typing import Any
 
 import msgspec
 
-from thinkwire.core.errors import ThinkwireError
-
 
 class Delta(msgspec.Struct):
     """The text in one chunk. Its thinking may be in either field."""
@@ -50,10 +48,4 @@ class Chunk(msgspec.Struct):
     choices: list[Choice] | None = None
     usage: Usage | None = None
     thinkwire: Thinking | None = None
-
-
-def read_chunk(data: dict[str, Any]) -> Chunk:
-    try:
-        return msgspec.convert(data, Chunk)
-    except msgspec.ValidationError as error:
-        raise ThinkwireError(f"The gateway sent a chunk that is not a chat completion's: {error}.") from None
+    error: Any = None

@@ -13,6 +13,7 @@ from yarl import URL
 
 from thinkwire.config.settings import Limits
 from thinkwire.core.errors import ApiError, ConfigError, ThinkwireError
+from thinkwire.tools.chunks import Chunk
 from thinkwire.upstreams.http.sse import SseDecoder
 from thinkwire.upstreams.http.transfer import CUT, NOT_HTTP, Pool, Transfer, TransferError
 
@@ -42,7 +43,7 @@ class GatewayClient:
     async def __aexit__(self, *_: object) -> None:
         await self._pool.close()
 
-    async def stream_chat(self, body: dict[str, Any]) -> AsyncIterator[dict[str, Any]]:
+    async def stream_chat(self, body: dict[str, Any]) -> AsyncIterator[Chunk]:
         """The chunks of a chat completion, the usage chunk included."""
         body = {**body, "stream": True, "stream_options": {"include_usage": True}}
         async with self._request("chat/completions", json.dumps(body).encode()) as (kind, pieces):
@@ -93,13 +94,17 @@ class GatewayClient:
             except (msgspec.DecodeError, UnicodeDecodeError):
                 raise ThinkwireError(f"{self._name} did not answer in JSON. Is it a gateway?") from None
 
-    def _chunk(self, event: bytes) -> dict[str, Any]:
+    def _chunk(self, event: bytes) -> Chunk:
         try:
-            chunk = msgspec.json.decode(event, type=dict[str, Any])
+            chunk = msgspec.json.decode(event, type=Chunk)
+        except msgspec.ValidationError as error:
+            raise ThinkwireError(
+                f"{self._name} sent a chunk that is not a chat completion's: {error}."
+            ) from None
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise ThinkwireError(f"{self._name} sent an event that is not a JSON object.") from None
-        if chunk.get("error"):
-            raise ApiError(502, f"The reply failed: {_error_message(chunk)}")
+        if chunk.error:
+            raise ApiError(502, f"The reply failed: {_error_message(chunk.error)}")
         return chunk
 
     async def _response_error(self, status: int, pieces: AsyncIterator[bytes]) -> ApiError:
@@ -107,7 +112,8 @@ class GatewayClient:
         while len(body) < _ERROR_BYTES and (data := await anext(pieces, b"")):
             body += data
         try:
-            cause = _error_message(msgspec.json.decode(body, type=dict[str, Any]))
+            reply = msgspec.json.decode(body, type=dict[str, Any])
+            cause = _error_message(reply.get("error", reply))
         except (msgspec.DecodeError, UnicodeDecodeError):
             cause = f"{responses.get(status, 'An unknown status')}. Is it a gateway?"
         advice = " (The key is taken from THINKWIRE_API_KEY.)" if status == 401 else ""
@@ -148,6 +154,5 @@ def _api_root(url: str) -> URL:
     return address.with_path(address.path.rstrip("/").removesuffix("/v1") + "/v1")
 
 
-def _error_message(body: dict[str, Any]) -> str:
-    error = body.get("error", body)
+def _error_message(error: Any) -> str:
     return str(error.get("message", error) if isinstance(error, dict) else error)

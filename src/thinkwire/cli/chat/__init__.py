@@ -16,7 +16,7 @@ from thinkwire.cli.connection import add_connection_flags, connect
 from thinkwire.cli.flags import add_format_flags
 from thinkwire.cli.terminal import print_notice
 from thinkwire.core.errors import ConfigError, ThinkwireError
-from thinkwire.tools.chunks import Delta, Thinking, Usage, read_chunk
+from thinkwire.tools.chunks import Delta, Thinking, Usage
 from thinkwire.tools.client import GatewayClient
 
 Message = dict[str, str]
@@ -108,8 +108,7 @@ async def _ask(
     facts: dict[str, Any] = {}
     try:
         async with client, answer_now.listening(client, view):
-            async for data in client.stream_chat({**request, "messages": messages}):
-                chunk = read_chunk(data)
+            async for chunk in client.stream_chat({**request, "messages": messages}):
                 for choice in chunk.choices or ():
                     delta = choice.delta or Delta()
                     if text := delta.reasoning or delta.reasoning_content:

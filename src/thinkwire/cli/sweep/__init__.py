@@ -3,14 +3,12 @@
 import argparse
 import asyncio
 import json
-import math
-from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
 from thinkwire.cli.connection import DEFAULT_MODEL, add_connection_flags, connect
-from thinkwire.cli.flags import add_format_flags
+from thinkwire.cli.flags import add_format_flags, number_type
 from thinkwire.cli.sweep.plot import plot
 from thinkwire.cli.sweep.prompts import read_prompts
 from thinkwire.cli.sweep.report import budget_name, report, verdict
@@ -26,7 +24,7 @@ _FAILURES_SHOWN = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add, count = parser.add_argument, _number(int, 1, "a whole number, 1 or more")
+    add, count = parser.add_argument, number_type(int, 1, "a whole number, 1 or more")
     add("prompts", type=Path, metavar="PROMPTS", help="JSON Lines or CSV, with optional expected answers")
     add_connection_flags(parser)
     add(
@@ -43,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--tolerance",
-        type=_number(lambda text: float(text.removesuffix("%")), 0, "percentage points, 0 or more"),
+        type=number_type(lambda text: float(text.removesuffix("%")), 0, "percentage points, 0 or more"),
         default=5.0,
         metavar="POINTS",
         help="the percentage points of accuracy that may be given up (default: 5)",
@@ -52,7 +50,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--prompt-field", metavar="NAME", help="the field or column of the prompts")
     add("--expected-field", metavar="NAME", help="the field or column of the expected answers")
     add("--max-tokens", type=count, metavar="N", help="the most tokens in a reply, thinking included")
-    add("--temperature", type=_number(float, 0, "a number, 0 or more"), metavar="T", help="for every request")
+    add(
+        "--temperature",
+        type=number_type(float, 0, "a number, 0 or more"),
+        metavar="T",
+        help="for every request",
+    )
     add(
         "--repeats",
         type=count,
@@ -157,18 +160,6 @@ async def _select(
 async def _default_model(client: GatewayClient) -> str:
     async with client:
         return await client.full_name(DEFAULT_MODEL)
-
-
-def _number(read: Callable[[str], float], minimum: int, wanted: str) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        try:
-            if minimum <= (value := read(text)) < math.inf:
-                return value
-        except ValueError:
-            pass
-        raise argparse.ArgumentTypeError(f"{text!r} is not {wanted}")
-
-    return number
 
 
 def _budgets(text: str) -> list[Budget]:

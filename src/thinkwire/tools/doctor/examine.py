@@ -1,7 +1,9 @@
 """Examine each upstream: reach it, pick a model, and run the probes on that."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
 
 from thinkwire.config.aliases import follow
 from thinkwire.config.settings import Settings
@@ -12,16 +14,19 @@ from thinkwire.embedded.state import EngineHandle
 from thinkwire.pipeline.router import DEFAULT_MODEL, Router
 from thinkwire.pipeline.unmatched import unmatched
 from thinkwire.profiles.dialect_table import DialectTable
-from thinkwire.reasoning.count.vocabulary import Vocabulary
 from thinkwire.tools.doctor.fixes import upstream_lines
 from thinkwire.tools.doctor.pick import pick_model
 from thinkwire.tools.doctor.probes import Probes, first_reply
 from thinkwire.tools.doctor.replicas import check_replicas
 from thinkwire.tools.doctor.report import CHECKS, Finding, Report
 from thinkwire.tools.doctor.requests import TIMEOUT_SECONDS, ProbeClient, TooSlow, with_options
+from thinkwire.upstreams.model import Model
 from thinkwire.upstreams.tokenizer_files import load_vocabularies
 from thinkwire.upstreams.upstream import Upstream
 
+T = TypeVar("T")
+
+SLOW_SECONDS = 5
 _MAX_DETAIL = 400
 _MORE_TIME = "If the engine is only slow, raise --timeout."
 
@@ -32,47 +37,38 @@ def examine(
     show: Callable[[Report], None],
     *,
     timeout: float = TIMEOUT_SECONDS,
-    on_step: Callable[[str], None] = lambda step: None,
+    notify: Callable[[str], None] = lambda notice: None,
 ) -> list[str]:
     """Report on the named models, or else on one of each upstream, and return the config's warnings.
 
-    Each request has `timeout` seconds. `on_step` is called as each step starts, and `show` with each report.
+    Each request has `timeout` seconds. `show` gets each report, and `notify` a line for each slow step.
     """
     dialects = DialectTable(settings.dialects)
     endpoints = resolve_upstreams(settings, dialects)
     vocabularies = load_vocabularies(settings)
 
     async def run(engine: EngineHandle | None) -> list[str]:
-        doctor = _Doctor(settings, dialects, endpoints, engine, vocabularies, ProbeClient(timeout), on_step)
+        router = Router(settings, engine, vocabularies)
+        doctor = _Doctor(settings, dialects, endpoints, router, ProbeClient(timeout), notify)
         try:
-            for target in dict.fromkeys(names) or doctor.router.upstreams.values():
+            for target in dict.fromkeys(names) or router.upstreams.values():
                 show(await doctor.report(target))
-            return await unmatched(settings, doctor.router)
+            return await unmatched(settings, router)
         finally:
-            await doctor.router.close()
+            await router.close()
 
     with embedded_engine(settings) as engine:
         return asyncio.run(run(engine))
 
 
+@dataclass
 class _Doctor:
-    def __init__(
-        self,
-        settings: Settings,
-        dialects: DialectTable,
-        endpoints: Mapping[str, Endpoint],
-        engine: EngineHandle | None,
-        vocabularies: Mapping[str, Vocabulary],
-        client: ProbeClient,
-        on_step: Callable[[str], None],
-    ) -> None:
-        self._client = client
-        self._on_step = on_step
-        self.router = Router(settings, engine, vocabularies)
-        self._settings = settings
-        self._dialects = dialects
-        self._endpoints = endpoints
-        self._engine = engine
+    settings: Settings
+    dialects: DialectTable
+    endpoints: Mapping[str, Endpoint]
+    router: Router
+    client: ProbeClient
+    notify: Callable[[str], None]
 
     async def report(self, target: str | Upstream) -> Report:
         report = Report(model=target) if isinstance(target, str) else Report(upstream=target.name)
@@ -95,9 +91,8 @@ class _Doctor:
         # Strict mode would reject the very requests that show which controls are ignored.
         requested = target if isinstance(target, str) else f"{upstream.name}/{report.model}"
         model = with_options(await self.router.model(requested), {"strict": False})
-        self._on_step(f"{model.profile.full_name}: thinking")
         try:
-            first = await first_reply(model, self._client)
+            first = await self._step(model, "thinking", first_reply(model, self.client))
         except TooSlow as error:
             if not (await upstream.identity()).confirmed and name:
                 raise  # Nothing at all has come from it.
@@ -105,7 +100,7 @@ class _Doctor:
             return
         report.checks["reachable"] = Finding("ok", "yes")
 
-        probes = Probes(model, first, self._client)
+        probes = Probes(model, first, self.client)
         report.checks |= {"format": await probes.format(), "thinking": await probes.thinking()}
         if not first.thought or report.checks["format"].status == "miss":
             return
@@ -117,20 +112,27 @@ class _Doctor:
             probes.continuation,
             probes.cut,
         ):
-            self._on_step(f"{model.profile.full_name}: {probe.__name__}")
             try:
-                report.checks[probe.__name__] = await probe()
+                report.checks[probe.__name__] = await self._step(model, probe.__name__, probe())
             except ApiError as error:
                 report.checks[probe.__name__] = _failed(error)
 
+    async def _step(self, model: Model, check: str, work: Awaitable[T]) -> T:
+        notice = f"Waiting for {model.profile.full_name}: {check}"
+        timer = asyncio.get_running_loop().call_later(SLOW_SECONDS, self.notify, notice)
+        try:
+            return await work
+        finally:
+            timer.cancel()
+
     async def _dialect(self, upstream: Upstream) -> Finding:
         name, confirmed, _ = await upstream.identity()
-        own = self._settings.upstreams.get(upstream.name)
+        own = self.settings.upstreams.get(upstream.name)
         named = own is None or bool(own.dialect) or upstream.name == name
         if name == "generic":
             return Finding("note", name, "Nothing is known of this server, so requests go as they came.")
-        if not confirmed and self._dialects.get(name).identify:
-            other = await Upstream(upstream.client, None, self._dialects).identity()
+        if not confirmed and self.dialects.get(name).identify:
+            other = await Upstream(upstream.client, None, self.dialects).identity()
             if other.confirmed:
                 config = upstream_lines(upstream.name, {"dialect": other.dialect})
                 return Finding("miss", f"{name} (named)", f"It answers as {other.dialect}.", config=config)
@@ -139,19 +141,19 @@ class _Doctor:
         return Finding("ok", f"{name} ({'named' if named else 'detected'})")
 
     async def _pick(self, upstream: Upstream) -> str:
-        if self._engine and upstream.name == EMBEDDED:
-            return self._engine.read().name
-        default = follow(DEFAULT_MODEL, self._settings.aliases, self.router.upstreams).model
-        return await pick_model(upstream, self._dialects, default)
+        if self.router.embedded and upstream.name == EMBEDDED:
+            return self.router.embedded.handle.read().name
+        default = follow(DEFAULT_MODEL, self.settings.aliases, self.router.upstreams).model
+        return await pick_model(upstream, self.dialects, default)
 
     def _unreachable(self, report: Report, error: ApiError) -> Finding:
         name, detail = report.upstream, str(error)
         if name is None:
             return Finding("miss", "no", detail, "Name the model as UPSTREAM/MODEL.")
         if error.status in (401, 403):
-            endpoint = self._endpoints.get(name)
+            endpoint = self.endpoints.get(name)
             variable = (
-                self._dialects.get(endpoint.dialect).key_variable if endpoint and endpoint.dialect else ""
+                self.dialects.get(endpoint.dialect).key_variable if endpoint and endpoint.dialect else ""
             )
             config = upstream_lines(name, {"api_key": f"${{{variable or 'UPSTREAM_API_KEY'}}}"})
             return Finding("miss", "key refused", detail, "Put a valid key in this variable.", config)

@@ -18,10 +18,10 @@ from thinkwire.tools.doctor.requests import (
     START,
     THINKING,
     ProbeClient,
+    Refused,
     Reply,
     hosted,
     question,
-    refused,
     tool_turn,
     with_dialect,
     with_options,
@@ -142,9 +142,7 @@ class Probes:
         if not unknown:
             try:
                 reply = await self._switched_off(model)
-            except ApiError as error:
-                if not refused(error):
-                    raise
+            except Refused as error:
                 problem = f"The switch was refused: {error}"
             else:
                 if not self._shows_thinking(reply):
@@ -183,9 +181,7 @@ class Probes:
     async def _turns_off(self, model: Model) -> bool:
         try:
             return not self._shows_thinking(await self._switched_off(model))
-        except ApiError as error:
-            if not refused(error):
-                raise
+        except Refused:
             return False
 
     async def system(self) -> Finding:
@@ -219,9 +215,7 @@ class Probes:
             return Finding("note", "not taken", "No text of the thinking goes back to this upstream.")
         try:
             return await self._history(tools=True)
-        except ApiError as error:
-            if not refused(error):
-                raise
+        except Refused as error:
             found, fix = await self._history(tools=False), engine_fix(model, "tools")
             return replace(
                 found,
@@ -236,9 +230,7 @@ class Probes:
         model, refusal = self._model, None
         try:
             growth = await self._growth(model, tools)
-        except ApiError as error:
-            if not refused(error):
-                raise
+        except Refused as error:
             refusal = error
             # If it is also refused with no thinking at all, the form is not at fault.
             bare = with_dialect(model, {"history": ()})
@@ -275,7 +267,7 @@ class Probes:
                 reply = await self._client.continue_turn(request, model, method)
             except ApiError as error:
                 # A raw route may be missing, and llama.cpp gives a template's failure as 500.
-                if not (refused(error) or error.status in (404, 500)):
+                if error.status not in (400, 422, 404, 500):
                     raise
                 problem = f"It was refused: {error}"
                 continue

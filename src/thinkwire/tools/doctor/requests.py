@@ -77,11 +77,6 @@ def hosted(model: Model) -> bool:
     return bool(model.profile.dialect.key_variable)
 
 
-def refused(error: ApiError) -> bool:
-    """Whether the upstream rejected the request, as opposed to failing or being unreachable."""
-    return error.status in (400, 422)
-
-
 def with_dialect(model: Model, keys: Json) -> Model:
     return _with(model, dialect=replace(model.profile.dialect, **keys))
 
@@ -128,6 +123,10 @@ def tool_turn(model: Model, thinking: str, *, tools: bool) -> Request:
     return request
 
 
+class Refused(ApiError):
+    """The upstream rejected the request, as opposed to failing or being unreachable."""
+
+
 class TooSlow(ApiError):
     """The upstream gave no text in the time that a probe has."""
 
@@ -163,6 +162,10 @@ class ProbeClient:
         try:
             async with asyncio.timeout(self._seconds):
                 await Driver(model, attempts, deltas.extend).run(generate(reply))
+        except ApiError as error:
+            if error.status in (400, 422):
+                raise Refused(error.status, error.message, code=error.code) from None
+            raise
         except TimeoutError:
             if not (allow_partial and any(delta.thinking or delta.answer for delta in deltas)):
                 raise self._too_slow(model) from None

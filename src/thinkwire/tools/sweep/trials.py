@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from thinkwire.core.errors import ApiError, ThinkwireError
 from thinkwire.reasoning.carry.history import text_of
-from thinkwire.tools.chunks import Thinking, Usage, read_chunk
+from thinkwire.tools.chunks import Thinking, Usage
 from thinkwire.tools.client import GatewayClient
 from thinkwire.tools.progress import progress_bar
 from thinkwire.tools.sweep.grading import Check
@@ -106,8 +106,7 @@ class Runner:
     async def _ask(self, trial: Trial) -> Result:
         answer, finish_reason, usage, thinking, thought = [], None, Usage(), Thinking(), False
         start = time.perf_counter()
-        async for data in self._client.stream_chat(trial.body):
-            chunk = read_chunk(data)
+        async for chunk in self._client.stream_chat(trial.body):
             usage, thinking = chunk.usage or usage, chunk.thinkwire or thinking
             for choice in chunk.choices or ():
                 finish_reason = choice.finish_reason or finish_reason
