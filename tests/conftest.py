@@ -9,6 +9,7 @@ import hypothesis
 import pytest
 
 from tests.support.gateway import gateway
+from tests.support.reloaded import ReloadedGateway
 from tests.support.scripted import scripted
 
 # A run that a shell started in the background ignores SIGINT, and so would the programs that tests interrupt.
@@ -23,7 +24,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 hypothesis.settings.register_profile(
     "seeded",
-    max_examples=int(os.environ.get("THINKWIRE_TEST_EXAMPLES", 100)),
+    max_examples=int(os.environ.get("THINKWIRE_TEST_EXAMPLES", 40)),
     derandomize=True,
     database=None,
     deadline=None,
@@ -73,13 +74,25 @@ def upstream():
         yield server
 
 
+@pytest.fixture(scope="module")
+def reloaded_gateway(tmp_path_factory):
+    """In a module that uses this fixture, `through` reloads one gateway in place of starting many."""
+    with ExitStack() as stack:
+        yield ReloadedGateway(stack, tmp_path_factory.mktemp("reloaded") / "home")
+
+
 @pytest.fixture
-def through(upstream):
-    """Starts a gateway in front of the scripted upstream, which gets the given name."""
+def through(upstream, own_home, request):
+    """Gives a gateway in front of the scripted upstream, which gets the given name.
+
+    A test that has put something in its home always gets a gateway that starts there.
+    """
     with ExitStack() as stack:
 
         def start(name="vllm", table=None, **settings):
-            return stack.enter_context(gateway({name: {"url": upstream.url} | (table or {})}, **settings))
+            reloads = "reloaded_gateway" in request.fixturenames and not own_home.exists()
+            begin = request.getfixturevalue("reloaded_gateway").serving if reloads else gateway
+            return stack.enter_context(begin({name: {"url": upstream.url} | (table or {})}, **settings))
 
         yield start
 

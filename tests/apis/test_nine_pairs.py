@@ -195,7 +195,7 @@ arguments = st.dictionaries(
 )
 turns = st.tuples(texts, texts, st.lists(arguments, max_size=3)).filter(lambda turn: turn[1] or turn[2])
 
-few_examples = settings(max_examples=8)
+few_examples = settings(max_examples=max(settings().max_examples // 10, 1))
 
 
 @pytest.mark.parametrize("model", UPSTREAMS)

@@ -4,11 +4,13 @@
 """
 
 import json
+import os
 import shutil
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager, nullcontext
+from contextlib import chdir, contextmanager, nullcontext
+from unittest import mock
 from urllib.request import Request, urlopen
 
 import pytest
@@ -24,7 +26,7 @@ from tests.compatibility.installation import (
     Installation,
 )
 from tests.support.gateway import HELLO
-from tests.support.keys import bearer
+from tests.support.keys import bearer, printed
 from tests.support.scripted import says, scripted, usage
 from tests.support.services import postgres
 from tests.support.waiting import eventually
@@ -37,6 +39,14 @@ EVERY_FIXTURE = [
     for name in FORMATS
     for kind in KINDS
 ]
+
+
+class ThisRelease(Installation):
+    """Its commands run in this process, which saves starting a Python for each."""
+
+    def run(self, *words):
+        with chdir(self.folder), mock.patch.dict(os.environ, THINKWIRE_HOME=str(self.home)):
+            return printed(*words)
 
 
 def told_by(fixture):
@@ -68,7 +78,7 @@ def restored(fixture, folder, upstream):
         if server:
             load = ["psql", "-qX", "-v", "ON_ERROR_STOP=1", "-f", folder / "database.sql", server.url]
             subprocess.run(load, check=True, stdout=subprocess.DEVNULL)
-        yield Installation(kind, COMMAND, folder, upstream.url, server and server.url)
+        yield ThisRelease(kind, COMMAND, folder, upstream.url, server and server.url)
 
 
 class Upgraded:
@@ -194,7 +204,7 @@ def test_old_thinking_and_responses_do_not_stay_in_the_clear(old):
 @pytest.mark.engines
 def test_an_old_home_moves_to_postgresql_whole(tmp_path, upstream):
     with restored(FIXTURES / "format2/keyed", tmp_path, upstream), postgres() as server:
-        moved = Installation("postgres", COMMAND, tmp_path, upstream.url, server.url)
+        moved = ThisRelease("postgres", COMMAND, tmp_path, upstream.url, server.url)
         for _ in range(2):
             assert moved.manage("keys", "import").startswith("Copied 9 keys")
         with moved.serving() as client:

@@ -4,6 +4,8 @@ from tokenizers import Tokenizer, decoders, models
 from tests.support.fake_vllm import END, Tokens
 from tests.support.scripted import DONE, chunk, error, says, usage, usage_chunk
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 R1 = "vllm/deepseek-ai/DeepSeek-R1-Distill-Qwen-1.5B"
 QWEN = "vllm/Qwen/Qwen3-8B"
 THOUGHT = ["Two", " and", " two", ".\n"]

@@ -4,6 +4,8 @@ from tests.support.gateway import gateway
 from tests.support.programs import free_port
 from tests.support.scripted import error, says
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 TOO_LONG = (
     "This model's maximum context length is 4096 tokens. However, your messages resulted in 5000 tokens."
 )

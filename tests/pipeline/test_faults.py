@@ -9,6 +9,8 @@ from tests.support.programs import free_port
 from tests.support.scripted import DONE, HANG, RESET, chunk, error, event, says
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 PATH = "/v1/chat/completions"
 
 

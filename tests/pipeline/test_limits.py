@@ -9,6 +9,8 @@ from tests.support.scripted import DONE, HANG, RESET, chunk, error, event, says,
 from tests.support.thinker import PROMPT, is_second_call, thinker
 from thinkwire.reasoning.cap.limits import CLOSING_PHRASE
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 R1 = "vllm/DeepSeek-R1"
 WATCHED = {"vllm": {"budget_field": ""}}
 # Its closer follows the thinking with no whitespace.

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.scripted import DONE, HANG, chunk, event
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 TURN = "<|im_start|>assistant\n"
 SYSTEM = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]
 TOOLS = [{"type": "function", "function": {"name": "f"}}]

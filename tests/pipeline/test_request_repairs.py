@@ -8,6 +8,8 @@ from tests.support import history_rules as rules
 from tests.support.history_rules import FORMAT
 from tests.support.scripted import error, says
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 OK = says([{"content": "Fine."}])
 ASK = {"role": "user", "content": "Hi"}
 LATE = [{"role": "system", "content": "A"}, ASK, {"role": "system", "content": "B"}]

@@ -9,6 +9,8 @@ from tests.support.fake_vllm import END, Tokens
 from tests.support.scripted import DONE, chunk, usage, usage_chunk
 from tests.support.thinker import PROMPT, is_second_call, thinker
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 QWEN = "vllm/Qwen3-8B"
 LINE = "2026-03-04 11:02:17 WARN writer could not flush the journal, will try again\n"
 

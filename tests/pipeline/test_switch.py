@@ -3,6 +3,8 @@ import pytest
 from tests.support.fake_vllm import Tokens
 from tests.support.scripted import says
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 OFF = [
     {"reasoning": {"enabled": False}},
     {"reasoning_effort": "none"},

@@ -5,6 +5,8 @@ import pytest
 from tests.support import providers as play
 from tests.support.scripted import error, says
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 ANSWER = says([{"content": "14"}])
 SCALES = {
     "Qwen/Qwen3.8-27B": ("low", "medium", "xhigh"),

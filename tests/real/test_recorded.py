@@ -5,6 +5,8 @@ import pytest
 from tests.support.cuts import ASKED, CUT, assert_cut_well
 from tests.support.recording import FOLDER, replay
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.json")))
 def test_a_cut_gives_a_good_answer(upstream, through, stream, name):

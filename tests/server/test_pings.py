@@ -16,6 +16,8 @@ from tests.support.every_api import APIS, Said, ask
 from tests.support.gateway import HELLO
 from tests.support.scripted import DONE, HANG, chunk, error, says
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 ROOT = Path(__file__).parents[2]
 QUIET = 0.2
 THINKS, ANSWERS, ENDS = chunk({"reasoning": "Hm"}), chunk({"content": "4"}), [chunk(finish="stop"), DONE]

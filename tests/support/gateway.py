@@ -193,15 +193,18 @@ def _skip_migrations():
         path.write_bytes(_empty_database())
 
 
-@contextmanager
-def gateway(upstreams=None, **settings):
+def settings_of(upstreams=None, **settings):
     """`upstreams` maps a name to a URL or to its table. The rest is as in a config file."""
     tables = {name: {"url": one} if isinstance(one, str) else one for name, one in (upstreams or {}).items()}
     limits = {"drain_seconds": 0.1, "retries": 0} | settings.pop("limits", {})
-    config = {"port": 0, "upstreams": tables, "limits": limits} | settings
+    return msgspec.convert({"port": 0, "upstreams": tables, "limits": limits} | settings, Settings)
+
+
+@contextmanager
+def gateway(upstreams=None, **settings):
     if not settings.get("database_url"):
         _skip_migrations()
-    with background(msgspec.convert(config, Settings)) as url:
+    with background(settings_of(upstreams, **settings)) as url:
         yield Client(url)
 
 

@@ -6,10 +6,15 @@ from contextlib import redirect_stdout
 from thinkwire.cli.main import main
 
 
-def keys(*words):
+def printed(*words):
+    """What a command prints. It runs in this process."""
     with redirect_stdout(io.StringIO()) as out:
-        assert main(["keys", *map(str, words)]) == 0
+        assert main([str(word) for word in words]) == 0
     return out.getvalue()
+
+
+def keys(*words):
+    return printed("keys", *words)
 
 
 def bearer(key):

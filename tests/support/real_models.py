@@ -8,7 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 from tests.support import engines
-from tests.support.think_model import CACHE
+from tests.support.programs import CACHE
 from thinkwire.embedded.children import Children
 from thinkwire.embedded.weights.find import find_sources, find_weights
 

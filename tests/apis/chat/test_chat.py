@@ -5,6 +5,8 @@ import pytest
 from tests.support.gateway import HELLO
 from tests.support.scripted import DONE, chunk, completion, says, usage, usage_chunk
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
 CALL = {"id": "call_1", "type": "function", "function": {"name": "f", "arguments": '{"a": 1}'}}
 

@@ -9,6 +9,8 @@ from tests.support.fake_vllm import Tokens
 from tests.support.gateway import HELLO
 from tests.support.scripted import error, says
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 CACHED = {"cache_control": {"type": "ephemeral"}}
 TOOL = {"name": "look", "description": "Looks.", "input_schema": {"type": "object"}}
 FUNCTION = {"name": "look", "description": "Looks.", "parameters": {"type": "object"}}

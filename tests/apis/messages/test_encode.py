@@ -7,6 +7,8 @@ from tests.support.gateway import HELLO
 from tests.support.scripted import DONE, RESET, chunk, completion, error, says, usage
 from tests.support.thinker import thinker
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 THINKS = [{"reasoning": "Two and "}, {"reasoning": '"two".\n'}, {"content": "It is"}, {"content": " 4 ✓"}]
 SIGNED = {"type": "reasoning.text", "text": "Hmm. " * 400, "signature": "abc", "format": "f", "index": 0}
 ENCRYPTED = {"type": "reasoning.encrypted", "data": "xyz", "format": "f", "index": 1}

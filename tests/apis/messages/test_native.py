@@ -8,6 +8,8 @@ from tests.support.protocols import named_event
 from tests.support.protocols.messages import Messages, events, message
 from tests.support.scripted import DONE, chunk, event, says
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 SOURCE = {"type": "text", "media_type": "text/plain", "data": "We have 14 hinges."}
 DOCUMENT = {"type": "document", "source": SOURCE, "title": "Stock", "citations": {"enabled": True}}
 ASK = {"role": "user", "content": [DOCUMENT, {"type": "text", "text": "How many?"}]}

@@ -11,6 +11,8 @@ from tests.apis.messages.test_encode import blocks, call
 from tests.support.scripted import DONE, HANG, chunk
 from thinkwire.apis.messages.tool_input import ToolInput
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers(-99, 99) | st.just(-1.5e-7) | st.text('a"\\\n é😀{', max_size=5),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text('k"', max_size=2), inner, max_size=3),

@@ -6,6 +6,8 @@ from tests.support.responses import gist, respond
 from tests.support.scripted import RESET, chunk, error, says, usage
 from tests.support.thinker import thinker
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 THINKS = [{"reasoning": "100% "}, {"reasoning": 'sure, "é"\n'}, {"content": "It is"}, {"content": " 4"}]
 R1 = "vllm/deepseek-ai/DeepSeek-R1-Distill-Qwen-1.5B"
 STOCK = {"type": "function", "name": "stock", "parameters": {"type": "object"}}

@@ -10,6 +10,8 @@ from thinkwire.apis.responses.decode import decode_request, input_items
 from thinkwire.apis.responses.listing import page, with_ids
 from thinkwire.core.errors import ApiError
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 STOCK = {"type": "function", "name": "stock", "parameters": {"type": "object"}}
 IMAGE = {"type": "input_image", "image_url": "data:image/png;base64,AA==", "detail": "low"}
 SCHEMA = {"name": "n", "schema": {"type": "object"}, "strict": True}

@@ -5,6 +5,8 @@ import pytest
 from tests.support.fake_vllm import END, Tokens
 from tests.support.scripted import DONE, chunk, says, usage
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 QWEN = "vllm/Qwen3-8B"
 OFF = {"reasoning_effort": "none"}
 SCHEMA = {
