@@ -1,6 +1,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -58,7 +59,9 @@ def test_the_second_call_of_a_cap_goes_where_the_first_did(replicas):
         assert all(topics.count(topic) == 2 for topic in topics)
 
 
-def test_a_failing_replica_is_passed_over_rests_and_comes_back(replicas):
+def test_a_failing_replica_is_passed_over_rests_and_comes_back(replicas, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 1000)
+    monkeypatch.setattr("thinkwire.upstreams.http.replicas.time", clock)
     good, bad, _ = replicas
     bad.chat(lambda body: error(503, "Busy"))
     down = f"http://127.0.0.1:{free_port()}"
@@ -66,7 +69,7 @@ def test_a_failing_replica_is_passed_over_rests_and_comes_back(replicas):
         assert {client.chat(MODEL, f"Topic {at}").answer for at in range(30)} == {"0"}
         assert 1 <= len(bad.sent) <= 2
         bad.chat(says([{"reasoning": "hm"}, {"content": "1"}]))
-        time.sleep(2)
+        clock.monotonic = lambda: 1002
         assert {client.chat(MODEL, f"Topic {at}").answer for at in range(30)} == {"0", "1"}
 
 

@@ -107,8 +107,9 @@ def test_hidden_thinking_is_counted_and_the_upstream_is_not_told(upstream, throu
     assert hide.keys().isdisjoint(upstream.sent[0])
 
 
-def test_a_stream_is_kept_alive_while_its_thinking_is_hidden(upstream, through):
-    upstream.chat([chunk({"reasoning": "hm"}), 1.7, chunk({"content": "Yes"}, "stop"), DONE])
+def test_a_stream_is_kept_alive_while_its_thinking_is_hidden(upstream, through, monkeypatch):
+    monkeypatch.setattr("thinkwire.server.reply._HIDDEN_PING_SECONDS", 0.05)
+    upstream.chat([chunk({"reasoning": "hm"}), 0.5, chunk({"content": "Yes"}, "stop"), DONE])
     raw = through().chat(QWEN, stream=True, include_reasoning=False).raw
     assert b"\n\n: thinking\n\n" in raw.partition(b"Yes")[0]
 
