@@ -8,7 +8,7 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from thinkwire.embedded.engine import Engine, run_engine
+from tests.support.embedded import Engine, run_engine
 from thinkwire.embedded.weights.find import STAND_IN
 
 FOLDER = Path(__file__).parents[2] / ".cache" / "loops"

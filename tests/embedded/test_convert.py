@@ -4,11 +4,11 @@ import gguf
 import pytest
 from tokenizers import Tokenizer
 
+from tests.support.embedded import run_engine
 from tests.support.engines import call
 from tests.support.think_model import stock_folder
 from tests.support.tiny_model import KINDS, TEXTS, change
 from thinkwire.core.errors import ThinkwireError
-from thinkwire.embedded.engine import run_engine
 from thinkwire.embedded.weights.convert import convert, converted_size
 
 

@@ -5,27 +5,31 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import psutil
 import pytest
 
+from tests.support.embedded import run_engine
 from tests.support.engines import call, xllamacpp
 from tests.support.think_model import think_model
 from thinkwire.core.errors import ThinkwireError
-from thinkwire.embedded.engine import _default_threads, run_engine
+from thinkwire.embedded.engine import _default_threads
 
 HELLO = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 2}
 
-GATEWAY = """
+ROOT = str(Path(__file__).parents[2])
+GATEWAY = f"""
 import os, signal, sys
-from thinkwire.embedded.engine import run_engine
+sys.path.insert(0, {ROOT!r})
+from tests.support.embedded import run_engine
 
 with run_engine(sys.argv[1], context=256, threads=1) as engine:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if "worker" not in sys.argv or os.fork():
-        heavy = {"xllamacpp", "numpy", "gguf", "huggingface_hub"} & set(sys.modules)
+        heavy = {{"xllamacpp", "numpy", "gguf", "huggingface_hub"}} & set(sys.modules)
         print(engine.pid, engine.url, *heavy, flush=True)
     sys.stdin.read()
     os._exit(0)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
+from tests.support.embedded import engine_pid
 from tests.support.scripted import HANG
 from tests.support.think_model import think_model
 from tests.support.waiting import eventually
@@ -64,11 +65,12 @@ def test_a_frozen_engine_is_ended_and_started_again(monkeypatch, caplog):
     monkeypatch.setattr(heartbeat, "BEAT_SECONDS", 0.4)
     with engine.Supervisor(str(think_model().gguf), context=256, threads=1) as supervisor:
         supervisor.start()
-        first = supervisor.wait()
-        psutil.Process(first.pid).send_signal(signal.SIGSTOP)
+        supervisor.wait()
+        first = engine_pid(supervisor)
+        psutil.Process(first).send_signal(signal.SIGSTOP)
         eventually(lambda: not supervisor.handle.read().ready)
         eventually(lambda: supervisor.handle.read().ready)
-        assert not psutil.pid_exists(first.pid)
+        assert not psutil.pid_exists(first)
     assert "it hung" in caplog.text
 
 

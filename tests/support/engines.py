@@ -14,10 +14,10 @@ from unittest import mock
 
 import pytest
 
+from tests.support.embedded import run_engine
 from tests.support.gateway import gateway
 from tests.support.programs import free_port, on_path
 from tests.support.think_model import APPLES, PENS, think_model
-from thinkwire.embedded.engine import run_engine
 
 MODEL = "think"
 CONTEXT = 4096

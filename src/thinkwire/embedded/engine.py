@@ -6,14 +6,12 @@ import secrets
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
-import msgspec
 from msgspec.structs import replace
 
 from thinkwire.core.errors import ThinkwireError
@@ -33,16 +31,6 @@ _STEADY_SECONDS = 60
 _CLEANUP_SECONDS = 5
 
 log = logging.getLogger("thinkwire")
-
-
-class Engine(msgspec.Struct, frozen=True):
-    """The engine's first process, for a program that calls it without a gateway."""
-
-    url: str
-    api_key: str
-    name: str
-    pid: int
-    log: Path
 
 
 class Supervisor:
@@ -65,7 +53,7 @@ class Supervisor:
         self._threads = threads or _default_threads()
         self._children = Children()
         self._thread: threading.Thread | None = None
-        self._first: Future[Engine] = Future()
+        self._first: Future[None] = Future()
         self._failure: Future[Exception] = Future()
         self._keep_log = False
         self._state = State(Progress("starting"), api_key=secrets.token_urlsafe(32))
@@ -95,8 +83,9 @@ class Supervisor:
         self._thread = threading.Thread(target=self._run, name="thinkwire-engine", daemon=True)
         self._thread.start()
 
-    def wait(self) -> Engine:
-        return self._first.result()
+    def wait(self) -> None:
+        """Wait until the engine is ready for the first time."""
+        self._first.result()
 
     def on_failure(self, stop: Callable[[], object]) -> None:
         """`stop` is called from any thread when the gateway should end, or now if it already should."""
@@ -129,7 +118,7 @@ class Supervisor:
         while True:
             began = time.monotonic()
             try:
-                cause = f"The embedded engine stopped: {self._serve(launch, weights)} (see {self._log})."
+                cause = f"The embedded engine stopped: {self._serve(launch)} (see {self._log})."
             except ThinkwireError as error:
                 if not self._first.done():
                     self._keep_log = True
@@ -144,13 +133,12 @@ class Supervisor:
             self._display.show(weights.name, Progress("restarting"))
             backoff = min(2 * backoff, _MAX_BACKOFF)
 
-    def _serve(self, launch: Launch, weights: Weights) -> str:
+    def _serve(self, launch: Launch) -> str:
         """Run one process, and say how it ended."""
         with loaded(launch, self._log, self._children) as (process, url):
-            name = weights.name
-            self._show(name, Progress("ready"), name=name, url=url)
+            self._show(launch.name, Progress("ready"), name=launch.name, url=url)
             if not self._first.done():
-                self._first.set_result(Engine(url, launch.api_key, name, process.pid, self._log))
+                self._first.set_result(None)
             status = None if hangs(process) else process.wait()
         self._children.check()
         self._publish(progress=Progress("restarting"), ended=time.time())
@@ -163,14 +151,6 @@ class Supervisor:
     def _publish(self, **changes: Any) -> None:
         self._state = replace(self._state, **changes)
         self.handle.write(self._state)
-
-
-@contextmanager
-def run_engine(model: str | None, *, context: int, threads: int | None) -> Iterator[Engine]:
-    """Serve `model`, or the default one, from when it is ready."""
-    with Supervisor(model, context=context, threads=threads) as supervisor:
-        supervisor.start()
-        yield supervisor.wait()
 
 
 def _default_threads() -> int:
