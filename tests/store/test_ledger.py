@@ -37,7 +37,7 @@ async def sqlite():
 
 
 async def requests(database):
-    return sum(row["requests"] for row in await totals(database, Scope(), ()))
+    return sum(row["requests"] for row in await totals(database, Scope()))
 
 
 async def test_sums_are_by_utc_day_model_and_key(database):

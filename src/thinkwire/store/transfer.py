@@ -1,12 +1,11 @@
 """Copy what a home's SQLite files hold into PostgreSQL. The files stay, and the copy can be run again."""
 
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack
 
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.core.home import home
 from thinkwire.store.cache.encrypted import FILE_SCHEMA, encrypt_plain_rows
-from thinkwire.store.database.base import Database, Step
+from thinkwire.store.database.base import Database, Row, Step
 from thinkwire.store.database.connect import open_database_for
 from thinkwire.store.database.sqlite import SqliteDatabase
 from thinkwire.store.encryption import Cipher
@@ -20,9 +19,7 @@ _BATCH = 200
 
 async def copy_home(target: Database, secret: str | None) -> int:
     """Return the number of keys. They arrive last and with their spending, so that no limit is lifted."""
-    async with AsyncExitStack() as stack:
-        source = open_database_for(None)
-        stack.push_async_callback(source.close)
+    async with open_database_for(None) as source:
         if not (keys := await list_keys(source)):
             raise ThinkwireError(f"There are no keys in {home()}. Set THINKWIRE_HOME to the gateway's home.")
         present = {key.name: key.owner for key in await list_keys(target)}
@@ -31,10 +28,9 @@ async def copy_home(target: Database, secret: str | None) -> int:
         for table in _LEDGER:
             await _copy(source, table, target)
         for name in ("thinking", "responses"):
-            cache = SqliteDatabase(home() / f"{name}.sqlite3", FILE_SCHEMA)
-            stack.push_async_callback(cache.close)
-            await encrypt_plain_rows(cache, name, Cipher(secret, home() / "secret"))
-            await _copy(cache, "cache_entries", target)
+            async with SqliteDatabase(home() / f"{name}.sqlite3", FILE_SCHEMA) as cache:
+                await encrypt_plain_rows(cache, name, Cipher(secret, home() / "secret"))
+                await _copy(cache, "cache_entries", target)
         await target.transact(
             [step for table in ("keys", "spending") async for step in _inserts(source, table)]
         )
@@ -60,20 +56,15 @@ async def _inserts(source: Database, table: str) -> AsyncIterator[Step]:
     places = sorted((at for at, column in enumerate(columns) if column[2]), key=lambda at: columns[at][2])
     key = ", ".join(columns[at][0] for at in places)
     insert = f"INSERT INTO {table} ({names}) VALUES ({marks}) ON CONFLICT DO NOTHING"
-    # SQLite returns a boolean as a number, which PostgreSQL refuses.
-    booleans = {at for at, column in enumerate(columns) if column[1] == "BOOLEAN"}
+
+    def with_booleans(row: Row) -> list[object]:
+        """SQLite returns a boolean as a number, which PostgreSQL refuses."""
+        values = zip(columns, row, strict=True)
+        return [bool(one) if kind == "BOOLEAN" and one is not None else one for (_, kind, _), one in values]
+
     where, last = "", list[object]()
     while rows := await source.fetch(
         f"SELECT {names} FROM {table} {where} ORDER BY {key} LIMIT {_BATCH}", last
     ):
-        yield (
-            insert,
-            [
-                [
-                    bool(value) if at in booleans and value is not None else value
-                    for at, value in enumerate(row)
-                ]
-                for row in rows
-            ],
-        )
+        yield insert, list(map(with_booleans, rows))
         where, last = f"WHERE ({key}) > ({', '.join('?' * len(places))})", [rows[-1][at] for at in places]

@@ -69,8 +69,6 @@ async def _sums(
     if scope.key is not None:
         sql += " AND key = ?"
         params.append(scope.key)
-    if by:
-        sql += f" GROUP BY {', '.join(by)} ORDER BY {', '.join(by)}"
+    sql += f" GROUP BY {', '.join(by)} ORDER BY {', '.join(by)}"
     names = (*by, *summed)
-    # Without groups, the sums of no rows are one row of nulls.
-    return [dict(zip(names, row, strict=True)) for row in await database.fetch(sql, params) if row[len(by)]]
+    return [dict(zip(names, row, strict=True)) for row in await database.fetch(sql, params)]

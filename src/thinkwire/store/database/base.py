@@ -30,9 +30,9 @@ class Database(ABC):
     async def fetch(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
         """The rows of a statement that only reads."""
 
-    @abstractmethod
     async def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
         """Run a statement that writes."""
+        await self.transact([(sql, [params])])
 
     @abstractmethod
     async def transact(self, steps: Sequence[Step]) -> None:

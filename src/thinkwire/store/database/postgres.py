@@ -63,10 +63,6 @@ class PostgresDatabase(Database):
         async with self._connection() as connection:
             return [tuple(row) for row in await connection.fetch(_numbered(sql), *params)]
 
-    async def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
-        async with self._connection() as connection:
-            await connection.execute(_numbered(sql), *params)
-
     async def transact(self, steps: Sequence[Step]) -> None:
         async with self._connection() as connection:
             # Not `connection.transaction()`, whose ROLLBACK would wait for an unresponsive server.

@@ -31,9 +31,6 @@ class SqliteDatabase(Database):
     async def fetch(self, sql: str, params: Sequence[Any] = ()) -> list[Row]:
         return await self._run(lambda db: db.execute(sql, params).fetchall(), writes=False)
 
-    async def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
-        await self._run(lambda db: db.execute(sql, params).close())
-
     async def transact(self, steps: Sequence[Step]) -> None:
         await self._run(lambda db: [db.executemany(sql, rows).rowcount for sql, rows in steps])
 

@@ -46,10 +46,8 @@ class ValkeyLink:
             raise ConfigError("`valkey_url` must be like valkey://:PASSWORD@HOST:6379/0.") from None
         self._client: Any = Valkey.from_pool(pool)
         self._failures = (ValkeyError, OSError)
-        self._unavailable, self._slots = (
-            False,
-            asyncio.Semaphore(_CONNECTIONS - 2),
-        )  # The subscriber needs two.
+        self._unavailable = False
+        self._slots = asyncio.Semaphore(_CONNECTIONS - 2)  # The subscriber needs two.
         self._inbox = f"thinkwire:answers:{secrets.token_hex(8)}"
         self._pending: dict[str, asyncio.Queue[Any]] = {}
         self._first_attempt = asyncio.Event()
