@@ -74,7 +74,6 @@ class StreamEncoder:
                 if delta.answer:
                     events.append(encode(delta.answer).join(answer_template))
                     continue
-                    continue
             if delta.choice not in self._templates:
                 self._start(delta, opens_answer=not delta.thinking)
             elif _is_empty(delta):

@@ -1,12 +1,9 @@
 """The token counts of a reply as Llama Stack's `metrics` list, which its clients read."""
 
-import re
 from datetime import UTC, datetime
 
 from thinkwire.core.events import Json, Usage
 from thinkwire.core.ids import random_hex
-
-_TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-")
 
 
 def metrics_list(usage: Usage, model: str, provider: str, traceparent: str | None) -> list[Json]:
@@ -17,9 +14,8 @@ def metrics_list(usage: Usage, model: str, provider: str, traceparent: str | Non
     }
     if usage.reasoning:
         counts["reasoning_tokens"] = usage.reasoning
-    parent = _TRACEPARENT.match(traceparent or "")
     shared = {
-        "trace_id": parent[1] if parent else random_hex(16),
+        "trace_id": traceparent[3:35] if traceparent else random_hex(16),
         "span_id": random_hex(8),
         "timestamp": datetime.now(UTC),
         "attributes": {"model_id": model, "provider_id": provider},

@@ -3,7 +3,7 @@
 from typing import cast, get_args
 
 from thinkwire.apis.control import resolve_conflicts, take_control
-from thinkwire.apis.fields import objects, optional
+from thinkwire.apis.fields import objects, one_of, optional
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import dig, merged, without
@@ -54,8 +54,6 @@ def _effort(body: Json) -> Effort | None:
     turns = enumerate(objects(optional(body, "messages", list) or [], "messages"))
     holders = [(turn, f"messages[{at}].") for at, turn in turns if turn.get("role") == "system"]
     for holder, within in (*reversed(holders), (body, "")):
-        if (effort := optional(holder, _EFFORT, str, within)) is not None:
-            if effort not in get_args(Effort):
-                raise bad_field(within + _EFFORT, f"must be one of {', '.join(get_args(Effort))}")
+        if effort := one_of(holder, _EFFORT, get_args(Effort), within):
             return cast(Effort, effort)
     return None

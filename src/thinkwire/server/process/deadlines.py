@@ -10,7 +10,9 @@ from typing import Literal
 
 from msgspec.json import encode
 
+from thinkwire.apis.chat.errors import error_body
 from thinkwire.config.settings import Limits
+from thinkwire.core.errors import ApiError
 
 # The task of a request inherits this from the connection that read it.
 current_deadline: ContextVar["Deadline"] = ContextVar("deadline")
@@ -92,13 +94,7 @@ class Deadline:
     def expire(self) -> None:
         if self._transport and self._phase != "idle":
             problem = f"The request's {self._phase} did not come in time (limits.{self._phase}_seconds)."
-            error = {
-                "message": problem,
-                "type": "invalid_request_error",
-                "param": None,
-                "code": "request_timeout",
-            }
-            body = encode({"error": error})
+            body = encode(error_body(ApiError(408, problem, code="request_timeout")))
             head = "HTTP/1.1 408 Request Timeout\r\ncontent-type: application/json\r\nconnection: close\r\n"
             self._transport.write(f"{head}content-length: {len(body)}\r\n\r\n".encode() + body)
         self.close()

@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from functools import cached_property, partial
+from functools import partial
 from itertools import count
 from multiprocessing.connection import Connection
 from typing import Any
@@ -42,6 +42,7 @@ class Workers:
         self._numbers = count()
         self._processes: dict[int, _Process] = {}
         self._links: dict[int, Link] = {}
+        self._series = Series()
         self._lock = threading.Lock()
         self._stopping = threading.Event()
 
@@ -87,10 +88,6 @@ class Workers:
         with self._lock:
             for link in self._links.values():
                 link.send(*message)
-
-    @cached_property
-    def _series(self) -> Series:
-        return Series()
 
     def _handle(self, number: int, message: tuple[Any, ...]) -> None:
         with self._lock:

@@ -1,11 +1,8 @@
 """The web page: its files, under a policy that lets it load and run nothing else, and its maths."""
 
 import asyncio
-from collections.abc import Iterator
 from functools import cache
-from importlib.resources import files
-from importlib.resources.abc import Traversable
-from pathlib import PurePath
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -15,6 +12,7 @@ from thinkwire.server.http import Http, Response, json_response
 from thinkwire.server.mathml import mathml_tree
 from thinkwire.server.services import Route, Services
 
+_FOLDER = Path(__file__).parents[2] / "web"
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _POLICY = (
     "default-src 'none'",
@@ -47,18 +45,11 @@ class _Formula(msgspec.Struct):
 _Formulas = Annotated[list[_Formula], msgspec.Meta(max_length=50)]
 
 
-def _files_in(folder: Traversable, prefix: str = "") -> Iterator[tuple[str, tuple[bytes, str]]]:
-    for file in folder.iterdir():
-        if file.is_dir():
-            yield from _files_in(file, f"{prefix}{file.name}/")
-        elif kind := _TYPES.get(PurePath(file.name).suffix):
-            yield prefix + file.name, (file.read_bytes(), kind)
-
-
 @cache
 def _page_files() -> dict[str, tuple[bytes, str]]:
     """Requests are only looked up in this dict, so they cannot reach any other file."""
-    return dict(_files_in(files("thinkwire") / "web"))
+    files = (file for file in _FOLDER.rglob("*") if file.suffix in _TYPES)
+    return {file.relative_to(_FOLDER).as_posix(): (file.read_bytes(), _TYPES[file.suffix]) for file in files}
 
 
 def routes(services: Services) -> list[Route]:
