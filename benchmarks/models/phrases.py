@@ -26,6 +26,8 @@ PHRASES = (
     "",
     "I have thought enough. I will now give the final answer, briefly and directly.",
     "I have thought enough. I will now give the final answer.",
+    "I have thought enough. I will now give the final answer, in the same language as the question.",
+    "I will now reply in the same language as the question.",
     CLOSING_PHRASE,
 )
 CUT_AT = 24
@@ -33,7 +35,7 @@ FORMAT_NAMES = {"smollm3": "smollm3", "granite": "granite3_3"}
 # Letters or common words that tell these six languages apart.
 LANGUAGES = {
     "en": r"\b(the|is|are|of|and|to|that|with|you|for|it|this)\b",
-    "de": r"\b(der|die|das|ist|sind|und|eine?[nmr]?|nicht|mit|von|zu|sich|im|hat|kosten)\b",
+    "de": r"\b(der|die|das|ist|sind|und|eine?[nmr]?|nicht|mit|von|zum?|sich|im|hat|kosten)\b",
     "es": r"\b(el|los|las|una?|y|por|para|con|del|es|son|cuestan?)\b|[ñ¿áíóú]",
     "fr": r"\b(le|les|des|une|est|et|du|dans|pour|il|qui|sont)\b|[èêàçû]",
     "ru": r"[а-я]+",
