@@ -120,14 +120,16 @@ def plan(request: Request, model: ModelProfile) -> CallPlan:
     probes = bool(control.early_stop or control.holdout or model.options.early_stop) and _can_probe(
         request, model
     )
-    limits = capping.settle(request, model.options, model.dialect, abilities, skips=skips, probes=probes)
+    limits = capping.resolve_limits(
+        request, model.options, model.dialect, abilities, skips=skips, probes=probes
+    )
     if skips:
         start = Start(skips_thinking=True)
         return CallPlan(model=model, original=request, request=request, start=start, limits=limits)
     if limits.tokens and unswitchable and not continues:
         # A cut would need the model to be asked again, and it would then think again. The engine's own budget
         # is the better choice.
-        capping.hand_over(limits, request, model.dialect, watches=model.dialect.shows_thinking)
+        capping.delegate_budget(limits, request, model.dialect, watches=model.dialect.shows_thinking)
     return thinking_call(request, model, limits, _grammar(request, model))
 
 

@@ -40,7 +40,7 @@ class Reply:
         return self.thinking.stop_reasons.get(0) == "pause"
 
     def expect_thinking(self, call: CallPlan) -> None:
-        """Until the call starts, an empty reader stands for it, so that it can be cut even then."""
+        """Use an empty reader until the call starts, so that its thinking can be cut even before then."""
         self.thinking = CallReader(call, self.repaired)
         if call.start.skips_thinking:
             self.thinking.stop_reasons = dict.fromkeys(range(call.original.choices), "budget")
@@ -52,7 +52,7 @@ class Reply:
         return reader
 
     def expect_probe(self) -> None:
-        """Until the probe's call starts, an empty reader stands for it, so that it can be cancelled."""
+        """Use an empty reader until the probe's call starts, so that it can be cancelled even before then."""
         self.probe = ProbeReader(self.plan)
 
     def probe_reader(self, call: CallPlan) -> ProbeReader:

@@ -31,7 +31,7 @@ PAGE = f"Call so:\n{xml('write', path='x')}\nThen wait."
 def test_a_call_is_held_until_the_text_ends():
     parser = CallParser(Rules(TOOLS))
     assert parser.feed("One moment.\n" + CALL[:-18]) == "One moment."
-    assert [(one.name, "".join(one.pieces), one.whole) for one in parser.drafts] == [
+    assert [(one.name, "".join(one.pieces), one.complete) for one in parser.drafts] == [
         ("get_tide", '{"port": "Bre', False)
     ]
     assert parser.feed(CALL[-18:] + "\n") == ""

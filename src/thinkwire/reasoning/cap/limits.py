@@ -96,7 +96,7 @@ def apply_zero_budget(request: Request, options: ModelOptions, dialect: Dialect)
         control.as_sent, control.respelled = dialect.off if isinstance(dialect.off, dict) else {}, True
 
 
-def settle(
+def resolve_limits(
     request: Request,
     options: ModelOptions,
     dialect: Dialect,
@@ -192,7 +192,7 @@ def _set_limits(
         closes_itself = watches and bool(_phrase(control, options))
     control.budget = None
     if not closes_itself:
-        hand_over(limits, request, dialect, watches=watches)
+        delegate_budget(limits, request, dialect, watches=watches)
 
     unmet = [] if cuts else ["max_seconds"]
     if not watches:
@@ -257,7 +257,7 @@ def _phrase(control: Control, options: ModelOptions) -> str | None:
     return options.closing_phrase if control.closing_phrase is None else control.closing_phrase
 
 
-def hand_over(limits: ThinkingLimits, request: Request, dialect: Dialect, *, watches: bool) -> None:
+def delegate_budget(limits: ThinkingLimits, request: Request, dialect: Dialect, *, watches: bool) -> None:
     """Give the limit on tokens to the upstream, if it takes one."""
     if limits.tokens and dialect.budget_field:
         least = dialect.budget_range[0]

@@ -24,9 +24,11 @@ def one_system(messages: list[Json]) -> list[Json]:
     """
     lead = next((at for at, one in enumerate(messages) if one.get("role") not in INSTRUCTING), len(messages))
     out = [joined(messages[:lead])] if lead else []
-    for said, group in groupby(messages[lead:], lambda one: one.get("role") in ("user", *INSTRUCTING)):
+    for is_user_side, group in groupby(
+        messages[lead:], lambda one: one.get("role") in ("user", *INSTRUCTING)
+    ):
         run = list(group)
-        instructs = said and any(one["role"] != "user" for one in run)
+        instructs = is_user_side and any(one["role"] != "user" for one in run)
         out += [joined(run) | {"role": "user"}] if instructs else run
     return out
 
@@ -87,11 +89,11 @@ def joined(messages: list[Json]) -> Json:
     """Join messages into one. Content and calls are concatenated, and other fields come from the first."""
     if len(messages) == 1:
         return messages[0]
-    whole = {key: value for one in reversed(messages) for key, value in one.items() if value is not None}
+    fields = {key: value for one in reversed(messages) for key, value in one.items() if value is not None}
     for key in ("tool_calls", "reasoning_details"):
         if items := [item for one in messages if isinstance(one.get(key), list) for item in one[key]]:
-            whole[key] = items
-    return whole | {"content": joined_content(one.get("content") for one in messages)}
+            fields[key] = items
+    return fields | {"content": joined_content(one.get("content") for one in messages)}
 
 
 def joined_content(contents: Iterable[Any]) -> str | list[Any]:

@@ -17,7 +17,7 @@ class Draft(msgspec.Struct, eq=False):
     name: str
     id: str | None
     pieces: list[str] = []
-    whole: bool = False
+    complete: bool = False
 
     def joined(self) -> ToolCall:
         return ToolCall(self.name, "".join(self.pieces), self.id)

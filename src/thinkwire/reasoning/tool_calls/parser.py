@@ -42,7 +42,7 @@ class CallParser:
     @property
     def has_called(self) -> bool:
         """Whether the text so far has a call, even one that did not end the turn."""
-        return self._reader.after_call or bool(self.drafts and self.drafts[-1].whole)
+        return self._reader.after_call or bool(self.drafts and self.drafts[-1].complete)
 
     @property
     def drafts(self) -> list[Draft]:

@@ -55,7 +55,7 @@ class Report:
 
     def end_arguments(self) -> None:
         if self._is_open:
-            self.calls[-1].whole = True
+            self.calls[-1].complete = True
 
     def end(self) -> None:
         """A call, or the wrapper after it, has been read to its end."""

@@ -116,7 +116,7 @@ class CallsInAnswer(Stage):
         self._check_sent(drafts)
         self._overdue &= bool(drafts)
         self.holding = bool(drafts) and not self._overdue
-        if self._overdue and (self._sent or not drafts[-1].whole):
+        if self._overdue and (self._sent or not drafts[-1].complete):
             # The last piece waits, so that no client can act on complete arguments before the turn ends.
             self._send(drafts, out, but_last=1)
 
