@@ -33,8 +33,7 @@ def test_the_reply_is_the_one_that_ollama_itself_gives(engine, running, think):
             for one in (direct, client)
         )
     assert joined(ours).thinking == joined(theirs).thinking
-    # With thinking off this model still writes a closer, which Ollama leaves in the answer.
-    assert joined(ours).content == joined(theirs).content.replace("</think>" * (think is False), "")
+    assert joined(ours).content == joined(theirs).content
     assert bool(joined(ours).thinking) == (think is not False)
     for field in ("done", "done_reason", "prompt_eval_count", "eval_count"):
         assert our_end[field] == their_end[field]
