@@ -3,6 +3,9 @@
 These generators do no I/O. Each yields a step, such as a call to the upstream, and is sent what came of it.
 They alone decide which call comes next. The driver (`pipeline/driver.py`) performs the steps, and has
 already retried a transient failure by the time that one is seen here.
+
+A `CallPlan` describes one call. A reader takes that call's output, passes it on to the client, and is then
+the call's outcome. `Reply` records what has happened so far; `reply.thinking` is the thinking's reader.
 """
 
 from collections.abc import Callable, Iterable
@@ -53,20 +56,22 @@ def generate(reply: Reply) -> Flow[None]:
     for choice in reply.unanswered():
         yield from answer(reply, choice)
     if reply.early_stop and reply.early_stop.probing.cut_at:
-        # A holdout is never cut. One last probe shows whether a cut would have changed its answer.
+        # This reply is in early stop's control group: it thought on past the place where it would have been
+        # cut. One last probe shows whether that changed its answer.
         yield from probe(reply, reply.thinking.thinking_text(0))
 
 
 def think(reply: Reply, call: CallPlan) -> Flow[None]:
     """Let the model think, and stream that to the client.
 
-    The call's reader closes the call when the thinking reaches its budget, its deadline or the reserve, when
-    it loops or has settled, or when the client asks for the answer now. That choice is then left unanswered,
-    as is one whose model stops in mid-thought.
+    The call's reader closes the call when the thinking reaches its budget, its deadline or the tokens kept
+    for the answer, when it loops, when early stop finds that the answer no longer changes, or when the client
+    asks for the answer now. That choice is then left unanswered, as is one whose model stops in mid-thought.
     """
     if call.start.skips_thinking:
         return
     new_reader = partial(thinking_reader, reply)
+    # The last of these is the plain call, so one of them is made or an error is raised.
     yield from first_accepted(reply, opening_calls(call), new_reader)
     if "grammar" in reply.thinking.stop_reasons.values():
         # The engine's grammar left no room to think. So think without it, and keep it for the answer.
@@ -75,7 +80,7 @@ def think(reply: Reply, call: CallPlan) -> Flow[None]:
         return
     while True:
         if seconds := reply.thinking.slot_delay:
-            yield Wait(seconds)
+            yield Wait(seconds)  # For the engine to free the slot that has this turn in its cache.
         if not reply.is_paused:
             return
         # This engine has one cache for each slot, so the thinking was paused for an early stop's probe.
@@ -160,8 +165,10 @@ def call_without_refused(
 ) -> Flow[CallReader | None]:
     """Make a call, and make it again for as long as the upstream refuses something that it can do without.
 
-    What was refused is left out of this reply's later calls too, and of no other reply. The result is the
-    last call's reader, with its error if it failed, or None if the template would alter the call's prefill.
+    What was refused is left out of this reply's later calls too, and of no other reply. What is left out
+    cannot be refused again, so the loop ends. It ends too once the client has had output of the failed call,
+    which `can_retry` tells. The result is the last call's reader, with its error if it failed, or None if the
+    template would alter the call's prefill.
     """
     while True:
         call = reply.refusals.left_out_of(candidate)
@@ -184,7 +191,7 @@ def call_without_refused(
             # A field of the client's is reported as adapted. One that thinkwire added is dropped silently,
             # and for all requests to this model if a request of thinkwire's own is refused for it too.
             reply.refusals.add_fields(failure)
-            if failure.own_fields:
+            if failure.own_fields:  # The call's `optional` fields are in no request of thinkwire's own.
                 yield CheckRefusal(failure.own_fields - call.optional)
         elif failure.kind == "thinking_refused":
             # Earlier turns' signed thinking was made for another account, or the history was edited since.
