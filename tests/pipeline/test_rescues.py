@@ -9,6 +9,8 @@ from tests.support.fake_vllm import END, Tokens
 from tests.support.scripted import DONE, chunk, usage, usage_chunk
 from tests.support.thinker import PROMPT, is_second_call, thinker
 
+pytestmark = pytest.mark.usefixtures("reloaded_gateway")
+
 QWEN = "vllm/Qwen3-8B"
 LINE = "2026-03-04 11:02:17 WARN writer could not flush the journal, will try again\n"
 
@@ -72,6 +74,21 @@ def test_a_reply_that_runs_out_goes_back_to_the_reserve_and_is_billed_whole(
     assert 49 <= reply.count[0] <= 51
     assert reply.usage["completion_tokens"] + upstream.sent[1]["max_tokens"] == 100 + 4
     assert gateway.record_of(reply)["billed_completion_tokens"] == 100 + 4
+
+
+def test_a_model_that_stops_in_mid_thought_past_the_reserve_still_has_it_for_its_answer(upstream, through):
+    upstream.chat(model(words(97), []))
+    reply = through().chat(QWEN, max_tokens=100)
+    assert (reply.answer, reply.ended) == ("It is 4", "reserve")
+    assert upstream.sent[1]["max_tokens"] >= 49
+
+
+@pytest.mark.parametrize("field", ["reasoning", "content"])
+def test_a_reply_that_a_stop_string_ends_in_time_is_not_cut_by_the_reserve(upstream, through, field):
+    """The upstream is not sent the stop string, so it writes on to `max_tokens`."""
+    upstream.chat(model(words(60), ["\n\n", "Yes", "\n", *words(90)], field=field))
+    reply = through().chat(QWEN, max_tokens=100, stop="\n")
+    assert (reply.answer.strip(), reply.count[0], reply.ended, len(upstream.sent)) == ("Yes", 60, "model", 1)
 
 
 def test_each_choice_goes_back_by_itself(upstream, through):

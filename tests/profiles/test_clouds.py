@@ -15,7 +15,7 @@ from tests.support.scripted import error, says
 from thinkwire.config.settings import Settings
 from thinkwire.config.validate import resolve_upstreams
 from thinkwire.profiles.dialect_table import DialectTable
-from thinkwire.upstreams.http.errors import refusal, retry_after
+from thinkwire.upstreams.http.errors import response_error, retry_after
 
 ANSWER = says([{"content": play.ANSWER}])
 PROJECT = "/v1/projects/p/locations/global"
@@ -62,7 +62,8 @@ def test_each_of_azures_urls_leads_to_both_routes(upstream, through, path, chat,
     assert (upstream.paths, upstream.sent[-1]["model"]) == ([chat, "/openai/v1/responses"], model)
 
 
-def test_bedrock_serves_each_family_on_its_own_route(upstream, through):
+@pytest.mark.parametrize("model", ["anthropic.claude-haiku-4-5", "openai.gpt-5.5"])
+def test_bedrock_serves_each_family_on_its_own_route(upstream, through, model):
     claude, gpt = Messages().on(upstream), Responses()
     upstream.routes = {
         "/anthropic/v1/messages": lambda body: claude(
@@ -72,9 +73,9 @@ def test_bedrock_serves_each_family_on_its_own_route(upstream, through):
         "/v1/chat/completions": ANSWER,
     }
     client = cloud(upstream, through, "bedrock", "/anthropic")
-    for model, server in (("anthropic.claude-haiku-4-5", claude), ("openai.gpt-5.5", gpt)):
-        chat_loop(client, f"cloud/{model}", (), steps=2, reasoning_effort="low")
-        assert (server.heard[-1][0].thinking, server.refused) == (play.thought(0), [])
+    server = claude if "claude" in model else gpt
+    chat_loop(client, f"cloud/{model}", (), steps=2, reasoning_effort="low")
+    assert (server.heard[-1][0].thinking, server.refused) == (play.thought(0), [])
     assert client.chat("cloud/openai.gpt-oss-120b").answer == play.ANSWER
     assert {headers["Authorization"] for headers in upstream.headers} == {"Bearer the-key"}
 
@@ -128,9 +129,11 @@ def test_geminis_models_are_found_by_their_bare_names(upstream, through):
 
 def test_a_pause_is_read_wherever_the_provider_gives_it():
     lines = [b"retry-after: 2\r\n", b"retry-after-ms: 1500\r\n"]
-    assert retry_after(refusal("openai", 429, lines, b"{}")) == 1.5
+    assert retry_after(response_error("openai", 429, lines, b"{}")) == 1.5
     details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "29.2s"}]
-    error = refusal("gemini", 429, [], msgspec.json.encode([{"error": {"code": 429, "details": details}}]))
+    error = response_error(
+        "gemini", 429, [], msgspec.json.encode([{"error": {"code": 429, "details": details}}])
+    )
     assert (retry_after(error), error.headers) == (30, {"Retry-After": "30"})
 
 

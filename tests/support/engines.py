@@ -14,17 +14,17 @@ from unittest import mock
 
 import pytest
 
+from tests.support.embedded import run_engine
 from tests.support.gateway import gateway
 from tests.support.programs import free_port, on_path
 from tests.support.think_model import APPLES, PENS, think_model
-from thinkwire.embedded.engine import run_engine
 
 MODEL = "think"
 CONTEXT = 4096
 
 # The values of the `engine` fixture.
 ENGINES = {
-    "xllamacpp": pytest.param("xllamacpp"),
+    "xllamacpp": pytest.param("xllamacpp", marks=pytest.mark.model),
     "llama-server": pytest.param("llama-server", marks=pytest.mark.engines),
     "ollama": pytest.param("ollama", marks=pytest.mark.engines),
     "vllm": pytest.param("vllm", marks=pytest.mark.vllm),

@@ -8,7 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 from tests.support import engines
-from tests.support.think_model import CACHE
+from tests.support.programs import CACHE
 from thinkwire.embedded.children import Children
 from thinkwire.embedded.weights.find import find_sources, find_weights
 
@@ -57,4 +57,6 @@ def ollama():
         modelfile = Path(folder, "Modelfile")
         modelfile.write_text(f"FROM {gguf(SMOLLM3)}\nPARAMETER num_thread {THREADS}\n{_MODELFILE}")
         with engines.ollama(modelfile, "smollm3") as engine:
+            # This loads the model, which on a busy machine takes longer than the gateway waits for a prompt.
+            engines.call(engine, "/api/generate", {"model": engine.model, "stream": False})
             yield engine

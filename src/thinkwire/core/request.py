@@ -12,7 +12,7 @@ OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens")
 _TEMPLATE = "chat_template_kwargs"
 
 Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
-# Changes that an upstream may need in a request. docs/concepts/repairs.md explains each.
+# Changes that an upstream may need in a request. docs/reference/repairs.md explains each.
 Repair = Literal[
     "developer_role",
     "late_system",
@@ -154,6 +154,11 @@ class Request(Struct, kw_only=True):
     def _has_json_format(self) -> bool:
         wanted = self.fields.get("response_format")
         return isinstance(wanted, dict) and wanted.get("type") in ("json_object", "json_schema")
+
+    @property
+    def is_one_question(self) -> bool:
+        """Such a history has nothing in it to repair or to restore."""
+        return len(self.messages) == 1 and self.messages[0].get("role") == "user"
 
     @property
     def may_call(self) -> bool:

@@ -13,7 +13,7 @@ from thinkwire.reasoning.valid.draft import Draft
 
 
 class Reply:
-    """The turn fills it. A deadline or the client can end its thinking, and its usage is summed from it."""
+    """The turn fills it, and usage is summed from it. A deadline or the client may end its thinking."""
 
     # The latest call in which the model could think.
     thinking: CallReader
@@ -26,7 +26,7 @@ class Reply:
         self.repaired: set[ReplyRepair] = set()
         self.refusals = Refusals()
         self.early_stop = EarlyStop(holdout=plan.original.control.holdout) if plan.limits.early_stop else None
-        # The calls whose thinking went on in a later one, and the probe that is running.
+        # The calls whose thinking a later call resumed, and the reader of the latest probe.
         self.paused: list[CallReader] = []
         self.probe: ProbeReader | None = None
         self.expect_thinking(plan)
@@ -36,16 +36,16 @@ class Reply:
         return any(call.has_output for call in self.calls)
 
     @property
-    def can_repeat(self) -> bool:
-        """Whether the client has had nothing of the last call."""
-        return not self.calls or self.calls[-1].can_repeat
+    def can_retry(self) -> bool:
+        """Whether the last call can be retried, because the client has received none of its output."""
+        return not self.calls or self.calls[-1].can_retry
 
     @property
     def is_paused(self) -> bool:
         return self.thinking.stop_reasons.get(0) == "pause"
 
     def expect_thinking(self, call: CallPlan) -> None:
-        """Until the call starts, an empty reader stands for it, so that it can be cut even then."""
+        """Use an empty reader until the call starts, so that its thinking can be cut even before then."""
         self.thinking = CallReader(call, self.repaired)
         if call.start.skips_thinking:
             self.thinking.stop_reasons = dict.fromkeys(range(call.original.choices), "budget")
@@ -57,7 +57,7 @@ class Reply:
         return reader
 
     def expect_probe(self) -> None:
-        """Until the probe's call starts, an empty reader stands for it, so that it can be cancelled."""
+        """Use an empty reader until the probe's call starts, so that it can be cancelled even before then."""
         self.probe = ProbeReader(self.plan)
 
     def probe_reader(self, call: CallPlan) -> ProbeReader:
@@ -87,7 +87,7 @@ class Reply:
         return True
 
     def resume(self) -> bool:
-        """After the probe of a pause: whether the thinking goes on. If not, it has ended there."""
+        """After a probe, prepare to resume the paused thinking. False if it has settled or was cut."""
         assert self.early_stop
         self.early_stop.probing.completion += 1  # The token after the break is generated again.
         if self.is_paused and self.early_stop.cuts:
@@ -99,7 +99,7 @@ class Reply:
         return True
 
     def end_at_pause(self) -> None:
-        """The engine cannot go on in the middle of the thinking after all."""
+        """End the thinking where it was paused, because the engine cannot resume it."""
         self.thinking = self.paused.pop()
         self.thinking.stop_reasons[0] = "model"
         self.repaired.add("unfinished_thinking")

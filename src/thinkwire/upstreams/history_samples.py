@@ -65,7 +65,9 @@ async def learn_template(model: Model, request: Request) -> None:
     facts, messages = model.profile.facts, request.messages
     # An engine that lists a model's capabilities refuses tools that the template would drop.
     has_tools = "tools" in request.fields and model.profile.dialect.capabilities is None
-    if not (facts.renders and may_repair(request, model.profile)):
+    if (request.is_one_question and not has_tools) or not (
+        facts.renders and may_repair(request, model.profile)
+    ):
         return
     roles = pluck(messages, "role")
     has_calls = "tool" in roles or any(pluck(messages, "tool_calls"))

@@ -1,4 +1,4 @@
-"""Clean the start of an answer of what an engine left of the block: its closer, or all of it again."""
+"""Remove a closer, or a second copy of the thinking, that an engine left at the start of the answer."""
 
 from thinkwire.profiles.format import Format
 from thinkwire.reasoning.separate.prose import LOOKAHEAD, continues_sentence
@@ -28,6 +28,9 @@ class LeakedCloser:
     def _without_closer(self, text: str, last: bool) -> str:
         self._held, start = "", text.lstrip()
         if not start:
+            return text
+        if last and not start.startswith(self._closers):
+            self._begun = True
             return text
         leaked = next((closer for closer in self._closers if start.startswith(closer)), "")
         after = start[len(leaked) :]

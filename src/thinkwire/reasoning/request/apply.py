@@ -1,4 +1,4 @@
-"""Make the repairs that a request needs on one model, and name them."""
+"""Apply the repairs that a request needs on one model, and report them as adapted."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +18,7 @@ from thinkwire.reasoning.request.loose_schemas import with_loose_schemas
 from thinkwire.reasoning.request.schema_subset import with_fitted_schemas, without_strict_tools
 from thinkwire.reasoning.request.tool_choice import with_choice_in_prompt, with_supported_choice
 
-# What a protocol has no way to say, so that translating into it needs the repair.
+# The repairs that translating into each wire protocol always needs.
 _WIRE_IDS: dict[str, CallIds] = {"messages": "anthropic", "responses": "up_to_64"}
 _WIRE_REPAIRS: dict[str, tuple[Repair, ...]] = {
     "chat": (),
@@ -44,7 +44,9 @@ def repairs_for(request: Request, model: ModelProfile) -> frozenset[Repair]:
 
 
 def repaired(request: Request, model: ModelProfile) -> Request:
-    """A request that needs nothing comes back as the same object. Its notes are added to in place."""
+    """Return the repaired request, or the same object if it needs nothing. Its notes change in place."""
+    if request.is_one_question and not ("tools" in request.fields or "response_format" in request.fields):
+        return request
     repairs = repairs_for(request, model)
     if not (repairs or model.dialect.schema_subset):
         return request
@@ -82,7 +84,7 @@ def _with_usable_tools(request: Request, model: ModelProfile, repairs: frozenset
 
 
 def _fixes(model: ModelProfile, ids: IdRule) -> dict[Repair, Callable[[list[Json]], list[Json]]]:
-    """In the order in which they are made."""
+    """Each repair's function, in the order in which they are applied."""
     return {
         "developer_role": turns.developer_as_system,
         "broken_arguments": calls.with_whole_arguments,

@@ -10,7 +10,7 @@ from thinkwire.core.request import Repair, Request
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.reasoning.request.turns import with_instruction, with_standing_text
 
-# JSON modes refuse a prompt that lacks the word.
+# It must say "JSON", because JSON modes refuse a prompt that lacks the word.
 _ASK = "Give your final answer as JSON alone, with no code fence and no other text."
 _TOOLS_FIRST = "First call any tools that you need."
 

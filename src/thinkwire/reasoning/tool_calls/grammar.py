@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
-from thinkwire.profiles.tool_syntax import ToolSyntax, marker_of
+from thinkwire.profiles.tool_syntax import CDATA_END, ToolSyntax, marker_of
 from thinkwire.reasoning.tool_calls.patterns import (
     END,
     GAP,
@@ -24,7 +24,7 @@ _QUOTE = run("[\"']", 1)
 
 
 class Head(NamedTuple):
-    """One way for a call to start, up to its arguments. It matches only if they start as they should."""
+    """The start of a call, up to its arguments. It matches only if the arguments begin correctly."""
 
     pattern: Pattern
     grammar: "Grammar"
@@ -35,12 +35,12 @@ class Grammar:
 
     def __init__(self, syntax: ToolSyntax) -> None:
         self.syntax = syntax
-        # Models of one family are often asked, or remember, to use another's keys.
+        # The usual keys are accepted beside the syntax's own, since models often mix them up.
         self.name_keys = {syntax.name_key, "name"}
         self.argument_keys = {syntax.arguments_key, "arguments", "parameters"}
         self.id_keys = {syntax.id_key or "id", "id"}
         keys = either(map(literal, sorted({*self.name_keys, *self.argument_keys, *self.id_keys, "type"})))
-        self.key = sequence(_QUOTE, Pattern(f"(?P<key>{keys.whole})", keys.loose), _QUOTE, GAP, literal(":"))
+        self.key = sequence(_QUOTE, Pattern(f"(?P<key>{keys.exact})", keys.prefix), _QUOTE, GAP, literal(":"))
 
         closer = any_template(syntax.closers)
         self.closer = sequence(GAP, closer)
@@ -80,6 +80,7 @@ class Grammar:
         self.parameter_closer = sequence(optional(literal(after)), template(syntax.parameter_closer))
         follower = either([in_tags, self.parameter_closer]) if syntax.item_key else in_tags
         self.value_end = sequence(self.parameter_closer, ahead(GAP, follower))
+        self.cdata_end = sequence(literal(CDATA_END), GAP, self.value_end)
         last = sequence(section_closer, GAP, END)
         self.unclosed_end = sequence(
             optional(literal(after)),
@@ -108,6 +109,7 @@ class Grammars:
         markers = sorted({marker for marker, _ in marked}, key=len, reverse=True)
         self.finder = finder(markers)
         self.marker = either(map(literal, markers))
+        self.last_line_with_marker = re.compile(rf"(?s:.*)\n *+(?P<marker>{self.marker.exact})")
         self.by_marker = {
             marker: list(dict.fromkeys(head for start, head in marked if marker.startswith(start)))
             for marker in markers
@@ -119,5 +121,5 @@ class Grammars:
                 self.bare.setdefault(marker[:1], []).append(head)
         initials = "".join(sorted({re.escape(marker[0]) for marker in markers}))
         # A newline at the end of a piece may lead to a call, and would then go with it.
-        last_newline, starts_marker = r"(?<=[\r\n])[^\S\r\n]*+\Z", f"(?<=(?={self.marker.loose}).)"
+        last_newline, starts_marker = r"(?<=[\r\n])[^\S\r\n]*+\Z", f"(?<=(?={self.marker.prefix}).)"
         self.needs_reading = re.compile(rf"[\r\n{initials}](?:{last_newline}|{starts_marker})").search

@@ -20,10 +20,12 @@ class Tail(NamedTuple):
     raw: str
     # The part of `raw` that is no call: one that was cut short, or that the request does not allow.
     leftover: str
+    # The text ends in a call that the model meant to make, but that is malformed or names no offered tool.
+    broken: bool
 
 
 class CallParser:
-    """The parser of one answer or one block of thinking. How the text is cut never changes the result.
+    """The parser of one answer or one block of thinking. Chunk boundaries never change the result.
 
     `thinking` is what came before the answer. If it makes up a tool's result, the answer has no calls.
     """
@@ -35,12 +37,12 @@ class CallParser:
         self._needs_reading = grammars.needs_reading
         self._reader = Reader(rules, grammars)
         self._walk = self._reader.read()
-        self._reader.spoiled = made_up_result(rules, thinking) is not None
+        self._reader.ignores_calls = made_up_result(rules, thinking) is not None
 
     @property
     def has_called(self) -> bool:
         """Whether the text so far has a call, even one that did not end the turn."""
-        return self._reader.after_call or bool(self.drafts and self.drafts[-1].whole)
+        return self._reader.after_call or bool(self.drafts and self.drafts[-1].complete)
 
     @property
     def drafts(self) -> list[Draft]:
@@ -67,7 +69,9 @@ class CallParser:
         self._reader.source.ended = True
         text, report = self._read(), self._reader.report
         calls = [draft.joined() for draft in report.calls]
-        return Tail(text, calls, "".join(report.held), "".join(report.leftover))
+        return Tail(
+            text, calls, "".join(report.held), "".join(report.leftover), self._reader.ends_in_broken_call()
+        )
 
     def _read(self) -> str:
         next(self._walk, None)
@@ -75,7 +79,7 @@ class CallParser:
 
 
 def made_up_result(rules: Rules, thinking: str) -> int | None:
-    """Where the thinking goes on from a call to the markup of a result, which no tool can have given."""
+    """The offset at which the thinking makes up a tool's result after a call, or None."""
     parser, at = None, 0
     for marker in TOOL_RESULT.finditer(thinking):
         parser = parser or CallParser(rules)

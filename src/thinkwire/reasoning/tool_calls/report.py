@@ -1,4 +1,4 @@
-"""Gather what the reader finds, and hold the text of calls until the turn ends or goes on."""
+"""Collect what the reader finds, and hold the text of calls until it is known whether they end the turn."""
 
 import re
 
@@ -20,6 +20,8 @@ class Report:
         # The text since the first of them, and the parts of it that stay text even if they count.
         self.held: list[str] = []
         self.leftover: list[str] = []
+        # The text of the latest call, whether or not it counts.
+        self.markup: list[str] = []
         # Whitespace that goes with a call if one follows.
         self._gap: list[str] = []
         self._in_prose = False
@@ -33,12 +35,12 @@ class Report:
     def prose(self, text: str) -> None:
         if body := text.rstrip():
             self.release()
-            self._say(body)
+            self._emit_text(body)
         space = text[len(body) :]
         if self.is_in_prose:
             newline = _FROM_NEWLINE.search(space)
             assert newline
-            self._say(space[: newline.start()])
+            self._emit_text(space[: newline.start()])
             space = newline[0]
         if space:
             self._gap.append(space)
@@ -53,13 +55,13 @@ class Report:
 
     def end_arguments(self) -> None:
         if self._is_open:
-            self.calls[-1].whole = True
+            self.calls[-1].complete = True
 
     def end(self) -> None:
         """A call, or the wrapper after it, has been read to its end."""
-        text = self._source.take()
+        text = self._take_markup()
         if not self.calls:
-            self._say(text)
+            self._emit_text(text)
             return
         self.held += *self._gap, text
         if self.muted and text:
@@ -84,13 +86,17 @@ class Report:
         self._gap.clear()
 
     def take(self) -> str:
-        """The text that has been settled since the last time."""
+        """The text that has become final since the last `take`."""
         if self.muted and not self.calls:
-            self._say(self._source.take())
+            self._emit_text(self._take_markup())
         text, self._settled = "".join(self._settled), []
         return text
 
-    def _say(self, text: str) -> None:
+    def _take_markup(self) -> str:
+        self.markup.append(text := self._source.take())
+        return text
+
+    def _emit_text(self, text: str) -> None:
         if text:
             self._settled += *self._gap, text
             self._gap.clear()

@@ -38,7 +38,7 @@ class CorrectionReader(AnswerReader):
         self._fold = Fold()
 
     @property
-    def can_repeat(self) -> bool:
+    def can_retry(self) -> bool:
         return True
 
     @property
