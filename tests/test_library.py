@@ -150,3 +150,54 @@ def test_what_is_no_list_of_tools_is_refused(tools, cause):
     with pytest.raises(ValueError, match=cause) as raised:
         thinkwire.split("", "qwen3", tools=tools)
     assert isinstance(raised.value, thinkwire.ThinkwireError)
+
+
+TABLE = {
+    "name": "book",
+    "strict": True,
+    "parameters": {"properties": {"guests": {"type": "integer", "maximum": 8}}},
+}
+BOOKING = {"tools": [{"type": "function", "function": TABLE}], "tool_choice": "required"}
+
+
+def booking(guests):
+    return f'<tool_call>{{"name": "book", "arguments": {{"guests": {guests}}}}}</tool_call>'
+
+
+@pytest.mark.parametrize("written", ["3", '"3"', "3.0"])
+def test_split_and_splitter_convert_a_value_with_one_reading(written):
+    expected = thinkwire.ToolCall("book", '{"guests": 3}')
+    splitter = thinkwire.Splitter("qwen3", tools=BOOKING["tools"])
+    assert not any(map(splitter.feed, booking(written)))
+    assert splitter.finish() == [expected]
+    assert thinkwire.split(booking(written), "qwen3", tools=BOOKING["tools"]).tool_calls == (expected,)
+
+
+@pytest.mark.parametrize(
+    ("raw", "problem"),
+    [
+        (booking(3), None),
+        (
+            booking(12),
+            "the arguments of `book` are invalid: at `guests`, 12 is greater than the maximum of 8",
+        ),
+        (booking(1) + booking(2), "it makes 2 calls, and only one is allowed"),
+        ("No.", "it calls no tool, and one must be called"),
+    ],
+)
+def test_check_reply_says_what_breaks_the_request(raw, problem):
+    parts = thinkwire.split(raw, "qwen3", tools=BOOKING["tools"])
+    calls = [{"function": {"name": call.name, "arguments": call.arguments}} for call in parts.tool_calls]
+    for reply in parts, {"content": parts.content, "tool_calls": calls}:
+        assert thinkwire.check_reply(BOOKING | {"parallel_tool_calls": False}, reply) == problem
+
+
+def test_check_reply_takes_json_and_a_refusal_and_refuses_a_wrong_schema():
+    def wanting(kind):
+        return {"response_format": {"type": "json_schema", "json_schema": {"schema": {"type": kind}}}}
+
+    for reply in {"content": "[1]"}, {"content": None, "refusal": "No."}:
+        assert thinkwire.check_reply(wanting("array"), reply) is None
+    assert thinkwire.check_reply(wanting("array"), {"content": "1"}).startswith("the answer is invalid")
+    with pytest.raises(thinkwire.ThinkwireError, match=r"json_schema\.schema\.type"):
+        thinkwire.check_reply(wanting("list"), {"content": "[1]"})

@@ -1,6 +1,6 @@
 """Separate and count the thinking of reasoning models, or run the whole gateway in a program."""
 
-from thinkwire._library import Parts, Splitter, count_reasoning_tokens, split
+from thinkwire._library import Parts, Splitter, check_reply, count_reasoning_tokens, split
 from thinkwire._serving import Gateway, create_app, serve
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.reasoning.separate.splitter import Answer, Thinking
@@ -16,6 +16,7 @@ __all__ = [
     "Thinking",
     "ThinkwireError",
     "ToolCall",
+    "check_reply",
     "count_reasoning_tokens",
     "create_app",
     "serve",

@@ -5,10 +5,12 @@ from functools import lru_cache
 from operator import index
 from typing import Any, NamedTuple, SupportsIndex, cast
 
+from thinkwire.core.request import Request
 from thinkwire.profiles.format import Format
 from thinkwire.profiles.formats import FORMATS, find_format
 from thinkwire.profiles.tool_syntax import ToolSyntax
 from thinkwire.profiles.tool_syntaxes import foreign_syntaxes
+from thinkwire.reasoning.carry.history import text_of
 from thinkwire.reasoning.count.token_ids import count_token_ids
 from thinkwire.reasoning.count.vocabulary import TokenError, Vocabulary
 from thinkwire.reasoning.separate.splitter import Answer, Machine, Thinking, infer_opened
@@ -16,6 +18,8 @@ from thinkwire.reasoning.tool_calls.events import ToolCall
 from thinkwire.reasoning.tool_calls.rules import Rules
 from thinkwire.reasoning.tool_calls.schema import check_tools
 from thinkwire.reasoning.tool_calls.splitter import CallSplitter, Part
+from thinkwire.reasoning.valid.contract import Contract
+from thinkwire.reasoning.valid.draft import Draft, new_call
 
 Tools = Sequence[Mapping[str, Any]]
 
@@ -76,6 +80,24 @@ def split(raw: str, parser: str, *, opened: bool | None = None, tools: Tools | N
     """
     format = find_format(parser)
     return split_in_format(raw, format, opened, call_rules(parser, format, _checked(tools)))
+
+
+def check_reply(request: Mapping[str, Any], reply: Parts | Mapping[str, Any]) -> str | None:
+    """What in a reply breaks a Chat Completions request's `tool_choice` or schemas, or None if it is valid.
+
+    `reply` is what `split` returns, or an assistant message. A schema that is wrong raises ThinkwireError.
+    """
+    contract = Contract(Request(model="", messages=[], fields=dict(request)))
+    if isinstance(reply, Parts):
+        answer, calls = reply.content, [new_call(call.name, call.arguments) for call in reply.tool_calls]
+    elif reply.get("refusal"):
+        return None
+    else:
+        answer, calls = reply.get("content"), list(reply.get("tool_calls") or ())
+    if len(calls) > 1 and not contract.parallel:
+        return f"it makes {len(calls)} calls, and only one is allowed"
+    problem = Draft(0, text_of(answer), calls).problem(contract)
+    return problem.message if problem else None
 
 
 def call_rules(

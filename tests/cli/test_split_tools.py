@@ -44,6 +44,11 @@ def test_a_completion_gets_its_calls_and_says_so_and_a_second_run_changes_nothin
     assert split(first).out == first
 
 
+def test_a_value_with_one_reading_gets_the_schemas_type(split):
+    result = split('Hm.</think><tool_call>{"name": "tide", "arguments": {"days": "2"}}</tool_call>')
+    assert functions(json.loads(result.out)) == [FUNCTION]
+
+
 def test_only_the_models_own_unparsed_text_is_searched(split):
     messages = [
         {"role": "user", "content": CALL},

@@ -399,9 +399,9 @@ def test_a_second_call_that_the_limit_or_a_filter_ends_says_so(upstream, gateway
 
 @pytest.mark.parametrize(("word", "fields"), [("\n", {}), ("[", {"response_format": JSON})])
 def test_thinking_that_is_held_back_counts_against_the_budget(upstream, gateway, word, fields):
-    upstream.chat(thinker(itertools.repeat(word, 500)))
+    upstream.chat(thinker(itertools.repeat(word, 500), answer=["[", "4", "]"]))
     reply = gateway.chat(R1, **budget(3), **fields)
-    assert (reply.answer, reply.usage["completion_tokens"]) == ("It is 4", 7)
+    assert (reply.answer, reply.usage["completion_tokens"]) == ("[4]", 7)
 
 
 def test_thinking_that_stays_in_the_answer_is_capped_and_has_no_stop_strings(upstream, through):

@@ -75,7 +75,8 @@ def test_the_raw_route_gets_the_schema_in_the_field_that_it_reads(upstream, llam
     gateway, _ = llamacpp(trims=True)
     wanted = {"type": "json_schema", "json_schema": {"name": "city", "schema": {"type": "string"}}}
     gateway.chat("llamacpp/SmolLM3-3B", SYSTEM, reasoning=CUT, response_format=wanted)
-    assert [body.get("json_schema") for body in upstream.sent] == [None, {"type": "string"}]
+    # The scripted answer is not JSON, so corrections follow these two calls.
+    assert [body.get("json_schema") for body in upstream.sent[:2]] == [None, {"type": "string"}]
 
 
 def test_a_wrapper_is_opened_too_and_markers_of_several_tokens_are_left_in_the_text(upstream, llamacpp):

@@ -2,6 +2,7 @@ from copy import deepcopy
 from operator import attrgetter
 
 import pytest
+from msgspec.structs import replace
 
 from tests.reasoning.models import HELLO, TOOLS, model, request
 from thinkwire.core.errors import ApiError
@@ -90,7 +91,7 @@ def test_a_plan_has_all_that_was_decided_and_leaves_the_request_alone(profile, f
     before = deepcopy(asked)
     made = plan(asked, profile)
     assert {path: attrgetter(path)(made) for path in expected} == expected
-    assert (asked, plan(asked, profile)) == (before, made)
+    assert (asked, replace(plan(asked, profile), contract=made.contract)) == (before, made)
 
 
 def test_a_strict_plan_refuses_what_it_would_ignore():

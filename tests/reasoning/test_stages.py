@@ -84,7 +84,6 @@ TEXTS = {
     "stripped harmony": (OSS, {}, ["analysisA sum.assistantfinal4"], "A sum.", "4", "stripped_markers"),
     "an answer about analysis": (OSS, {}, ["analysis is a noun"], "", "analysis is a noun", None),
     "fenced JSON": (QWEN, JSON, ['Here:\n```json\n{"a": "```"}\n```\n'], "", '{"a": "```"}', "code_fence"),
-    "a fence with no JSON": (QWEN, JSON, ["```\n{a}\n```"], "", "```\n{a}\n```", None),
     "a fence where no JSON was asked for": (QWEN, {}, ["```\n{}\n```"], "", "```\n{}\n```", None),
 }  # fmt: skip
 
@@ -214,7 +213,7 @@ def test_a_slow_call_streams_as_it_comes_and_is_whole_only_when_the_turn_ends():
     reader, out = after_a_long_wait(CALL[:-20])
     assert out[0].calls[0]["function"]["name"] == "f"
     out += reader.feed([Delta(answer=CALL[-20:])])
-    assert arguments_in(out) == '{"a": 1'
+    assert arguments_in(out) == '{"a": '
     out += reader.feed([*pieces([OTHER], 3), Delta(finish="stop")])
     assert (arguments_in(out), out[-1].finish) == ('{"a": 1}{"a": 2}', "tool_calls")
 
@@ -247,14 +246,12 @@ CALLS = {
     "an object": (calling("f", {"a": 1}), "tool_calls", {}, ("f", '{"a":1}'), "tool_calls", "tool_arguments"),
     "a token": (calling("f<|channel|>commentary"), "tool_calls", {}, ("f", "{}"), "tool_calls", "tool_name"),
     "a namespace": (calling("functions.f"), "tool_calls", {}, ("f", "{}"), "tool_calls", "tool_name"),
-    "no such tool": (calling("g<|end|>"), "tool_calls", {}, ("g<|end|>", "{}"), "tool_calls", None),
     "stop": (calling(), "stop", {}, ("f", "{}"), "tool_calls", "finish_reason"),
     "stop after a named tool": (
         calling(), "stop", {"tool_choice": TOOLS[0]}, ("f", "{}"), "stop", None,
     ),
     "cut": (calling("f", "{"), "tool_calls", {"max_tokens": 50}, ("f", "{"), "length", "finish_reason"),
     "cut by the context": (calling("f", '{"a"'), "tool_calls", {}, ("f", '{"a"'), "length", "finish_reason"),
-    "broken": (calling("f", "{a}"), "tool_calls", {"max_tokens": 99}, ("f", "{a}"), "tool_calls", None),
     "whole, at the limit": (calling(), "tool_calls", {"max_tokens": 50}, ("f", "{}"), "tool_calls", None),
 }  # fmt: skip
 

@@ -114,6 +114,10 @@ class Request(Struct, kw_only=True):
     json_in_prompt: bool = False
     # The prompt describes the tools, since the model's template has none. They are not sent as a field.
     tools_in_prompt: bool = False
+    # Where the client wrote each strict tool's schema, by the tool's name, and the answer's, under "".
+    schema_fields: dict[str, str] = {}
+    # The client's `tool_choice` forbids some of its tools, which are left out of `tools`.
+    only_offered_tools: bool = False
     # The client's API lets it send a tool call back without its id.
     drops_call_ids: bool = False
     # False forbids storing this turn's thinking.

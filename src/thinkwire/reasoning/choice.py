@@ -35,7 +35,7 @@ class ChoiceReader:
         ]
         self.validation: Validation | None = None
         if plan.contract and plan.grammar != "later":
-            self.validation = Validation(repaired, choice, plan, plan.contract)
+            self.validation = Validation(repaired, choice, plan.contract, stream=plan.original.stream)
             self.stages.append(self.validation)
         # The separator is the only stage with work left, so the caller may feed it directly.
         self.plain = complete and len(self.stages) == 1

@@ -28,7 +28,6 @@ from thinkwire.reasoning.steps import Call, CheckRefusal, Concurrently, Flow, Pl
 from thinkwire.reasoning.valid.contract import Contract
 from thinkwire.reasoning.valid.corrections import MAX_TRIES, corrected, correction_calls
 from thinkwire.reasoning.valid.draft import Draft
-from thinkwire.reasoning.valid.stage import invalid_output
 
 # How engines refuse a continuation method. llama.cpp gives a template's failure as 500.
 _METHOD_REFUSED = (400, 404, 422, 500)
@@ -146,28 +145,36 @@ def correct(reply: Reply, contract: Contract, draft: Draft) -> Flow[None]:
     """Have the model write again what broke `tool_choice` or a schema. Its thinking is kept.
 
     The first try continues the turn under the engine's grammar, where there is one. The others ask again,
-    with the validator's message. A reply that is still invalid after that ends in `invalid_output`.
+    with the validator's message. A reply that is still invalid after that ends in `invalid_output`, as does
+    one whose invalid part the client has already had.
     """
     first, thinking = reply.thinking.plan, reply.thinking.thinking_text(draft.choice)
     tries = Counter[int]()
     while problem := draft.problem(contract):
         tries[problem.at] += 1
-        if tries[problem.at] > (1 if problem.is_minor else MAX_TRIES) or tries.total() > 4 * MAX_TRIES:
+        if draft.was_sent(problem) or tries[problem.at] > MAX_TRIES or tries.total() > 4 * MAX_TRIES:
+            raise problem.as_error(first.model.upstream)
+        continues, most = tries[problem.at] == 1, reply.tokens_for_correction(draft.choice)
+        calls = correction_calls(
+            first, contract, draft, problem, thinking, continues=continues, max_tokens=most
+        )
+        rewritten, repaired = draft, {problem.repair}
+        try:
+            if (yield from first_accepted(reply, calls, reply.correction_reader)):
+                rewritten = corrected(draft, problem, reply.correction.written, contract)
+                rewritten.settle(contract, repaired)
+        except ApiError as error:
             if problem.is_minor:
                 break
-            raise invalid_output(first.model.upstream, problem)
-        calls = correction_calls(first, contract, draft, problem, thinking, continues=tries[problem.at] == 1)
-        try:
-            if not (yield from first_accepted(reply, calls, reply.correction_reader)):
-                continue
-        except ApiError as error:
-            if error.is_transient and not problem.is_minor:
-                raise
-            continue
-        rewritten = corrected(draft, problem, reply.correction.written, contract)
-        rewritten.settle(contract, reply.repaired)
-        if rewritten.problem(contract) != problem:
-            reply.repaired.add(problem.repair)
+            # A rate limit or an outage is the client's to wait for. A refusal would only be repeated.
+            raise (
+                problem.as_error(first.model.upstream) if error.status in _METHOD_REFUSED else error
+            ) from None
+        remaining = rewritten.problem(contract)
+        if remaining and problem.is_minor:
+            break
+        if remaining != problem:
+            reply.repaired |= repaired
         draft = rewritten
     yield Send([*draft.deltas(), draft.finish()])
 

@@ -46,12 +46,16 @@ def stream():
     return False
 
 
+LOOKS = says([{"tool_calls": [{"index": 0, "id": "a", "function": {"name": "look", "arguments": "{}"}}]}])
+
+
 @pytest.fixture(autouse=True)
 def answers(upstream):
     upstream.chat(says([{"content": "4"}]))
 
 
 def test_a_chat_upstream_gets_only_chats_fields(caller, upstream):
+    upstream.chat(LOOKS)
     ask = caller(model="llama")
     ask(
         [user(text("a"), text("b") | CACHED), user(text("c"))],
@@ -266,7 +270,8 @@ def places(value, path=()):
         yield from places(child, (*path, key))
 
 
-def test_no_wrong_value_anywhere_is_a_500(caller):
+def test_no_wrong_value_anywhere_is_a_500(caller, upstream):
+    upstream.chat(LOOKS)
     document = {"type": "document", "title": "T", "source": {"type": "content", "content": [text("a")]}}
     found = {"type": "search_result", "title": "T", "source": "s", "content": [text("a")]}
     results = user(result("a", [IMAGE, found], is_error=True))

@@ -81,9 +81,9 @@ TOOLS = [{"name": name, "input_schema": {"type": "object", "properties": {}}} fo
 
 @pytest.mark.parametrize("stream", [True])
 @pytest.mark.parametrize("before", [[], [call(0, '{"a"', "f"), call(0, ":1}")], [call(0, "", "f")]])
-def test_arguments_arrive_while_the_model_still_writes(ask, upstream, before):
+def test_a_long_argument_arrives_while_the_model_still_writes(ask, upstream, before):
     at = len(before[:1])
-    script(upstream, *before, call(at, '{"b": ', "g"), call(at, '"so far'), end=[HANG])
+    script(upstream, *before, call(at, '{"b": ', "g"), call(at, '"' + "so far " * 9), end=[HANG])
     asked = {"model": ask.model, "messages": [{"role": "user", "content": "Go"}], "max_tokens": 4000}
     with ask.sdk().messages.stream(**asked, tools=TOOLS, timeout=4) as events:
         assert any(event.type == "input_json" and "so far" in event.partial_json for event in events)

@@ -129,10 +129,10 @@ def test_a_stream_is_kept_alive_while_its_thinking_is_hidden(upstream, through, 
 def test_a_trapped_answer_is_freed_only_where_that_is_certain(
     upstream, through, stream, request_fields, text, finish, freed
 ):
-    first = says([{"reasoning": letter} for letter in text], finish, usage(5, 9, 8))
-    upstream.chat(lambda body: (first if len(upstream.sent) == 1 else says([{"content": "{}"}]))(body))
+    first, later = says([{"reasoning": letter} for letter in text], finish, usage(5, 9, 8)), '{"n": 5}'
+    upstream.chat(lambda body: (first if len(upstream.sent) == 1 else says([{"content": later}]))(body))
     reply = through().chat(QWEN, stream=stream, **request_fields)
-    assert (reply.thinking, reply.answer) == (("", text) if freed else (text, "{}" * (finish == "stop")))
+    assert (reply.thinking, reply.answer) == (("", text) if freed else (text, later * (finish == "stop")))
     assert reply.usage["completion_tokens_details"]["reasoning_tokens"] == (0 if freed else 8)
 
 

@@ -61,6 +61,7 @@ def decode_request(
         control=control,
         fields=_sampling(body, max_tokens) | tool_fields(body, notes.adapted, native=native) | _format(body),
         notes=notes,
+        schema_fields=_schema_fields(body),
         needs_stop=True,
     )
     if not native:
@@ -84,8 +85,18 @@ def _sampling(body: Json, max_tokens: int | None) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def _schema_fields(body: Json) -> dict[str, str]:
+    tools = enumerate(body.get("tools") or ())
+    strict = {tool["name"]: f"tools[{at}].input_schema" for at, tool in tools if tool.get("strict")}
+    return strict | {"": f"{_format_path(body)}.schema"}
+
+
+def _format_path(body: Json) -> str:
+    return "output_format" if body.get("output_format") else "output_config.format"
+
+
 def _format(body: Json) -> Json:
-    path = "output_format" if body.get("output_format") else "output_config.format"
+    path = _format_path(body)
     if optional(body, path, dict) is None:
         return {}
     if required(body, f"{path}.type", str) != "json_schema":

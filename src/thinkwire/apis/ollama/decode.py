@@ -54,6 +54,7 @@ def _request(body: Json, messages: list[Json], dialect: Dialect) -> Request:
         stream=optional(body, "stream", bool) is not False,
         control=_control(body, dialect),
         fields=_format(body),
+        schema_fields={"": "format"},
         drops_call_ids=True,
     )
     _add_options(request, body, dialect)

@@ -109,6 +109,8 @@ def decode_request(
         fields=fields | {name: body[name] for name in _FORWARDED if body.get(name) is not None},
         account_fields={name: body[name] for name in _ACCOUNT if body.get(name) not in (None, "auto")},
         phases=conversation.phases,
+        schema_fields=tools.schema_fields | {"": "text.format.schema"},
+        only_offered_tools=dig(body, "tool_choice.type") == "allowed_tools",
         notes=notes,
     )
     return DecodedRequest(request, tools, echo, "reasoning.encrypted_content" in include or not echo["store"])

@@ -39,6 +39,8 @@ class Tools:
         self._notes = notes
         self._functions: dict[str, Json] = {}
         self._origins: dict[str, Origin] = {}
+        # Where the client wrote each strict tool's schema.
+        self.schema_fields: dict[str, str] = {}
 
     def origin(self, function: str) -> Origin:
         """The tool behind a function name. An unknown name is a plain function, for the client to reject."""
@@ -81,7 +83,7 @@ class Tools:
                 self._notes.adapted.add("tools.format")
         function: Json = {"name": name, "description": description.strip(), "parameters": parameters}
         if optional(tool, "strict", bool, at):
-            function["strict"] = True
+            function["strict"], self.schema_fields[name] = True, f"{at}parameters"
         self._functions[name] = {"type": "function", "function": function}
         return name
 

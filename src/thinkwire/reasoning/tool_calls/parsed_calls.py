@@ -81,6 +81,8 @@ class ParsedCalls(Stage):
             return None
         if (bare := _STUCK.sub("", name)) in offered:
             return bare
+        if self._may_be_another_tool(name):
+            return None
         key = _SEPARATORS.sub("", bare).casefold()
         for form in (lambda one: one, lambda one: _NAMESPACE.sub("", one)):
             if key and (
@@ -88,6 +90,16 @@ class ParsedCalls(Stage):
             ):
                 return alike[0] if len(alike) == 1 else None
         return None
+
+    def _may_be_another_tool(self, name: str) -> bool:
+        """It may be a provider's own tool, or one that an earlier turn had and this one is not to use."""
+        request = self._request
+        tools = request.fields.get("tools") or ()
+        if request.only_offered_tools or not all(dig(tool, "function") for tool in tools):
+            return True
+        earlier = (message.get("tool_calls") for message in request.messages)
+        calls = (call for listed in earlier if isinstance(listed, list) for call in listed)
+        return any(dig(call, "function.name") == name for call in calls)
 
     def _is_whole(self) -> bool:
         return self._fault() is None

@@ -7,6 +7,9 @@ from thinkwire.reasoning.separate.splitter import Answer, Machine, Thinking
 from thinkwire.reasoning.tool_calls.events import ToolCall
 from thinkwire.reasoning.tool_calls.parser import CallParser
 from thinkwire.reasoning.tool_calls.rules import Rules
+from thinkwire.reasoning.tool_calls.schema import offered_tools
+from thinkwire.reasoning.valid.convert import converted
+from thinkwire.reasoning.valid.places import arguments_place
 
 Part = Thinking | Answer | ToolCall
 
@@ -33,7 +36,11 @@ class CallSplitter:
         if self._answer:
             tail = self._answer.finish()
             parts += *_part(Answer, tail.text), *tail.calls, *_part(Answer, tail.leftover)
-        return parts
+        return [self._converted(part) if isinstance(part, ToolCall) else part for part in parts]
+
+    def _converted(self, call: ToolCall) -> ToolCall:
+        place = arguments_place(offered_tools(self._rules.tools)[call.name])
+        return replace(call, arguments=converted(call.arguments, place))
 
     def _parse(self, events: list[Thinking | Answer]) -> list[Part]:
         parts: list[Part] = []

@@ -7,8 +7,8 @@ from thinkwire.core.events import Json
 from thinkwire.core.jsontext import decode_json, dig, pluck
 from thinkwire.core.request import Request
 from thinkwire.reasoning.tool_calls.schema import offered_tools
-from thinkwire.reasoning.valid.places import ANYWHERE, Place
-from thinkwire.reasoning.valid.schemas import Validator, validator_for
+from thinkwire.reasoning.valid.places import ANYWHERE, Place, arguments_place
+from thinkwire.reasoning.valid.schemas import Validator, Validators
 
 _OBJECT: Json = {"type": "object"}
 
@@ -24,18 +24,24 @@ class Contract:
         fields = request.fields
         self.tools: list[Any] = fields.get("tools") or []
         self._choice = fields.get("tool_choice") or "auto"
+        self._only_offered = request.only_offered_tools
         self.parallel = fields.get("parallel_tool_calls") is not False
         self._strict: dict[str, Validator] = {}
+        validators, names = Validators(), request.schema_fields
         for at, tool in enumerate(self.tools):
             if isinstance(function := dig(tool, "function"), dict) and function.get("strict") is True:
-                schema, place = function.get("parameters") or _OBJECT, f"tools[{at}].function.parameters"
-                self._strict[str(function.get("name"))] = validator_for(schema, place)
+                name = str(function.get("name"))
+                field = names.get(name) or f"tools[{at}].function.parameters"
+                self._strict[name] = validators.compile(function.get("parameters") or _OBJECT, field)
         self.response_format: Json | None = fields.get("response_format") if request.wants_json else None
         self.answer_schema = dig(self.response_format, "json_schema.schema")
         self._answer: Validator | None = None
         if self.answer_schema is not None:
-            self._answer = validator_for(self.answer_schema, "response_format.json_schema.schema")
+            field = names.get("") or "response_format.json_schema.schema"
+            self._answer = validators.compile(self.answer_schema, field)
         self.wants_json = checks_answer and self.response_format is not None
+        # Text is held where it has to be JSON, or where it may stand in place of a call that is required.
+        self.holds_text = self.wants_json or (checks_answer and self.needs_call)
 
     @cached_property
     def schemas(self) -> dict[str, Any]:
@@ -50,22 +56,30 @@ class Contract:
     @cached_property
     def allowed(self) -> list[str]:
         """The offered tools that `tool_choice` lets the model call."""
-        if not isinstance(self._choice, dict):
-            return [] if self._choice == "none" else list(self.schemas)
-        listed = dig(self._choice, "allowed_tools.tools")
-        names = offered_tools(listed if isinstance(listed, list) else [self._choice])
-        return [name for name in self.schemas if name in names]
+        choice = self._choice
+        if isinstance(listed := dig(choice, "allowed_tools.tools"), list):
+            names = offered_tools(listed)
+            return [name for name in self.schemas if name in names]
+        if self._named:
+            return [self._named]
+        # Any other choice is one provider's own, and forbids nothing that is known here.
+        return [] if choice == "none" or dig(choice, "type") == "custom" else list(self.schemas)
 
     @cached_property
     def needs_call(self) -> bool:
-        mode = dig(self._choice, "allowed_tools.mode") if isinstance(self._choice, dict) else self._choice
-        forced = mode == "required" or dig(self._choice, "type") == "function"
-        return forced and self.only_functions and bool(self.allowed)
+        if self._choice == "auto":
+            return False
+        is_required = "required" in (self._choice, dig(self._choice, "allowed_tools.mode"))
+        return bool(self._named or (is_required and self.only_functions and self.allowed))
+
+    @cached_property
+    def _named(self) -> str | None:
+        return next((name for name in offered_tools([self._choice]) if name in self.schemas), None)
 
     @property
     def is_binding(self) -> bool:
         """Whether the client relies on getting no call but one that it asked for."""
-        return bool(self._strict) or self._choice != "auto"
+        return bool(self._strict) or self._choice != "auto" or self._only_offered
 
     def is_strict(self, name: str) -> bool:
         return name in self._strict
@@ -77,8 +91,7 @@ class Contract:
         return self.only_functions and name not in self.schemas
 
     def arguments_place(self, name: str) -> Place:
-        schema = self.schemas.get(name)
-        return Place([schema | _OBJECT if isinstance(schema, dict) else _OBJECT], schema)
+        return arguments_place(self.schemas.get(name))
 
     def answer_place(self) -> Place:
         return Place([self.answer_schema], self.answer_schema) if self._answer else ANYWHERE

@@ -13,9 +13,9 @@ from thinkwire.reasoning.valid.places import ANYWHERE, Place
 
 _BLANKS, _LITERAL = re.compile(r"\s*"), re.compile(r'[^\s{}\[\],:"]*')
 _STRING_BODY = re.compile(r'(?:[^"\\]+|\\.)*+', re.DOTALL)
-_CONTROL = re.compile(r"[\x00-\x1f]")
+_CONTROL, _ESCAPE_OR_CONTROL = re.compile(r"[\x00-\x1f]"), re.compile(r"\\.|[\x00-\x1f]", re.DOTALL)
 # The exponent is bounded, so that no text can stand for a huge integer.
-_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,29})(?:\.\d{1,30})?(?:[eE][+-]?\d{1,2})?")
+_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,29})(?:\.\d{1,30})?(?:[eE][+-]?\d{1,2})?", re.ASCII)
 _PYTHON_WORDS = {"True": "true", "False": "false"}
 
 
@@ -32,7 +32,7 @@ class JsonStream:
     """Gives JSON text back as it is settled. All that needs no conversion stays byte for byte.
 
     The bracket that ends the value comes only from `finish`, so that no client has whole JSON to act on
-    before it has been checked. Text that is not JSON passes through.
+    before it has been checked. So does all of a text that starts with no bracket or quote.
     """
 
     def __init__(self, place: Place) -> None:
@@ -42,33 +42,44 @@ class JsonStream:
         self._token: list[str] = []
         self._reading: str | None = None
         self._backslash = ""
-        self._begun = self._is_prose = False
         self._end: str | None = None
-        # What came after the value, whether anything was converted, and the length of the longest string.
-        self.trailing: list[str] = []
+        self._trailing: list[str] = []
         self.converted = False
         self.longest_string = self._string_chars = 0
 
+    @property
+    def is_open(self) -> bool:
+        """Whether a bracket or a quote has begun the value, and none has ended it."""
+        return self._end is None and bool(self._open or self._reading == "string")
+
+    @property
+    def has_ended(self) -> bool:
+        return self._end is not None
+
+    @property
+    def trailing(self) -> str:
+        """What came after the value."""
+        return "".join(self._trailing)
+
     def feed(self, text: str) -> str:
         text, self._backslash, at, out = self._backslash + text, "", 0, list[str]()
-        while at < len(text) and self._end is None and not self._is_prose:
+        while at < len(text) and self._end is None and self._reading != "whole":
             if self._reading == "literal":
                 at = self._read_literal(text, at, out)
             elif self._reading:
                 at = self._read_string(text, at, out)
             else:
                 at = self._read_between(text, at, out)
-        (out if self._is_prose else self.trailing).append(text[at:])
+        if at < len(text):
+            (self._token if self._end is None else self._trailing).append(text[at:])
         return "".join(out)
 
     def finish(self) -> str:
         """The rest of the value, without what trails it."""
         token = "".join(self._token) if self._reading != "key" else ""
-        if self._reading == "literal" and not self._open:
-            token = self._as_expected(token)
-        rest = token + self._backslash + (self._end or "")
-        self._token, self._backslash, self._is_prose, self._end = [], "", True, None
-        return rest
+        if self._reading == "whole":
+            token = self._as_expected(bare := token.rstrip()) + token[len(bare) :]
+        return token + self._backslash + (self._end or "")
 
     @property
     def _place(self) -> Place:
@@ -80,10 +91,9 @@ class JsonStream:
         mark, within = text[at : at + 1], self._open[-1] if self._open else None
         if not mark:
             return at
-        if not within and (self._begun or mark not in '{["-0123456789'):
-            self._is_prose = True
+        if not (within or mark in "{[" or (mark == '"' and "string" in self._root.types)):
+            self._reading = "whole"
             return at
-        self._begun = True
         if mark == '"':
             is_key = within and within.next is None
             self._reading = "key" if is_key else "string" if "string" in self._place.types else "held"
@@ -109,9 +119,9 @@ class JsonStream:
 
     def _read_string(self, text: str, start: int, out: list[str]) -> int:
         at = _end_of(_STRING_BODY, text, start)
-        # A raw line break or tab is not allowed in a string, and can only mean itself.
-        body, escaped = _CONTROL.subn(lambda found: encode(found[0]).decode()[1:-1], text[start:at])
-        self.converted |= bool(escaped)
+        if _CONTROL.search(body := text[start:at]):
+            body = _ESCAPE_OR_CONTROL.sub(_escaped, body)
+            self.converted |= len(body) > at - start
         if self._reading != "held":
             out.append(body)
         if self._reading == "string":
@@ -122,6 +132,9 @@ class JsonStream:
         if text[at : at + 1] != '"':
             self._backslash = text[at:]
             return len(text)
+        if not self._open:
+            self._end, self._reading = '"', None
+            return at + 1
         token, self._token = "".join(self._token), []
         out.append(self._as_expected(token + '"') if self._reading == "held" else '"')
         if self._reading == "key":
@@ -145,7 +158,12 @@ class JsonStream:
 
 def converted(text: str, place: Place) -> str:
     stream = JsonStream(place)
-    return stream.feed(text) + stream.finish() + "".join(stream.trailing)
+    return stream.feed(text) + stream.finish() + stream.trailing
+
+
+def _escaped(found: re.Match[str]) -> str:
+    """A raw line break or tab in a string can only mean itself, unless a backslash stands before it."""
+    return found[0] if len(found[0]) > 1 else encode(found[0]).decode()[1:-1]
 
 
 def _other_reading(token: str, place: Place) -> str | None:

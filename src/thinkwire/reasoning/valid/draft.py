@@ -1,16 +1,19 @@
 """A choice's answer and calls as the model wrote them, and what in them breaks the contract."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
 
+from thinkwire.core.errors import ApiError, upstream_fault
 from thinkwire.core.events import Delta, Json, ReplyRepair
 from thinkwire.core.ids import random_hex
 from thinkwire.core.jsontext import dig
 from thinkwire.reasoning.valid.contract import Contract
 from thinkwire.reasoning.valid.convert import JsonStream
 
-_MAX_PARTED = 64
+_MAX_PARTED, _NAME_CHARS = 64, 128
+_SIDE_BY_SIDE = re.compile(r"\}\s*\{")
 
 
 class Problem(Struct, frozen=True):
@@ -26,6 +29,10 @@ class Problem(Struct, frozen=True):
     # The client can deal with it, so the reply goes out as it is if it cannot be corrected.
     is_minor: bool = False
 
+    def as_error(self, upstream: str) -> ApiError:
+        problem = f"gave a reply that breaks the request, and that could not be corrected: {self.message}"
+        return upstream_fault(upstream, problem, "invalid_output")
+
 
 class Draft(Struct):
     """`answer` is the text that the client has not had. It has had the first `sent_calls` of the calls."""
@@ -37,11 +44,18 @@ class Draft(Struct):
     has_sent_text: bool = False
     # The turn ended in markup for a call that cannot be read.
     broken_markup: str = ""
+    # The start of the JSON answer, which the client has had.
+    sent_json: str = ""
 
-    def settle(self, contract: Contract, repaired: set[ReplyRepair]) -> bool:
-        """Part calls that ran together, and drop those that the request forbids. True if anything changed."""
-        calls = self.calls[: self.sent_calls] + [
-            one for call in self.calls[self.sent_calls :] for one in _parted(call, contract)
+    def settle(self, contract: Contract, repaired: set[ReplyRepair], *, is_final: bool = False) -> bool:
+        """Part calls that ran together, and drop those that the request forbids. True if anything changed.
+
+        A draft that `is_final` will not be corrected.
+        """
+        calls = [
+            one
+            for at, call in enumerate(self.calls)
+            for one in _parted(call, contract, is_sent=at < self.sent_calls)
         ]
         if calls != self.calls:
             repaired.add("tool_arguments")
@@ -49,25 +63,27 @@ class Draft(Struct):
         if not contract.parallel:
             kept = ([call for call in kept if not contract.is_unknown(name_of(call))] or kept)[:1]
         # With nothing else in the reply, a forbidden call stays, as the problem to correct.
-        if len(kept) < len(calls) and (kept or self.has_sent_text or self.answer.strip()):
+        if len(kept) < len(calls) and (kept or is_final or self.has_sent_text or self.answer.strip()):
             repaired.add("tool_choice")
             calls = kept
         changed, self.calls = calls != self.calls, calls
         return changed
 
     def problem(self, contract: Contract) -> Problem | None:
-        for at, call in enumerate(self.calls):
-            if problem := problem_with(call, at, contract):
-                return problem
         if self.calls:
-            return None
+            problems = (problem_with(call, at, contract) for at, call in enumerate(self.calls))
+            return min(filter(None, problems), key=lambda one: one.is_minor, default=None)
         if contract.needs_call:
             return Problem("call", "it calls no tool, and one must be called", "tool_choice")
         if self.broken_markup:
             return Problem("reply", "its tool call cannot be read, or names no tool on offer", "tool_call")
-        if contract.wants_json and (error := contract.error_in_answer(self.answer)):
+        if contract.wants_json and (error := contract.error_in_answer(self.sent_json + self.answer)):
             return Problem("answer", f"the answer is invalid: {error}", "schema")
         return None
+
+    def was_sent(self, problem: Problem) -> bool:
+        """Whether the client has had the start of the invalid part, which then cannot be corrected."""
+        return bool(self.sent_json) if problem.redo == "answer" else problem.at < self.sent_calls
 
     def deltas(self) -> list[Delta]:
         """All that the client has not had, but for the finish."""
@@ -82,14 +98,20 @@ class Draft(Struct):
 
 def problem_with(call: Json, at: int, contract: Contract) -> Problem | None:
     name = name_of(call)
-    if contract.forbids(name) or (contract.is_unknown(name) and "function" in call):
-        redo: Literal["call", "reply"] = "call" if contract.needs_call else "reply"
-        if contract.forbids(name):
-            return Problem(redo, f"it calls `{name}`, which may not be called now", "tool_choice", at)
-        return Problem(redo, f"there is no tool `{name}`", "tool_name", at, is_minor=not contract.is_binding)
-    if "function" in call and (error := contract.error_in_arguments(name, arguments_of(call))):
-        return Problem("arguments", f"the arguments of `{name}` are invalid: {error}", "schema", at)
-    return None
+    redo: Literal["call", "reply"] = "call" if contract.needs_call else "reply"
+    if contract.forbids(name):
+        return Problem(redo, f"it calls `{name}`, which may not be called now", "tool_choice", at)
+    if "function" not in call:
+        return None
+    error = contract.error_in_arguments(name, arguments_of(call) or "{}")
+    if contract.is_unknown(name):
+        is_minor = not (contract.is_binding or error)
+        return Problem(redo, f"there is no tool `{name[:_NAME_CHARS]}`", "tool_name", at, is_minor)
+    return (
+        Problem("arguments", f"the arguments of `{name}` are invalid: {error}", "schema", at)
+        if error
+        else None
+    )
 
 
 def name_of(call: Json) -> str:
@@ -112,7 +134,7 @@ def with_arguments(call: Json, arguments: str) -> Json:
     return call | {"function": call["function"] | {"arguments": arguments}}
 
 
-def objects_in(text: str, contract: Contract, name: str) -> list[str] | None:
+def _objects_in(text: str, contract: Contract, name: str) -> list[str] | None:
     """The objects that stand side by side in the text, converted. None if it holds anything else."""
     objects = list[str]()
     while text := text.strip():
@@ -120,16 +142,16 @@ def objects_in(text: str, contract: Contract, name: str) -> list[str] | None:
         objects.append(stream.feed(text) + stream.finish())
         if not (text.startswith("{") and objects[-1].endswith("}")) or len(objects) > _MAX_PARTED:
             return None
-        text = "".join(stream.trailing)
+        text = stream.trailing
     return objects
 
 
-def _parted(call: Json, contract: Contract) -> list[Json]:
+def _parted(call: Json, contract: Contract, *, is_sent: bool) -> list[Json]:
     text, name = arguments_of(call), name_of(call)
-    if "function" not in call or "}" not in text.rstrip()[:-1] or not contract.error_in_arguments(name, text):
+    if not _SIDE_BY_SIDE.search(text):
         return [call]
-    if len(objects := objects_in(text, contract, name) or ()) < 2:
+    if len(objects := _objects_in(text, contract, name) or ()) < 2:
         return [call]
     # Some providers send an empty object before the real one, or the same one twice.
-    first, *others = dict.fromkeys(one for one in objects if one != "{}") or ["{}"]
+    first, *others = dict.fromkeys(objects if is_sent else [one for one in objects if one != "{}"] or objects)
     return [with_arguments(call, first), *(new_call(name, one) for one in others)]

@@ -23,18 +23,23 @@ class Place:
         return frozenset().union(*map(_types, self._alternatives)) or ALL_TYPES
 
     def member(self, key: str) -> "Place":
-        objects = [one for one in self._alternatives if "object" in _types(one)]
-        named = key if any(key in _table(one, "properties") for one in objects) else None
+        named = key if key in self._keys else None
         if named not in self._inner:
-            self._inner[named] = self._within([_member(one, key) for one in objects])
+            self._inner[named] = self._within([_member(one, key) for one in self._of_type("object")])
         return self._inner[named]
 
     def item(self, index: int) -> "Place":
         index = min(index, self._longest_tuple)
         if index not in self._inner:
-            arrays = (one for one in self._alternatives if "array" in _types(one))
-            self._inner[index] = self._within([_item(one, index) for one in arrays])
+            self._inner[index] = self._within([_item(one, index) for one in self._of_type("array")])
         return self._inner[index]
+
+    def _of_type(self, name: str) -> list[Json]:
+        return [one for one in self._alternatives if name in _types(one)]
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        return {key for one in self._alternatives for key in _table(one, "properties")}
 
     def _within(self, schemas: list[Any]) -> "Place":
         allowed = [one for one in schemas if one is not False]
@@ -73,11 +78,20 @@ class Place:
 ANYWHERE = Place([{}], None)
 
 
+def arguments_place(schema: Any) -> Place:
+    """Arguments are an object, whatever a tool's schema says."""
+    if (place := Place([schema], schema)).types == {"object"}:
+        return place
+    return Place([(schema if isinstance(schema, dict) else {}) | {"type": "object"}], schema)
+
+
 def _types(schema: Json) -> frozenset[str]:
-    declared = schema.get("type")
-    types = ALL_TYPES & {str(one).lower() for one in (declared if isinstance(declared, list) else [declared])}
+    """The schema of a tool that is not strict may name an unknown type, or list values of another type."""
+    declared = schema.get("type") or []
+    types = {str(one).lower() for one in (declared if isinstance(declared, list) else [declared])}
     values = [schema["const"]] if "const" in schema else schema.get("enum")
-    return types or (frozenset(map(type_of, values)) if isinstance(values, list) else ALL_TYPES)
+    types.update(map(type_of, values) if isinstance(values, list) else ())
+    return frozenset(types) if types and types <= ALL_TYPES else ALL_TYPES
 
 
 def _table(schema: Json, key: str) -> Json:

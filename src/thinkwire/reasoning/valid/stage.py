@@ -1,68 +1,65 @@
 """Hold a choice's calls and JSON until they have been checked, while long strings stream."""
 
-from thinkwire.core.errors import ApiError, upstream_fault
 from thinkwire.core.events import Delta, Json, ReplyRepair, Usage
 from thinkwire.core.fold import Choice, Fold
-from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.separate.separator import Separator
 from thinkwire.reasoning.stage import Stage
 from thinkwire.reasoning.valid.contract import Contract
 from thinkwire.reasoning.valid.convert import JsonStream
-from thinkwire.reasoning.valid.draft import Draft, Problem, name_of, new_call, objects_in, problem_with
+from thinkwire.reasoning.valid.draft import Draft, arguments_of, name_of, problem_with
 
 # What has been sent can no longer be corrected. So streaming starts at a string of this length, which is
 # longer where there is a schema that the rest may still break.
 _LONG_STRING, _LONG_STRING_IF_STRICT = 48, 256
 
 
-def invalid_output(upstream: str, problem: Problem) -> ApiError:
-    message = f"gave a reply that breaks the request, and that could not be corrected: {problem.message}"
-    return upstream_fault(upstream, message, "invalid_output")
-
-
 class Validation(Stage):
     """From the first call or JSON text on, deltas wait in their order. A valid reply then goes on unchanged.
 
-    An invalid one loses its calls, its held text and its finish, and is left in `invalid` for the turn to
-    correct. If the client has already had the invalid part, the reply ends in an error.
+    An invalid one loses its unsent calls, held text and finish, and is left in `invalid` for the turn.
     """
 
     def __init__(
-        self, repaired: set[ReplyRepair], choice: Separator, plan: CallPlan, contract: Contract
+        self, repaired: set[ReplyRepair], choice: Separator, contract: Contract, *, stream: bool
     ) -> None:
         super().__init__(repaired)
-        self._choice, self._plan, self._contract = choice, plan, contract
+        self._choice, self._contract = choice, contract
         self.invalid: Draft | None = None
         self._queue: list[Delta] = []
         self._fold = Fold()
-        # Text is held where it has to be JSON, or where it may stand in place of a call that is required.
-        self._holds_text = contract.wants_json or contract.needs_call
-        self._answer = JsonStream(contract.answer_place()) if contract.wants_json else None
-        # The last call that has begun.
-        self._call: JsonStream | None = None
-        self._index, self._name = -1, ""
-        self._run_together: list[Json] = []
-        self._sent_calls, self._has_sent_text, self._has_sent_json = 0, False, False
-        self._may_stream, self._overdue = plan.original.stream, False
+        self._holds_text = contract.holds_text
+        is_json = contract.wants_json and not contract.needs_call
+        self._answer = JsonStream(contract.answer_place()) if is_json else None
+        # The calls whose arguments are being read, by index, and the index of the latest call.
+        self._arguments: dict[int, JsonStream] = {}
+        self._latest = -1
+        # How many calls the client has had the start of, and how many of those were whole and valid.
+        self._sent_calls = self._checked_calls = 0
+        self._sent_json: list[str] = []
+        self._has_sent_text = False
+        self._may_stream, self._overdue = stream, False
 
     def feed(self, delta: Delta, out: list[Delta]) -> None:
-        if not (self._queue or delta.calls or delta.finish or (delta.answer and self._is_held(delta.answer))):
-            if delta.answer and not self._has_sent_text:
-                self._has_sent_text = not delta.answer.isspace()
-            return out.append(delta)
+        if not (delta.calls or delta.finish or self._queue or self._arguments):
+            if not delta.answer or (self._has_sent_text and not self._holds_text):
+                return out.append(delta)
+            if not (self._holds_text and (self._sent_json or delta.answer.strip())):
+                self._has_sent_text |= not delta.answer.isspace()
+                return out.append(delta)
+        if delta.answer or delta.thinking or delta.details:
+            self._close_ended_calls()
         if self._answer and delta.answer:
             delta.answer = self._answer.feed(delta.answer)
         self._queue.append(delta)
-        self._fold.add_output([Delta(answer=delta.answer)])
         for piece in delta.calls or ():
             self._take(piece)
         if delta.finish:
             return self._end(delta, out)
-        self.holding = not self._overdue
+        self.holding = self._may_stream and not self._overdue
         return self._stream(out) if self._may_stream else None
 
     def passes_thinking(self, text: str) -> bool:
-        return not self._queue
+        return not (self._queue or self._arguments)
 
     def stop_holding(self, out: list[Delta]) -> None:
         if self.holding:
@@ -70,114 +67,134 @@ class Validation(Stage):
             self._stream(out)
 
     def flush(self, out: list[Delta], usage: Usage | None) -> None:
-        self._finish_streams()
+        """Deltas are left only if the call broke off. A tool call that was never checked stays back."""
+        self._close_answer()
+        self._take_back(calls_from=self._sent_calls, text=False)
         self._release(out)
 
     @property
-    def _written(self) -> Choice:
-        return self._fold.choices.get(0) or Choice()
-
-    def _is_held(self, text: str) -> bool:
-        # Some formats leave their thinking in the answer's text.
-        return self._holds_text and self._choice.answered and (self._has_sent_json or not text.isspace())
+    def _calls(self) -> dict[int, Json]:
+        return (self._fold.choices.get(0) or Choice()).calls
 
     def _take(self, piece: Json) -> None:
-        function = piece.get("function")
-        if piece["index"] > self._index:
-            self._finish_streams()
-            self._index, self._name = piece["index"], name_of(piece)
-            self._call = JsonStream(self._contract.arguments_place(self._name))
-        if self._call and piece["index"] == self._index and function and function.get("arguments"):
-            function["arguments"] = self._call.feed(function["arguments"])
+        index, function = piece["index"], piece.get("function")
+        if (call := self._calls.get(index)) is None:
+            self._close_answer()
+            self._close_ended_calls()
+            self._latest, self._overdue = index, False
+        if function and function.get("arguments"):
+            if index not in self._arguments and not (call and arguments_of(call)):
+                name = name_of(piece) or name_of(call or {})
+                self._arguments[index] = JsonStream(self._contract.arguments_place(name))
+            if stream := self._arguments.get(index):
+                function["arguments"] = stream.feed(function["arguments"])
         self._fold.add_output([Delta(calls=[piece])])
 
-    def _finish_streams(self) -> None:
-        """Put the end of the JSON answer, and of the last call's arguments, where they were."""
-        answer, call, self._answer, self._call = self._answer, self._call, None, None
-        if any(stream and stream.converted for stream in (answer, call)):
-            self.repaired.add("argument_types")
-        if answer and (rest := answer.finish() + "".join(answer.trailing)):
-            self._fold.add_output([Delta(answer=rest)])
+    def _close_answer(self) -> None:
+        """Put the end of the JSON answer, which its stream has kept back, where it was."""
+        stream, self._answer = self._answer, None
+        if stream and (rest := self._finish(stream) + stream.trailing):
             last = next((one for one in reversed(self._queue) if one.answer), None) or self._new_first()
             last.answer += rest
-        if call:
-            self._finish_call(call.finish(), "".join(call.trailing))
 
-    def _finish_call(self, rest: str, trailing: str) -> None:
-        # A call that has been sent cannot be parted later, so what ran into it becomes further calls now.
-        others = objects_in(trailing, self._contract, self._name) if self._index < self._sent_calls else None
-        piece: Json = {"index": self._index, "function": {"arguments": rest if others else rest + trailing}}
-        if not piece["function"]["arguments"]:
-            return
-        self._fold.add_output([Delta(calls=[piece])])
+    def _close_ended_calls(self) -> None:
+        """An upstream may interleave its calls, so one that is still open stays so."""
+        for index in [index for index, stream in self._arguments.items() if stream.has_ended]:
+            self._close_call(index)
+
+    def _close_call(self, index: int) -> None:
+        stream = self._arguments.pop(index)
+        rest, trailing = self._finish(stream), stream.trailing
+        self._fold.add_output([Delta(calls=[{"index": index, "function": {"arguments": rest + trailing}}])])
+        # Text that ran into a call which has been sent becomes further calls, or an error.
+        if not (trailing.strip() and index < self._sent_calls):
+            rest += trailing
         queued = (one for delta in reversed(self._queue) for one in reversed(delta.calls or ()))
-        if last := next((one for one in queued if one["index"] == self._index and "function" in one), None):
-            last["function"]["arguments"] = (
-                last["function"].get("arguments", "") + piece["function"]["arguments"]
-            )
+        if last := next((one for one in queued if one["index"] == index and "function" in one), None):
+            last["function"]["arguments"] = last["function"].get("arguments", "") + rest
         else:
-            self._new_first().calls = [piece]
-        self._run_together += [new_call(self._name, one) for one in others or ()]
+            self._new_first().calls = [{"index": index, "function": {"arguments": rest}}]
+
+    def _finish(self, stream: JsonStream) -> str:
+        rest = stream.finish()
+        if stream.converted:
+            self.repaired.add("argument_types")
+        return rest
 
     def _new_first(self) -> Delta:
         self._queue.insert(0, delta := Delta(self._choice.choice))
         return delta
 
     def _stream(self, out: list[Delta]) -> None:
-        """Release what is held if it is long or overdue, and nothing in it is known to be wrong."""
-        contract, stream = self._contract, self._call or self._answer
-        is_strict = not self._call or contract.is_strict(self._name)
-        is_long = stream and stream.longest_string >= (_LONG_STRING_IF_STRICT if is_strict else _LONG_STRING)
-        if not (is_long or self._overdue):
+        """Release what is held if it is long or overdue. A value that has ended waits to be checked."""
+        stream, calls = self._answer or self._arguments.get(self._latest), self._calls
+        if stream and not stream.is_open:
             return
-        if self._call and self._sent_calls <= self._index:
-            *earlier, _ = self._written.calls.values()
-            is_wrong = contract.forbids(self._name) or contract.is_unknown(self._name)
-            if is_wrong or (earlier and not contract.parallel) or self._any_wrong(earlier):
-                self._may_stream = False
+        if not self._overdue:
+            if not stream or stream.longest_string < _LONG_STRING:
                 return
-            self._sent_calls = len(earlier) + 1
-        self._has_sent_json |= bool(self._answer)
-        self._has_sent_text |= any(one.answer.strip() for one in self._queue)
+            is_strict = not calls or self._contract.is_strict(name_of(calls[self._latest]))
+            if is_strict and stream.longest_string < _LONG_STRING_IF_STRICT:
+                return
+        if calls and not self._may_send(is_open=bool(stream)):
+            self._may_stream = self.holding = False
+            return
+        texts = [one.answer for one in self._queue if one.answer]
+        self._sent_json += texts if self._answer else ()
+        self._has_sent_text = self._has_sent_text or any(map(str.strip, texts))
+        self._sent_calls = len(calls)
         self._release(out)
 
-    def _any_wrong(self, calls: list[Json]) -> bool:
-        unsent = calls[max(self._sent_calls - 1, 0) :]
-        return any(problem_with(call, 0, self._contract) for call in unsent)
+    def _may_send(self, *, is_open: bool) -> bool:
+        """Whether the calls so far are valid, as far as they have been written."""
+        contract, calls = self._contract, self._calls
+        name, whole = name_of(latest := calls[self._latest]), len(calls)
+        if contract.forbids(name) or contract.is_unknown(name) or (whole > 1 and not contract.parallel):
+            return False
+        whole -= is_open or not arguments_of(latest)
+        unchecked = [*calls.values()][self._checked_calls : whole] if self._checked_calls < whole else ()
+        self._checked_calls = whole
+        return not any(problem_with(call, 0, contract) for call in unchecked)
 
     def _end(self, last: Delta, out: list[Delta]) -> None:
-        self._finish_streams()
-        choice, contract = self._choice, self._contract
-        # A reply that a limit, a filter or the client's stop string ended, or a refusal, is what it is.
-        if last.finish not in ("stop", "tool_calls") or choice.stop_reason == "stop_string" or choice.refused:
+        choice, contract, finish = self._choice, self._contract, last.finish
+        if not (self._fold.choices or self._holds_text or contract.needs_call or choice.broken_markup):
             return self._release(out)
-        held_text = "".join(one.answer for one in self._queue)
-        calls = [*self._written.calls.values(), *self._run_together]
-        answer = "".join(self._written.answer) if self._has_sent_json else held_text
+        self._close_answer()
+        for index in [*self._arguments]:
+            self._close_call(index)
+        text = "".join(one.answer for one in self._queue)
         draft = Draft(
-            choice.choice, answer, calls, self._sent_calls, self._has_sent_text, choice.broken_markup
+            choice.choice,
+            answer=text if self._holds_text else "",
+            calls=[*self._calls.values()],
+            sent_calls=self._sent_calls,
+            has_sent_text=self._has_sent_text or (not self._holds_text and bool(text.strip())),
+            broken_markup=choice.broken_markup,
+            sent_json="".join(self._sent_json),
         )
-        changed = draft.settle(contract, self.repaired) or bool(self._run_together)
-        problem, draft.answer = draft.problem(contract), held_text
-        if problem and self._was_sent(problem):
-            self._queue = []
-            raise invalid_output(self._plan.model.upstream, problem)
+        # A reply that a limit, a filter or the client's stop string ended, or a refusal, is not corrected.
+        is_final = finish not in ("stop", "tool_calls") or bool(choice.stop_reason) or choice.refused
+        changed = draft.settle(contract, self.repaired, is_final=is_final)
+        problem = None if is_final else draft.problem(contract)
         if problem or changed:
-            self._take_back_unsent(last)
-            self.invalid = draft if problem else None
-            self._queue += () if problem else (*draft.deltas(), draft.finish())
+            last.finish = None
+            # The end of an invalid call stays back, so that the client has no whole JSON to act on.
+            is_lost = problem and draft.was_sent(problem)
+            self._take_back(calls_from=0 if is_lost else self._sent_calls, text=self._holds_text)
+        if problem:
+            self.invalid = draft
+        elif changed:
+            ending = (
+                draft.finish() if finish in ("stop", "tool_calls") else Delta(draft.choice, finish=finish)
+            )
+            self._queue += *draft.deltas(), ending
         return self._release(out)
 
-    def _was_sent(self, problem: Problem) -> bool:
-        if problem.redo == "answer":
-            return self._has_sent_json
-        return problem.at < self._sent_calls
-
-    def _take_back_unsent(self, last: Delta) -> None:
-        last.finish = None
+    def _take_back(self, *, calls_from: int, text: bool) -> None:
         for delta in self._queue:
-            delta.answer = ""
-            delta.calls = [one for one in delta.calls or () if one["index"] < self._sent_calls] or None
+            delta.answer = "" if text else delta.answer
+            delta.calls = [one for one in delta.calls or () if one["index"] < calls_from] or None
 
     def _release(self, out: list[Delta]) -> None:
         out += self._queue
