@@ -7,7 +7,7 @@ import pytest
 from tests.reasoning.driver import drive
 from tests.reasoning.models import HELLO, model, request
 from thinkwire.core.errors import ApiError
-from thinkwire.core.events import Delta
+from thinkwire.core.events import Delta, Usage
 from thinkwire.reasoning.plan import plan
 
 CODE = {"type": "string", "pattern": "[A-Z]+", "description": "The locker's code."}
@@ -216,3 +216,16 @@ def test_ollama_gets_no_pattern_in_a_format_and_the_model_still_sees_it():
         assert field == {"type": "string", "description": CODE["description"]}
         assert CODE["pattern"] in call.request.messages[0]["content"]
     assert (len(turn.plans), turn.answer) == (2, GOOD)
+
+
+def test_a_correction_gets_what_the_thinking_left():
+    first = [Delta(thinking="four" * 60, tokens=60), *calls("shut", BAD)[1:], Usage(completion=90)]
+    turn = drive(
+        request(tools=TOOLS, max_tokens=100, reasoning={"max_tokens": 80}), model(), first, says(GOOD)
+    )
+    assert (turn.plans[-1].request.max_tokens, called(turn)) == (40, f"shut{GOOD}")
+
+
+def test_a_correction_that_the_limit_cuts_ends_the_reply_with_length():
+    turn = drive(request(tools=TOOLS, max_tokens=100), model(), calls("shut", BAD), says('{"pa', "length"))
+    assert (called(turn), turn.finishes, len(turn.plans)) == ("", ["length"], 2)

@@ -161,6 +161,9 @@ def correct(reply: Reply, contract: Contract, draft: Draft) -> Flow[None]:
         rewritten, repaired = draft, {problem.repair}
         try:
             if (yield from first_accepted(reply, calls, reply.correction_reader)):
+                if reply.correction.written.finish == "length" and not problem.is_minor:
+                    yield Send([Delta(draft.choice, finish="length")])
+                    return
                 rewritten = corrected(draft, problem, reply.correction.written, contract)
                 rewritten.settle(contract, repaired)
         except ApiError as error:

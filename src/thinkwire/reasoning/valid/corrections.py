@@ -66,7 +66,7 @@ def correction_calls(
     thinking: str,
     *,
     continues: bool,
-    max_tokens: int | None = None,
+    max_tokens: int | None,
 ) -> list[CallPlan]:
     """The calls that can redo the invalid part, best first. None of them lets the model think again.
 
