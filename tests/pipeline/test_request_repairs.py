@@ -10,13 +10,18 @@ from tests.support.scripted import error, says
 
 pytestmark = pytest.mark.usefixtures("reloaded_gateway")
 
+
+def fine(body):
+    return says([{"content": "{}" if "JSON" in json.dumps(body) else "Fine."}])(body)
+
+
 OK = says([{"content": "Fine."}])
 ASK = {"role": "user", "content": "Hi"}
 LATE = [{"role": "system", "content": "A"}, ASK, {"role": "system", "content": "B"}]
 
 
 def refusing(rule, status=400):
-    return lambda body: error(status, rule.error) if rule.broken(body) else OK(body)
+    return lambda body: error(status, rule.error) if rule.broken(body) else fine(body)
 
 
 def adapted(reply):
@@ -93,13 +98,16 @@ def test_an_unknown_server_gets_the_repair_after_it_refuses(through, upstream, r
     body = {"messages": [ASK]} | rule.example
     reply = through("local").chat("local/m", stream=stream, **body)
 
-    assert (reply.answer, adapted(reply).partition("=")[0]) == ("Fine.", rule.adapted)
+    answer = "{}" if "response_format" in body else "Fine."
+    assert (reply.answer, adapted(reply).partition("=")[0]) == (answer, rule.adapted)
     assert [one["messages"] == body["messages"] for one in upstream.sent] == [True, False]
 
 
 def test_a_server_with_no_json_mode_is_asked_in_words(through, upstream):
     upstream.chat(
-        lambda body: error(400, "response_format is not supported") if "response_format" in body else OK(body)
+        lambda body: (
+            error(400, "response_format is not supported") if "response_format" in body else fine(body)
+        )
     )
     reply = through("local").chat("local/m", response_format=FORMAT)
 

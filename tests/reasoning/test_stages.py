@@ -158,7 +158,6 @@ WRITTEN = {
     "quoted": ([f"```\n{CALL}\n```"], "", f"```\n{CALL}\n```", 0),
     "cut short": ([CALL[:-17]], "", CALL[:-17], 0),
     "cut short in the thinking": ([thought(CALL[:-17])], CALL[:-17], "Next", 0),
-    "not offered": ([CALL.replace('"f"', '"g"')], "", CALL.replace('"f"', '"g"'), 0),
 }
 
 

@@ -62,7 +62,6 @@ def test_a_chat_upstream_gets_only_chats_fields(caller, upstream):
         system=[text("x-anthropic-billing-header: cch=1f3;"), text("One.") | CACHED, text("Two.")],
         tools=[TOOL | CACHED | {"defer_loading": True}],
         tool_choice={"type": "tool", "name": "look", "disable_parallel_tool_use": True},
-        output_config={"format": {"type": "json_schema", "schema": {"type": "object"}}},
         metadata={"user_id": "u"},
         top_k=5,
         next_years_field=1,
@@ -79,13 +78,17 @@ def test_a_chat_upstream_gets_only_chats_fields(caller, upstream):
         "tools": [{"type": "function", "function": FUNCTION}],
         "tool_choice": {"type": "function", "function": {"name": "look"}},
         "parallel_tool_calls": False,
-        "response_format": {
-            "type": "json_schema",
-            "json_schema": {"name": "output", "schema": {"type": "object"}},
-        },
         "return_token_ids": True,
     }
     assert ask.headers["thinkwire-adapted"] == "defer_loading, metadata, unknown_fields"
+
+
+def test_an_output_format_becomes_a_response_format(caller, upstream):
+    caller(model="llama")(output_config={"format": {"type": "json_schema", "schema": {"type": "integer"}}})
+    assert upstream.sent[0]["response_format"] == {
+        "type": "json_schema",
+        "json_schema": {"name": "output", "schema": {"type": "integer"}},
+    }
 
 
 def test_a_tools_examples_reach_a_chat_model_in_its_description(caller, upstream):

@@ -109,6 +109,7 @@ class Grammars:
         markers = sorted({marker for marker, _ in marked}, key=len, reverse=True)
         self.finder = finder(markers)
         self.marker = either(map(literal, markers))
+        self.line_with_marker = re.compile(rf"\n *+(?:{self.marker.exact})")
         self.last_line_with_marker = re.compile(rf"(?s:.*)\n *+(?P<marker>{self.marker.exact})")
         self.by_marker = {
             marker: list(dict.fromkeys(head for start, head in marked if marker.startswith(start)))

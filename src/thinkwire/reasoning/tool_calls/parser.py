@@ -30,11 +30,12 @@ class CallParser:
     `thinking` is what came before the answer. If it makes up a tool's result, the answer has no calls.
     """
 
-    __slots__ = ("_needs_reading", "_reader", "_walk")
+    __slots__ = ("_needs_reading", "_reader", "_walk", "line_with_marker")
 
     def __init__(self, rules: Rules, thinking: str = "") -> None:
         grammars = _grammars(tuple(rules.syntaxes.items()) if rules.syntaxes else ())
         self._needs_reading = grammars.needs_reading
+        self.line_with_marker = grammars.line_with_marker
         self._reader = Reader(rules, grammars)
         self._walk = self._reader.read()
         self._reader.ignores_calls = made_up_result(rules, thinking) is not None
@@ -48,6 +49,11 @@ class CallParser:
     def drafts(self) -> list[Draft]:
         """The calls that the text so far ends on."""
         return self._reader.report.calls
+
+    @property
+    def is_malformed(self) -> bool:
+        """Whether the latest call was meant as one, and cannot be read."""
+        return self._reader.malformed is not None
 
     def passes(self, text: str) -> bool:
         """The fast path. If true, `text` has been taken as prose, and stays as it is. If not, `feed` it."""

@@ -64,7 +64,7 @@ class Reader:
         self._starts_line = True
         self._is_offered = False
         # Set only if the model meant that call: its syntax if it is malformed, and whether it ends the text.
-        self._malformed: ToolSyntax | None = None
+        self.malformed: ToolSyntax | None = None
         self._is_last = False
 
     @cached_property
@@ -105,7 +105,7 @@ class Reader:
         call, prose = "".join(self.report.markup), self.prose.getvalue()
         if self._is_last:
             return not (self._is_offered or is_example(call))
-        if self._malformed and is_all_markup(call + prose, self._malformed):
+        if self.malformed and is_all_markup(call + prose, self.malformed):
             return not is_example(call + prose)
         return prose.rstrip().endswith((">", "}", "]")) and self._ends_in_unread_call(prose)
 
@@ -177,7 +177,7 @@ class Reader:
         if is_text:
             self._give_up()
         is_meant = not is_text and self._starts_line and self._is_own(grammar.syntax)
-        self._in_arguments, self._malformed = False, None
+        self._in_arguments, self.malformed = False, None
         # Text with no marker is taken for a call only once a complete one has been read.
         is_call = not bare
         start: Start | None = first
@@ -197,7 +197,7 @@ class Reader:
         except Malformed:
             # With no marker, the text may be ordinary JSON unless it got as far as a tool's arguments.
             if is_meant and (not bare or (self._is_offered and self._in_arguments)):
-                self._malformed = grammar.syntax
+                self.malformed = grammar.syntax
             report.abandon()
             if source.ended and report.calls and not bare:
                 yield from self._leave_rest()

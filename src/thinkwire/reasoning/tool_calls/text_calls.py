@@ -12,6 +12,7 @@ from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.separate.separator import Separator
 from thinkwire.reasoning.stage import Stage, ends_text
 from thinkwire.reasoning.tool_calls.events import Draft, ToolCall
+from thinkwire.reasoning.tool_calls.held_markup import HeldMarkup
 from thinkwire.reasoning.tool_calls.parser import CallParser, made_up_result
 from thinkwire.reasoning.tool_calls.rules import Rules
 from thinkwire.reasoning.tool_calls.schema import offered_tools
@@ -75,8 +76,11 @@ class CallsInAnswer(Stage):
     """Holds a call until the turn ends, since with any text after it the call was only mentioned.
 
     A call that is still being written when a streaming client has waited long enough goes out as it comes.
-    It cannot be taken back, so the reply fails if it then proves to be text.
+    It cannot be taken back, so the reply fails if it then proves to be text. A turn that ends in a broken
+    call loses that markup, which is left in the separator for `Validation` to report.
     """
+
+    _markup: HeldMarkup
 
     def __init__(self, repaired: set[ReplyRepair], choice: Separator, rules: Rules, plan: CallPlan) -> None:
         super().__init__(repaired)
@@ -92,8 +96,11 @@ class CallsInAnswer(Stage):
     def feed(self, delta: Delta, out: list[Delta]) -> None:
         if delta.answer:
             parser = self._parser = self._parser or self._new_parser()
-            delta.answer = parser.feed(delta.answer)
-            if parser.drafts or self.holding or self._overdue:
+            if not (self.holding or self._overdue) and parser.passes(delta.answer):
+                self._markup.passed.append(delta.answer)
+            else:
+                text = parser.feed(delta.answer)
+                delta.answer = self._markup.feed(text, is_malformed=parser.is_malformed)
                 self._hold(parser.drafts, out)
         if ends_text(delta):
             self._end(delta, out)
@@ -102,23 +109,27 @@ class CallsInAnswer(Stage):
     def stop_holding(self, out: list[Delta]) -> None:
         if self._parser and self.holding:
             self._overdue = True
+            out += [Delta(self._choice.choice, answer=text)] if (text := self._markup.release()) else []
             self._hold(self._parser.drafts, out)
 
     def flush(self, out: list[Delta], usage: Usage | None) -> None:
         if self._parser and not (self.done or self._sent):
             tail = self._parser.finish()
-            out += [Delta(self._choice.choice, answer=text)] if (text := tail.text + tail.raw) else []
+            if text := self._markup.release() + tail.text + tail.raw:
+                out.append(Delta(self._choice.choice, answer=text))
         self.done, self.holding = True, False
 
     def _new_parser(self) -> CallParser:
         earlier = self._plan.prefill.thinking if self._plan.prefill else ""
         rules = replace(self._rules, engine_split=self._choice.engine_split)
-        return CallParser(rules, earlier + self._choice.thinking_text())
+        parser = CallParser(rules, earlier + self._choice.thinking_text())
+        self._markup = HeldMarkup(parser.line_with_marker)
+        return parser
 
     def _hold(self, drafts: list[Draft], out: list[Delta]) -> None:
         self._check_sent(drafts)
         self._overdue &= bool(drafts)
-        self.holding = bool(drafts) and not self._overdue
+        self.holding = bool(drafts or self._markup.held) and not self._overdue
         if self._overdue and (self._sent or not drafts[-1].complete):
             # The last piece waits, so that no client can act on complete arguments before the turn ends.
             self._send(drafts, out, but_last=1)
@@ -133,7 +144,13 @@ class CallsInAnswer(Stage):
         counts = tail.calls and not last.calls and (last.finish == "stop" or tail.leftover)
         drafts = self._parser.drafts if counts else []
         self._check_sent(drafts)
-        text, last.answer = last.answer + tail.text + (tail.leftover if counts else tail.raw), ""
+        rest, markup = tail.text + (tail.leftover if counts else tail.raw), self._markup
+        text, last.answer = last.answer + markup.feed(rest, is_malformed=self._parser.is_malformed), ""
+        # No `Validation` follows in a call that is only for the thinking.
+        is_checked = self._plan.grammar != "later"
+        if tail.broken and is_checked and last.finish == "stop" and not (counts or last.calls):
+            self._choice.broken_markup = markup.release() or "".join(markup.passed)
+        text += markup.release()
         if text:
             out.append(Delta(last.choice, answer=text))
         if drafts:

@@ -42,6 +42,10 @@ class CorrectionReader(AnswerReader):
         return True
 
     @property
+    def succeeded(self) -> bool:
+        return super().succeeded and not any(one.broken_markup for one in self.choices.values())
+
+    @property
     def written(self) -> Choice:
         return self._fold.choices.get(0) or Choice()
 
