@@ -22,6 +22,7 @@ def llamacpp(upstream, through):
         def render(body):
             *_, last = messages = body["messages"]
             said = "".join(one["content"] for one in messages if one["role"] != "assistant")
+            said += "".join(tool["function"]["name"] for tool in body.get("tools", ()))
             off = (
                 body.get("chat_template_kwargs", {}).get("enable_thinking") is False and "/think" not in said
             )

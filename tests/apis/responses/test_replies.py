@@ -152,7 +152,7 @@ def test_a_refusal_is_a_part_of_its_own(through, upstream, stream):
 
 
 def test_a_broken_stream_fails_and_ends_no_half_call(through, upstream):
-    upstream.chat([chunk(THINKS[0]), chunk(call(0, "stock", '{"a"')), 0.05, RESET])
+    upstream.chat([chunk(THINKS[0]), chunk(call(0, "stock", '{"a": "' + "long " * 12)), 0.05, RESET])
     reply = respond(through(), stream=True, tools=[STOCK])
 
     assert [event["type"] for event in reply.chunks[-2:]] == ["error", "response.failed"]

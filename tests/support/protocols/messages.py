@@ -280,7 +280,10 @@ class Messages(Server):
             {
                 "response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": _COUNTED}},
                 "tools": [
-                    {"type": "function", "function": {"name": "a", "parameters": _COUNTED, "strict": True}}
+                    {
+                        "type": "function",
+                        "function": {"name": "stock", "parameters": _COUNTED, "strict": True},
+                    }
                 ],
             },
             adapted="response_format.schema",
