@@ -183,3 +183,15 @@ def test_a_cut_changes_no_conversion_and_no_success_is_invalid(pair, other, size
         assert (pieces.calls, pieces.finishes) == (whole.calls, whole.finishes)
     for _, arguments in whole.calls if whole.finishes == ["tool_calls"] else ():
         jsonschema.validate(json.loads(arguments), schema)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 7])
+def test_a_string_that_is_being_sent_is_still_converted_and_checked_whole(size):
+    written = '{"s": "' + 'a\\"\\\\ \n' * 90 + '", "n": "1"}'
+    expected = written.replace("\n", "\\n").replace('"1"', "1")
+    for most, code in (450, None), (449, "invalid_output"):
+        schema = having(s=STRING | {"maxLength": most}, n=INTEGER)
+        call = Got({"tools": [tool("f", schema, strict=True)]}, ended(*calls("f", written, 0, size)))
+        answer = Got(wanting(schema), ended(*text(written, size)))
+        assert [one.error and one.error.code for one in (call, answer)] == [code, code]
+        assert code or call.calls[0][1] == answer.answer == expected

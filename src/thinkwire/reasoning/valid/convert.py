@@ -12,6 +12,7 @@ from thinkwire.reasoning.tool_calls.schema import type_of
 from thinkwire.reasoning.valid.places import ANYWHERE, Place
 
 _BLANKS, _LITERAL = re.compile(r"\s*"), re.compile(r'[^\s{}\[\],:"]*')
+_PLAIN_BODY = re.compile(r'(?:[^"\\\x00-\x1f]+|\\.)*+')
 _STRING_BODY = re.compile(r'(?:[^"\\]+|\\.)*+', re.DOTALL)
 _CONTROL, _ESCAPE_OR_CONTROL = re.compile(r"[\x00-\x1f]"), re.compile(r"\\.|[\x00-\x1f]", re.DOTALL)
 # The exponent is bounded, so that no text can stand for a huge integer.
@@ -60,6 +61,10 @@ class JsonStream:
     def trailing(self) -> str:
         """What came after the value."""
         return "".join(self._trailing)
+
+    def passes(self, text: str) -> bool:
+        """The fast path. If true, the text goes on a string as it is, and need not be fed."""
+        return self._reading == "string" and not self._backslash and _PLAIN_BODY.fullmatch(text) is not None
 
     def feed(self, text: str) -> str:
         text, self._backslash, at, out = self._backslash + text, "", 0, list[str]()

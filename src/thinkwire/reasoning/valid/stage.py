@@ -37,6 +37,9 @@ class Validation(Stage):
         self._sent_calls = self._checked_calls = 0
         self._sent_json: list[str] = []
         self._has_sent_text = False
+        # The value that the client is getting as it comes, and the arguments that the fold has yet to get.
+        self._flowing: JsonStream | None = None
+        self._passed: list[str] = []
         self._may_stream, self._overdue = stream, False
 
     def feed(self, delta: Delta, out: list[Delta]) -> None:
@@ -46,6 +49,12 @@ class Validation(Stage):
             if not (self._holds_text and (self._sent_json or delta.answer.strip())):
                 self._has_sent_text |= not delta.answer.isspace()
                 return out.append(delta)
+        if self._flowing:
+            if not delta.finish and self._passes(self._flowing, delta):
+                return out.append(delta)
+            if self._passed:
+                self._add_arguments(self._latest, "".join(self._passed))
+            self._flowing, self._passed = None, []
         if delta.answer or delta.thinking or delta.details:
             self._close_ended_calls()
         if self._answer and delta.answer:
@@ -76,6 +85,25 @@ class Validation(Stage):
     def _calls(self) -> dict[int, Json]:
         return (self._fold.choices.get(0) or Choice()).calls
 
+    def _passes(self, stream: JsonStream, delta: Delta) -> bool:
+        """The fast path, for a delta that only goes on with a string which is being sent."""
+        if stream is self._answer:
+            text, kept = "" if delta.calls else delta.answer, self._sent_json
+        elif delta.calls and len(delta.calls) == 1 and delta.calls[0]["index"] == self._latest:
+            function = delta.calls[0].get("function") or {}
+            text, kept = (
+                "" if delta.answer or "name" in function else function.get("arguments", ""),
+                self._passed,
+            )
+        else:
+            return False
+        if passes := bool(text) and stream.passes(text):
+            kept.append(text)
+        return passes
+
+    def _add_arguments(self, index: int, text: str) -> None:
+        self._fold.add_output([Delta(calls=[{"index": index, "function": {"arguments": text}}])])
+
     def _take(self, piece: Json) -> None:
         index, function = piece["index"], piece.get("function")
         if (call := self._calls.get(index)) is None:
@@ -105,7 +133,7 @@ class Validation(Stage):
     def _close_call(self, index: int) -> None:
         stream = self._arguments.pop(index)
         rest, trailing = self._finish(stream), stream.trailing
-        self._fold.add_output([Delta(calls=[{"index": index, "function": {"arguments": rest + trailing}}])])
+        self._add_arguments(index, rest + trailing)
         # Text that ran into a call which has been sent becomes further calls, or an error.
         if not (trailing.strip() and index < self._sent_calls):
             rest += trailing
@@ -142,7 +170,7 @@ class Validation(Stage):
         texts = [one.answer for one in self._queue if one.answer]
         self._sent_json += texts if self._answer else ()
         self._has_sent_text = self._has_sent_text or any(map(str.strip, texts))
-        self._sent_calls = len(calls)
+        self._sent_calls, self._flowing = len(calls), stream
         self._release(out)
 
     def _may_send(self, *, is_open: bool) -> bool:
