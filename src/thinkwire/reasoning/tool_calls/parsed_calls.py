@@ -1,4 +1,4 @@
-"""Mend tool calls that the engine parsed, and the finish reason beside any call."""
+"""Repair the tool calls that the engine parsed, and the finish reason that goes with them."""
 
 import re
 
@@ -9,12 +9,12 @@ from thinkwire.core.jsontext import decode_json, dig
 from thinkwire.core.request import Request
 from thinkwire.reasoning.stage import Stage
 
-# A control token and all after it, or the namespace that the prompt gave the tools.
-_STUCK = re.compile(r"\Afunctions\.|\s*[<\[{(\n].*|\A\s+|\s+\Z", re.DOTALL)
+# Debris in a tool's name: a control token and all after it, or the namespace that the prompt added.
+_NAME_DEBRIS = re.compile(r"\Afunctions\.|\s*[<\[{(\n].*|\A\s+|\s+\Z", re.DOTALL)
 
 
 class ParsedCalls(Stage):
-    """After broken arguments, the finish waits for the usage, which shows if they were cut."""
+    """If the last call's arguments are invalid, holds the finish until the usage shows if they were cut."""
 
     def __init__(self, repaired: set[ReplyRepair], request: Request) -> None:
         super().__init__(repaired)
@@ -27,7 +27,7 @@ class ParsedCalls(Stage):
 
     def feed(self, delta: Delta, out: list[Delta]) -> None:
         for call in delta.calls or ():
-            self._mend(call)
+            self._repair(call)
         if delta.finish == "tool_calls" and not self._called:
             delta.finish = "stop"
             self.repaired.add("finish_reason")
@@ -40,7 +40,7 @@ class ParsedCalls(Stage):
             if delta.finish == "stop" and dig(self._request.fields, "tool_choice.function") is None:
                 delta.finish = "tool_calls"
                 self.repaired.add("finish_reason")
-            if not self._is_whole():
+            if not self._has_valid_arguments():
                 self._finish = Delta(delta.choice, finish=delta.finish, details=delta.details)
                 delta.finish = delta.details = None
         out.append(delta)
@@ -55,13 +55,13 @@ class ParsedCalls(Stage):
             out.append(finish)
         self._finish = None
 
-    def _mend(self, call: Json) -> None:
+    def _repair(self, call: Json) -> None:
         if (index := call["index"]) != self._last:
             self._last, self._arguments = index, []
         if not isinstance(function := call.get("function"), dict):
             self._called[index] = True
             return
-        if isinstance(name := function.get("name"), str) and (bare := _STUCK.sub("", name)) != name:
+        if isinstance(name := function.get("name"), str) and (bare := _NAME_DEBRIS.sub("", name)) != name:
             offered = [dig(tool, "function.name") for tool in self._request.fields.get("tools") or ()]
             if bare in offered and name not in offered:
                 function["name"] = bare
@@ -72,13 +72,13 @@ class ParsedCalls(Stage):
         self._arguments.append(function.get("arguments", ""))
         self._called[index] = self._called.get(index) or bool(self._arguments[-1])
 
-    def _is_whole(self) -> bool:
-        return self._fault() is None
+    def _has_valid_arguments(self) -> bool:
+        return self._json_error() is None
 
     def _is_cut(self) -> bool:
-        return "truncated" in (self._fault() or "")
+        return "truncated" in (self._json_error() or "")
 
-    def _fault(self) -> str | None:
+    def _json_error(self) -> str | None:
         try:
             decode_json("".join(self._arguments).encode().strip() or b"{}")
         except ValueError as error:
