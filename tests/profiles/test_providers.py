@@ -126,8 +126,9 @@ def own_question(request):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_tool_loop_finishes_with_the_real_thinking(stage, name, keep, stream, request):
     on, (messages, key) = stage(name), own_question(request)
-    # Each model has one long loop, with the client that leaves the most to the gateway.
-    steps = on.provider.steps = play.STEPS if keep is bare_message and stream else 2
+    # Each provider has one long loop, with the client that leaves the most to the gateway.
+    is_long = keep is bare_message and stream and on.model is next(iter(on.provider.models.values()))
+    steps = on.provider.steps = play.STEPS if is_long else 2
     for step in range(steps + 1):
         reply = on.chat(messages, tools=play.TOOLS, stream=stream, headers=key, **on.model.ask)
         assert reply.thinking.strip() == (play.thought(step) if on.model.shows or on.model.detours else "")

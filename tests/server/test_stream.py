@@ -44,6 +44,7 @@ def test_a_client_that_falls_behind_holds_the_upstream_back_and_loses_nothing(up
 def requests_held():
     """Counts the requests in memory, with the collector off."""
     gc.collect()
+    gc.freeze()  # So that each count looks only at this test's objects.
     gc.disable()
     yield lambda: sum(type(one) is Request and one.model == "vllm/held" for one in gc.get_objects())
     gc.enable()

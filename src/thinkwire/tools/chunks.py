@@ -44,6 +44,8 @@ class Thinking(msgspec.Struct):
 
 
 class Chunk(msgspec.Struct):
+    """One event of a chat stream, with the fields that the tools read."""
+
     id: str | None = None
     choices: list[Choice] | None = None
     usage: Usage | None = None
