@@ -135,15 +135,16 @@ def test_a_held_custom_call_gets_events_that_codex_counts(upstream, through, qui
     def call(**function):
         return chunk({"tool_calls": [{"index": 0, "id": "call_1", "function": function}]})
 
-    first, rest = call(name="patch", arguments='{"input": "a'), call(arguments='b"}')
+    start = "a" * 100
+    first, rest = call(name="patch", arguments=f'{{"input": "{start}'), call(arguments='b"}')
     upstream.chat([QUIET, first, QUIET, rest, chunk(finish="tool_calls"), DONE])
     tools = [{"type": "custom", "name": "patch"}]
     with through().sdk().responses.stream(model="vllm/m", input="Hi", tools=tools) as stream:
         events = list(stream)
     deltas = [one.delta for one in events if one.type == "response.custom_tool_call_input.delta"]
-    assert (deltas[0], "".join(deltas)) == ("", "ab")
+    assert (deltas[0], "".join(deltas)) == ("", f"{start}b")
     assert [one.sequence_number for one in events] == list(range(len(events)))
-    assert events[-1].response.output[0].input == "ab"
+    assert events[-1].response.output[0].input == f"{start}b"
 
 
 def test_the_sdks_read_through_pings(upstream, through, quickly):

@@ -10,7 +10,7 @@ from aiohttp import web
 from tests.support.scripted import DONE, chunk, completion, usage, usage_chunk
 
 STEPS = 10
-ANSWER = "There are 14."
+ANSWER, JSON_ANSWER = "There are 14.", '{"count": 14}'
 PROMPT_TOKENS, THINKING_TOKENS, ANSWER_TOKENS = 40, 12, 6
 QUESTION = [{"role": "user", "content": "How many hinges are in stock?"}]
 TOOLS = [{"type": "function", "function": {"name": "stock", "parameters": {"type": "object"}}}]
@@ -196,7 +196,7 @@ class Provider:
         turn = Turn(
             thinking=thought(step) if mode.thinks else "",
             signature=signature(step) if mode.thinks else "",
-            answer="" if calls else ANSWER,
+            answer="" if calls else JSON_ANSWER if "as JSON" in str(body["messages"]) else ANSWER,
             call=call(step) if calls else None,
         )
         return self.streamed(turn, body) if body.get("stream") else self.whole(turn, body)

@@ -140,7 +140,9 @@ class ProbeClient:
     async def ask(self, request: Request, model: Model) -> Reply:
         """Send through the whole pipeline, with no store."""
         request.messages = await Carrier(request, model.profile, None, b"").repaired_history()
-        return await self._run(await planned(request, model), model, allow_partial=False)
+        # What is probed is whether the upstream takes the request, so its reply is not corrected.
+        call = replace(await planned(request, model), contract=None)
+        return await self._run(call, model, allow_partial=False)
 
     async def ask_once(self, request: Request, model: Model) -> Reply:
         """Make one call, so that no retry hides what the upstream did. A timeout keeps the partial reply."""
