@@ -42,6 +42,8 @@ def dialect_of(llamacpp: Dialect) -> Dialect:
         budget_field="",
         # So small a model is right far more often when it does not sample.
         defaults={"temperature": 0},
+        # Shown a schema, it copies that in place of thinking.
+        grammar=False,
         # The chat template has no place for earlier thinking.
         history=(),
         restore="never",
