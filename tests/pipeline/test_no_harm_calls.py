@@ -126,14 +126,7 @@ FLAT_SEARCH = {"type": "function", "name": "search"}
     [
         (CHAT, {"tool_choice": SEARCH}, "search", "delete_file"),
         (CHAT, {"tool_choice": ONLY_SEARCH}, "search", "delete_file"),
-        (CHAT, {"parallel_tool_calls": False}, "delete_file", "search"),
         ("/v1/messages", {"tool_choice": {"type": "tool", "name": "search"}}, "search", "delete_file"),
-        (
-            "/v1/messages",
-            {"tool_choice": {"type": "auto", "disable_parallel_tool_use": True}},
-            "delete_file",
-            "search",
-        ),
         ("/v1/responses", {"tool_choice": FLAT_SEARCH}, "search", "delete_file"),
         (
             "/v1/responses",
@@ -146,6 +139,18 @@ FLAT_SEARCH = {"type": "function", "name": "search"}
 def test_a_call_that_the_request_does_not_allow_stays_text(rig, stream, api, fields, called, left):
     said = reply_to(rig, written("hermes", "delete_file", "search"), api, stream=stream, **fields)
     assert (said.answer.strip(), said.calls) == (written("hermes", left), [called])
+
+
+@pytest.mark.parametrize(
+    ("api", "fields"),
+    [
+        (CHAT, {"parallel_tool_calls": False}),
+        ("/v1/messages", {"tool_choice": {"type": "auto", "disable_parallel_tool_use": True}}),
+    ],
+)
+def test_a_second_call_is_dropped_where_only_one_is_allowed(rig, stream, api, fields):
+    said = reply_to(rig, written("hermes", "delete_file", "search"), api, stream=stream, **fields)
+    assert (said.answer.strip(), said.calls) == ("", ["delete_file"])
 
 
 def test_the_json_that_was_asked_for_is_no_call(rig, stream):

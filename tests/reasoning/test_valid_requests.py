@@ -229,3 +229,13 @@ def test_a_correction_gets_what_the_thinking_left():
 def test_a_correction_that_the_limit_cuts_ends_the_reply_with_length():
     turn = drive(request(tools=TOOLS, max_tokens=100), model(), calls("shut", BAD), says('{"pa', "length"))
     assert (called(turn), turn.finishes, len(turn.plans)) == ("", ["length"], 2)
+
+
+def test_of_several_calls_in_text_only_the_first_arrives_and_no_markup():
+    written = "\n".join(
+        f'<tool_call>\n{{"name": "{one}", "arguments": {GOOD}}}\n</tool_call>' for one in ("shut", "open")
+    )
+    asked = request(tools=TOOLS, tool_choice="required", parallel_tool_calls=False)
+    turn = drive(asked, model("llamacpp"), says(written))
+    assert (called(turn), turn.answer.strip()) == (f"shut{GOOD}", "")
+    assert "only one call" in turn.plans[0].request.messages[0]["content"]

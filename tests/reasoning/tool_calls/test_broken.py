@@ -142,7 +142,6 @@ def test_another_models_syntax_is_not_broken(call):
 
 def test_a_call_that_is_offered_but_not_allowed_is_not_broken():
     assert not is_broken(GOOD, allowed={"now"})
-    assert not is_broken(f"{GOOD}\n{GOOD}", parallel=False)
 
 
 def test_with_no_marker_only_the_models_own_syntax_with_an_offered_name_is_broken():

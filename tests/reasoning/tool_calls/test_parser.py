@@ -134,7 +134,7 @@ def test_another_models_syntax_counts_only_as_the_whole_answer():
 def test_only_the_calls_that_the_request_allows_count():
     text = f"{CALL}\n{xml('now')}"
     assert parse(text, allowed={"now"}) == [CALL, NOW]
-    assert parse(text, allowed={"get_tide"}) == parse(text, parallel=False) == [TIDE, "\n" + xml("now")]
+    assert parse(text, allowed={"get_tide"}) == [TIDE, "\n" + xml("now")]
     assert parse(text, allowed=set()) == [text]
 
 

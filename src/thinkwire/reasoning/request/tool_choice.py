@@ -43,7 +43,8 @@ def with_choice_in_prompt(request: Request, repairs: Set[Repair], *, hides_choic
     if mode == "required" and "named_tool" in repairs:
         name, *others = offered_tools(tools)
         call = "one of the tools" if others else f"the tool `{name}`"
-        messages = with_question_text(messages, f"Reply with a call of {call}.")
+        once = " Make only one call." if request.fields.get("parallel_tool_calls") is False else ""
+        messages = with_question_text(messages, f"Reply with a call of {call}.{once}")
     elif mode == "none" and hides_choice and "tool_choice" not in repairs:
         add = with_user_text if dig(messages[-1:], "0.role") == "tool" else with_question_text
         messages = add(messages, "Reply without calling a tool.")

@@ -298,7 +298,7 @@ class Reader:
         tool, rules, report = self._tool(name), self._rules, self.report
         self._is_offered = tool is not None
         is_allowed = tool and (rules.allowed is None or tool in rules.allowed)
-        if tool and is_allowed and not report.muted and (rules.parallel or not report.calls):
+        if tool and is_allowed and not report.muted:
             report.start(tool, id if isinstance(id, str) else None)
         else:
             report.muted = True

@@ -20,7 +20,6 @@ class Rules(Struct, frozen=True):
     foreign: Container[ToolSyntax] = ()
     # The names of the tools that may be called, if not all may.
     allowed: Container[str] | None = None
-    parallel: bool = True
     # The request asked for JSON, so JSON with no marker is the answer.
     wants_json: bool = False
     # The engine has split the output, so a header in this text was quoted and begins no message.

@@ -44,7 +44,6 @@ def _rules(plan: CallPlan) -> Rules | None:
         model.format,
         foreign=foreign,
         allowed=_allowed(fields.get("tool_choice")),
-        parallel=fields.get("parallel_tool_calls") is not False,
         wants_json=plan.original.wants_json,
     )
 
