@@ -108,7 +108,7 @@ async def test_each_side_is_sent_the_history_that_the_screen_shows_it(visit, ups
 async def test_after_back_the_tick_agrees_with_the_controls(visit):
     page = await visit()
     await page.get_by_label("Side by side").check()
-    await page.goto(page.url.replace("#playground", "web/icon.svg"))
+    await page.goto("about:blank")
     await page.go_back()
     await expect(page.locator(".models option").first).to_be_attached()
     ticked = await page.get_by_label("Side by side").is_checked()
