@@ -22,6 +22,8 @@ class Record(msgspec.Struct):
     rest: msgspec.Raw
     # Where this turn's thinking is carried, so that it can be deleted with the response.
     thinking_keys: list[bytes] = []
+    # Some of the turns before it, the latest first, so that they can be read in one query.
+    earlier: list[str] = []
 
     @property
     def response(self) -> Json:
@@ -49,16 +51,26 @@ class StoredResponses:
     async def chain(self, response_id: str | None) -> dict[str, Record | None]:
         """Return a response and those before it, the latest first. A missing one is None, and last."""
         chain: dict[str, Record | None] = {}
+        read: dict[str, Record] = {}
+        ahead: list[str] = []
         while response_id:
-            chain[response_id] = record = await self.get(response_id)
-            response_id = record.previous if record else None
+            if response_id not in read:
+                read = await self.get_all([response_id, *ahead])
+            chain[response_id] = record = read.get(response_id)
+            response_id, ahead = (record.previous, record.earlier) if record else (None, [])
         return chain
 
-    async def put(self, response: Json, items: list[Json], thinking_keys: Sequence[bytes]) -> None:
+    async def put(
+        self, response: Json, items: list[Json], thinking_keys: Sequence[bytes], before: Sequence[str]
+    ) -> None:
+        """`before` has the ids of the earlier turns, the latest first."""
         if self._cache:
+            # A query for each turn would take seconds on a remote database. So, as in a Fenwick tree, turn 96
+            # names 32 turns and turn 97 one, and a chain takes as many queries as its length has bits set.
+            earlier = list(before[: len(before) & -len(before)])
             rest = msgspec.Raw(msgspec.json.encode(response | {"output": None}))
             previous, output = response["previous_response_id"], response["output"]
-            record = Record(1, previous, items, output, rest, list(thinking_keys))
+            record = Record(1, previous, items, output, rest, list(thinking_keys), earlier)
             await self._cache.put(self._owner, [self._key(response["id"])], msgspec.json.encode(record))
 
     async def delete(self, response_id: str) -> None:

@@ -34,7 +34,7 @@ def routes(services: Services) -> list[Route]:
         stored = StoredResponses(cache, owner)
         items = await _resolved(stored, input_items(body))
         chain = await stored.chain(optional(body, "previous_response_id", str))
-        earlier, thinking_keys = _items_of(chain), list[bytes]()
+        earlier, earlier_ids, thinking_keys = _items_of(chain), list(chain), list[bytes]()
         del chain  # Otherwise its records would stay in memory until the reply ends.
 
         def decode(body: Json, model: Model) -> DecodedRequest:
@@ -70,7 +70,7 @@ def routes(services: Services) -> list[Route]:
             named = with_ids(items)
             await http.context.yield_to_loop()
             try:
-                await stored.put(encoder.response, named, thinking_keys)
+                await stored.put(encoder.response, named, thinking_keys, earlier_ids)
             except ThinkwireError as error:
                 log.warning("A response was not stored. %s", error)
                 encoder.response["store"] = False
