@@ -29,6 +29,10 @@ PUBLISHED = {
 }
 # A made-up name would end every request at the router.
 MODELS = {"type": "string", "enum": [f"{wire}/{MODEL}" for wire in APIS]}
+# The scripted upstream writes no JSON, so a request for JSON rightly ends in `invalid_output`, a 502.
+# The ledger shows whether a 502 had another cause.
+CONFIG = 'checks.not_a_server_error.expected-statuses = ["2xx", "3xx", "4xx", "502"]'
+OTHER_FAILURES = "SELECT DISTINCT status, error FROM ledger WHERE status >= 500 AND error <> 'invalid_output'"
 TEXT, NUMBER, FLAG, OBJECT = ({"type": kind} for kind in ("string", "integer", "boolean", "object"))
 
 
@@ -122,10 +126,11 @@ def _published() -> Json:
 
 
 async def routes(examples: int = 100, seed: int = 0, phases: str = "coverage,fuzzing") -> Result:
-    """Schemathesis sends valid and invalid requests to every route, and none gets a 5xx."""
+    """Schemathesis sends valid and invalid requests to every route, and none gets an unexplained 5xx."""
     result = Result()
     with TemporaryDirectory() as home:
         await asyncio.to_thread(Path(home, "spec.json").write_text, json.dumps(spec(_published())))
+        await asyncio.to_thread(Path(home, "schemathesis.toml").write_text, CONFIG)
         async with rigged(retries=0) as rig:
             arguments = f"""run spec.json --url {rig.gateway.url} --checks not_a_server_error
                 --phases {phases} --max-examples {examples} --seed {seed} --max-redirects 0
@@ -135,6 +140,7 @@ async def routes(examples: int = 100, seed: int = 0, phases: str = "coverage,fuz
             status, output = await run_program(SCHEMATHESIS, [*arguments.split(), key], home, seconds=1800)
             result.figures["records"] = dict(Counter(outcome for _, outcome in rig.ledger()))
             result.problems += rig.logged_failures()
+            result.problems += [f"{code} {error}" for code, error in rig.query(OTHER_FAILURES)]
     result.figures["Schemathesis"] = output[output.rfind("SUMMARY") :]
     result.expect(status == 0, output)
     return result
