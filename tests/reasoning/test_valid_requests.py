@@ -239,3 +239,17 @@ def test_of_several_calls_in_text_only_the_first_arrives_and_no_markup():
     turn = drive(asked, model("llamacpp"), says(written))
     assert (called(turn), turn.answer.strip()) == (f"shut{GOOD}", "")
     assert "only one call" in turn.plans[0].request.messages[0]["content"]
+
+
+def test_a_correction_gives_the_grammar_a_definition_for_a_reference_to_the_root():
+    def tree(reference):
+        return {"type": "object", "properties": {"child": {"$ref": reference}}}
+
+    tools = [{"type": "function", "function": {"name": "grow", "strict": True, "parameters": tree("#")}}]
+    turn = drive(
+        request(tools=tools), model("llamacpp"), calls("grow", '{"child": "x"}'), says('{"child": {}}')
+    )
+    named = tree("#/$defs/thinkwire_root_0")
+    sent = turn.plans[1].request.fields["response_format"]["json_schema"]["schema"]
+    assert sent == named | {"$defs": {"thinkwire_root_0": named}}
+    assert called(turn).replace(" ", "") == 'grow{"child":{}}'

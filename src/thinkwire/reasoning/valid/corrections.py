@@ -153,8 +153,11 @@ def _schema_to_write(contract: Contract, problem: Problem, names: list[str]) -> 
     if problem.redo == "reply":
         return None
     if problem.redo == "answer":
-        return contract.answer_schema or {"type": "object"}
-    schemas = [contract.schemas.get(name) or {"type": "object"} for name in names]
+        return _with_named_root(contract.answer_schema or {"type": "object"}, "thinkwire_root")
+    schemas = [
+        _with_named_root(contract.schemas.get(name) or {"type": "object"}, f"thinkwire_root_{at}")
+        for at, name in enumerate(names)
+    ]
     if len(names) == 1:
         return schemas[0]
     # References are relative to the root, so the tools' definitions move there.
@@ -163,6 +166,25 @@ def _schema_to_write(contract: Contract, problem: Problem, names: list[str]) -> 
         if tables := [table for schema in schemas if isinstance(table := dig(schema, key), dict)]:
             envelope[key] = {name: one for table in tables for name, one in table.items()}
     return envelope
+
+
+def _with_named_root(schema: Any, name: str) -> Any:
+    """Turn references to `#` into a definition, which llama.cpp follows and an envelope does not change."""
+
+    def renamed(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(renamed, value))
+        if not isinstance(value, dict):
+            return value
+        return {
+            key: f"#/$defs/{name}" if (key, one) == ("$ref", "#") else renamed(one)
+            for key, one in value.items()
+        }
+
+    if (root := renamed(schema)) == schema:
+        return schema
+    definitions = root.pop("$defs", {})
+    return root | {"$defs": definitions | {name: root}}
 
 
 def _call_schema(name: str, arguments: Any) -> Json:
