@@ -80,6 +80,7 @@ class ModelOptions(Section, kw_only=True):
     closing_phrase: str | None = None
     think_before_schema: bool | None = None
     sampling: Sampling | None = None
+    context_window: Positive | None = None
     fallbacks: tuple[str, ...] | None = None
     context_window_fallbacks: tuple[str, ...] | None = None
     price: Price | None = None

@@ -209,7 +209,8 @@ class Router:
         if aliases:
             model.alias = name
             model.defaults = tuple(Defaults(one.request) for one in reversed(aliases.values()) if one.request)
-        await inspect(model, partial(find_format, sglang=dialect.sglang_names, extra=self._settings.formats))
+        find = partial(find_format, sglang=dialect.sglang_names, extra=self._settings.formats)
+        await inspect(model, find, await upstream.context_window(own_name) if ask else None)
         if embedded and not (format := model.profile.format).thinks_by_default:
             # Turn thinking on by default. llama.cpp does that itself only if the switch is `enable_thinking`.
             dialect = replace(dialect, defaults=template_switch(format, True))

@@ -243,6 +243,10 @@ class Dialect(Row, frozen=True, kw_only=True):
     template: Route | None = None
     # Returns a list that contains "thinking" if the model thinks.
     capabilities: Route | None = None
+    # Returns the context window, for an engine whose list of models lacks it.
+    context_window: Route | None = None
+    # The list of models states each context window, so it is worth reading for that alone.
+    lists_context_window: bool = False
     render: Route | None = None
     # Returns the size of a chat request's prompt, for a call that was cancelled before its usage.
     prompt_size: Route | None = None

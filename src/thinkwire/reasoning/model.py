@@ -47,6 +47,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     tool_syntax: str | None = None
     # The syntax in which past tool calls are written as text if the template drops them. Most models read it.
     history_syntax: str = "hermes"
+    # The tokens that the upstream says one request can hold, prompt and output together.
+    context_window: int | None = None
     # Fields of thinkwire's that the upstream refused in a probe.
     refused: frozenset[str] = frozenset()
     # Where each of the main facts came from.
@@ -77,6 +79,10 @@ class ModelProfile:
     @cached_property
     def format(self) -> Format:
         return self.facts.format
+
+    @cached_property
+    def context_window(self) -> int | None:
+        return self.options.context_window or self.facts.context_window
 
     @cached_property
     def split(self) -> bool:

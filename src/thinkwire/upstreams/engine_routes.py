@@ -53,6 +53,9 @@ class EngineRoutes:
         capabilities = await self._ask(self._dialect.capabilities, list)
         return None if capabilities is None else "thinking" in capabilities
 
+    async def context_window(self) -> int | None:
+        return await self._ask(self._dialect.context_window, int) or None
+
     async def tokenize(self, text: str) -> list[int] | None:
         return await self._ask(self._dialect.tokenize, list, text)
 

@@ -23,7 +23,7 @@ from thinkwire.upstreams.model import Model
 from thinkwire.upstreams.upstream import FACTS_TTL_SECONDS
 
 
-async def inspect(model: Model, find_format: Callable[[str], Format]) -> None:
+async def inspect(model: Model, find_format: Callable[[str], Format], context_window: int | None) -> None:
     """Give the model's profile its facts."""
     profile, routes = model.profile, model.routes
     source, capable = await asyncio.gather(routes.template(), routes.thinks())
@@ -53,6 +53,7 @@ async def inspect(model: Model, find_format: Callable[[str], Format]) -> None:
         thinks=thinks,
         marker_ids=marker_ids,
         tool_syntax=detect_tool_syntax(source),
+        context_window=context_window,
         has_routes=routes.available,
         renders=routes.renders,
         evidence={

@@ -1,6 +1,7 @@
 """One engine or provider: its connection, its dialect and the models that it lists."""
 
 import asyncio
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import urlencode
 
@@ -9,7 +10,7 @@ from thinkwire.core.events import Json
 from thinkwire.core.jsontext import dig
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.profiles.dialect_table import DialectTable
-from thinkwire.upstreams.engine_routes import ask_route
+from thinkwire.upstreams.engine_routes import EngineRoutes, ask_route
 from thinkwire.upstreams.http.client import Client
 from thinkwire.upstreams.memo import Memo
 
@@ -17,6 +18,11 @@ from thinkwire.upstreams.memo import Memo
 FACTS_TTL_SECONDS = 60
 _LIST_SECONDS = 5
 _MAX_PAGES = 10
+# Where vLLM and SGLang, llama.cpp, OpenRouter and Together, Groq, Mistral and Anthropic list the window.
+_CONTEXT_WINDOW_PATHS = (
+    *("max_model_len", "meta.n_ctx", "context_length"),
+    *("context_window", "max_context_length", "max_input_tokens"),
+)
 
 
 class Identity(NamedTuple):
@@ -39,6 +45,7 @@ class Upstream:
         self.as_named = Identity(dialect or "generic", confirmed=False)
         self._dialects = dialects
         self.listed: set[str] | None = None
+        self._listed_windows: dict[str, int | None] = {}
         self._identity: Memo[Identity] = Memo(FACTS_TTL_SECONDS, is_known=lambda one: not one.lookup_failed)
         self._models: Memo[list[Json]] = Memo(_LIST_SECONDS)
 
@@ -54,6 +61,19 @@ class Upstream:
             return True
         dialect = self._dialects.get((await self.identity()).dialect)
         return dialect.name_prefix + model + dialect.default_tag in names
+
+    async def context_window(self, model: str) -> int | None:
+        """The model's context window by the engine's own route or else its list, if either states it."""
+        identity = await self.identity()
+        dialect = self._dialects.get(identity.dialect)
+        if identity.confirmed and (size := await EngineRoutes(self.client, dialect, model).context_window()):
+            return size
+        # An engine may be restarted with another size. A provider's list is slow, and is not read again.
+        if dialect.lists_context_window and (identity.confirmed or self.listed is None):
+            with suppress(ApiError):
+                await self.models()
+        windows = self._listed_windows
+        return windows.get(model) or windows.get(dialect.name_prefix + model + dialect.default_tag)
 
     async def _identify(self) -> Identity:
         names = [self._named] if self._named else self._dialects.names
@@ -109,4 +129,10 @@ class Upstream:
                 *({name: {"id": name} for name, _ in renamed} | {one["id"]: one for one in named}).values()
             ]
         self.listed = {entry["id"] for entry in entries}
+        self._listed_windows = {entry["id"]: _stated_window(entry) for entry in entries}
         return entries
+
+
+def _stated_window(entry: Json) -> int | None:
+    sizes = (dig(entry, path) for path in _CONTEXT_WINDOW_PATHS)
+    return next((size for size in sizes if type(size) is int and size > 0), None)

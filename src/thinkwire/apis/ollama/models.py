@@ -4,16 +4,10 @@ import hashlib
 from datetime import UTC, datetime
 
 from thinkwire.core.events import Json
-from thinkwire.core.jsontext import dig
 from thinkwire.reasoning.model import ModelProfile
 
 # The release of Ollama whose API this is. Clients refuse a server whose version is too low.
 VERSION = "0.32.15"
-# Where vLLM and SGLang, llama.cpp, OpenRouter, Groq, Mistral and Anthropic list the size of the context.
-_CONTEXT_WINDOW_PATHS = (
-    *("max_model_len", "meta.n_ctx", "context_length"),
-    *("context_window", "max_context_length", "max_input_tokens"),
-)
 _MAX_TIMESTAMP = 253402300799
 
 
@@ -33,10 +27,8 @@ def tags_entry(entry: Json) -> Json:
 def show_body(model: ModelProfile, entry: Json) -> Json:
     family = model.facts.format_name or "unknown"
     info: Json = {"general.architecture": family, "general.basename": model.name}
-    if context := next(
-        (size for path in _CONTEXT_WINDOW_PATHS if type(size := dig(entry, path)) is int), None
-    ):
-        info[f"{family}.context_length"] = context
+    if model.context_window:
+        info[f"{family}.context_length"] = model.context_window
     return {
         "modified_at": _created(entry),
         "details": _details(family),
