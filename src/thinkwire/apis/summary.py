@@ -15,6 +15,7 @@ def thinkwire_field(summary: Summary) -> Json:
     report = {"count": summary.thought.source, "thinking_ended": summary.thought.ended} | report
     if probing := summary.probing:
         report["probe_tokens"] = probing.prompt + probing.completion
+        report |= {"failed_probes": probing.failed} if probing.failed else {}
         report |= {} if probing.settled_at is None else {"settled_at": probing.settled_at}
     if summary.thoughts:
         report["choices"] = [

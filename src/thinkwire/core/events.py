@@ -70,6 +70,8 @@ class Probing(Struct, kw_only=True):
 
     prompt: int = 0
     completion: int = 0
+    # The number of probes that got no reply.
+    failed: int = 0
     # The number of thinking tokens after which the probed answer stayed confident.
     settled_at: int | None = None
     # A holdout is probed but not cut. `cut_at` is where it would have been cut, and `changed` is whether its

@@ -11,6 +11,9 @@ from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN
 from thinkwire.reasoning.valid.corrections import CorrectionReader
 from thinkwire.reasoning.valid.draft import Draft
 
+# The repairs that end the thinking, after which a further call gets the answer.
+_RESCUES: tuple[ReplyRepair, ...] = ("loop", "answer_reserve", "unfinished_thinking")
+
 
 class Reply:
     """The turn fills it, and usage is summed from it. A deadline or the client may end its thinking."""
@@ -24,6 +27,8 @@ class Reply:
         self.plan = plan
         self.calls: list[CallReader] = []
         self.repaired: set[ReplyRepair] = set()
+        # The calls that were made only for a repair, each with its name.
+        self.repair_calls: list[tuple[ReplyRepair, CallReader]] = []
         self.refusals = Refusals()
         self.early_stop = EarlyStop(holdout=plan.original.control.holdout) if plan.limits.early_stop else None
         # The calls whose thinking a later call resumed, and the reader of the latest probe.
@@ -69,11 +74,14 @@ class Reply:
     def answer_reader(self, choice: int, last_candidate: CallPlan, call: CallPlan) -> CallReader:
         is_last = call.prefill == last_candidate.prefill
         self.calls.append(reader := AnswerReader(call, self.repaired, choice, may_give_up=not is_last))
+        if rescue := next((name for name in _RESCUES if name in self.repaired), None):
+            self.repair_calls.append((rescue, reader))
         return reader
 
-    def correction_reader(self, call: CallPlan) -> CallReader:
+    def correction_reader(self, repair: ReplyRepair, call: CallPlan) -> CallReader:
         self.correction = CorrectionReader(call, self.repaired)
         self.calls.append(self.correction)
+        self.repair_calls.append((repair, self.correction))
         return self.correction
 
     def end_thinking(self, why: Ending) -> bool:

@@ -160,7 +160,7 @@ def correct(reply: Reply, contract: Contract, draft: Draft) -> Flow[None]:
         )
         rewritten, repaired = draft, {problem.repair}
         try:
-            if (yield from first_accepted(reply, calls, reply.correction_reader)):
+            if (yield from first_accepted(reply, calls, partial(reply.correction_reader, problem.repair))):
                 if reply.correction.written.finish == "length" and not problem.is_minor:
                     yield Send([Delta(draft.choice, finish="length")])
                     return

@@ -167,6 +167,12 @@ def _billed_completion(call: CallReader) -> int:
     return reported or sum(choice.generated() + choice.discarded for choice in call.choices.values())
 
 
+def billed_usage(call: CallReader) -> Usage:
+    return Usage(
+        prompt=_billed_prompt(call), completion=_billed_completion(call), fields=_usage_of(call).fields
+    )
+
+
 async def _prompt_tokens(first: CallReader, answers: list[Usage], thinking: int, engine: Engine) -> int:
     """The prompt's size, for a call that was closed before its usage arrived."""
     if first.accepted and (
@@ -243,7 +249,11 @@ def _all_probing(each: list[Probing]) -> Probing | None:
     """Sum the probe costs of several choices. They have no common point at which they settled."""
     if len(each) < 2:
         return each[0] if each else None
-    return Probing(prompt=sum(one.prompt for one in each), completion=sum(one.completion for one in each))
+    return Probing(
+        prompt=sum(one.prompt for one in each),
+        completion=sum(one.completion for one in each),
+        failed=sum(one.failed for one in each),
+    )
 
 
 def _sum_thoughts(thoughts: list[Thought]) -> Thought:

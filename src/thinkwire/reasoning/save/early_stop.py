@@ -65,6 +65,7 @@ class EarlyStop:
     def end_probe(self, deltas: list[Delta], usage: Usage | None) -> None:
         """Take a probe's reply. No deltas mean that the probe failed."""
         probe, new_tokens = self._read(deltas, usage)
+        self.probing.failed += not deltas
         if self.probing.cut_at:
             # This is a holdout's last probe, made after all of its thinking.
             self.probing.changed = (
