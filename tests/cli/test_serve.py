@@ -51,6 +51,14 @@ def test_flags_override_the_file_and_keep_the_rest(settings_for):
     )
 
 
+def test_context_is_the_embedded_engines_if_that_runs_and_else_every_models(settings_for):
+    assert settings_for("--context", "512") == Settings(embedded=EmbeddedSettings(context=512))
+    beside = settings_for("--context=512", "--upstream=groq", config="embedded.context = 256")
+    assert (beside.embedded.context, beside.context_window) == (512, None)
+    without = settings_for("--context=512", "--upstream=ollama")
+    assert (without.embedded, without.context_window) == (None, 512)
+
+
 @pytest.mark.parametrize("flags", [[], ["--upstream", "vllm"]])
 def test_vllm_url_adds_an_upstream_with_its_token(settings_for, monkeypatch, flags):
     monkeypatch.setenv("VLLM_URL", "http://gpu/v1")

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -106,12 +107,29 @@ def test_four_choices_run_at_once_each_with_the_whole_context(embedded):
 
 
 @pytest.mark.model
+def test_the_window_is_the_trained_length_where_memory_allows(capfd):
+    with run_engine(str(think_model().gguf), context=None, threads=1) as engine:
+        assert [slot["n_ctx"] for slot in call(engine, "/slots")] == [8192] * 4
+    assert "a context window of 8,192 tokens" in capfd.readouterr().err
+
+
+@pytest.mark.model
+def test_one_request_can_use_the_whole_window_that_idle_ones_hold():
+    with run_engine(str(think_model().gguf), context=256, threads=1) as engine:
+        for token, size in ((100, 60), (200, 60), (300, 250)):
+            reply = call(engine, "/completion", {"prompt": [token] * size, "n_predict": 1})
+            assert (reply["tokens_evaluated"], reply["truncated"]) == (size, False)
+
+
+@pytest.mark.model
 def test_it_says_only_how_far_it_is_and_leaves_nothing_behind(home, capfd):
     with run_engine(str(think_model().gguf), context=256, threads=None) as engine:
         assert engine.log.is_relative_to(home)
     assert not psutil.pid_exists(engine.pid)
     assert [path for path in home.rglob("*") if path.is_file()] == []
-    assert capfd.readouterr() == ("", "Loading think\nthink is ready\n")
+    out, err = capfd.readouterr()
+    assert out == ""
+    assert re.fullmatch("Loading think\nthink is ready, with a context window of 256 tokens, on .+\n", err)
 
 
 @pytest.mark.parametrize("arguments", [(), ("worker",)], ids=["alone", "with a forked worker"])

@@ -63,7 +63,7 @@ def test_an_engine_hangs_if_it_neither_answers_nor_computes(upstream, monkeypatc
 @pytest.mark.model
 def test_a_frozen_engine_is_ended_and_started_again(monkeypatch, caplog):
     monkeypatch.setattr(heartbeat, "BEAT_SECONDS", 0.4)
-    with engine.Supervisor(str(think_model().gguf), context=256, threads=1) as supervisor:
+    with engine.Supervisor(str(think_model().gguf), context=lambda _: 256, threads=1) as supervisor:
         supervisor.start()
         supervisor.wait()
         first = engine_pid(supervisor)
@@ -77,4 +77,4 @@ def test_a_frozen_engine_is_ended_and_started_again(monkeypatch, caplog):
 def test_a_platform_without_the_engine_is_told_so_before_any_download(monkeypatch):
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
     with pytest.raises(ThinkwireError, match=r"needs the package xllamacpp.*--upstream"):
-        engine.Supervisor(None, context=256, threads=1)
+        engine.Supervisor(None, context=lambda _: 256, threads=1)

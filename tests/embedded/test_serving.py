@@ -85,7 +85,8 @@ def test_the_port_is_open_during_a_download(hub, slow_model, upstream, one_threa
         entries = list(map(json.loads, process.stderr))
     assert all(entry["level"] == "info" or "has no keys" in entry["message"] for entry in entries)
     said = [entry["message"] for entry in entries if "org/m" in entry["message"]]
-    assert said[-3:] == ["Downloading org/m: 100% of 145 MB", "Loading org/m", "org/m is ready"]
+    assert said[-3:-1] == ["Downloading org/m: 100% of 145 MB", "Loading org/m"]
+    assert said[-1].startswith("org/m is ready, with a context window of 2,048 tokens, on ")
 
 
 @pytest.mark.parametrize(

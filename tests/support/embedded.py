@@ -21,7 +21,7 @@ def engine_pid(supervisor):
 
 @contextmanager
 def run_engine(model, *, context, threads):
-    with Supervisor(model, context=context, threads=threads) as supervisor:
+    with Supervisor(model, context=lambda _: context, threads=threads) as supervisor:
         supervisor.start()
         supervisor.wait()
         state = supervisor.handle.read()

@@ -44,6 +44,13 @@ def add_gateway_flags(parser: argparse.ArgumentParser) -> None:
         help="run this model on the embedded engine",
     )
     parser.add_argument(
+        "--context",
+        type=number_type(int, 1, "a number of tokens"),
+        metavar="N",
+        help="the embedded engine's context window (default: what the model and the memory allow); "
+        "without that engine, the default `context_window` of every model",
+    )
+    parser.add_argument(
         "--reasoning-parser",
         metavar="NAME",
         help="the format of the thinking (default: picked from the model's name and chat template)",
@@ -89,6 +96,12 @@ def settings_from(args: argparse.Namespace) -> Settings:
         upstream = settings.upstreams.setdefault(name, UpstreamSettings())
         upstream.url = url or upstream.url
     _add_vllm_from_environment(settings)
+    if flags.get("context"):
+        if settings.embedded or not settings.upstreams:
+            settings.embedded = settings.embedded or EmbeddedSettings()
+            settings.embedded.context = args.context
+        else:
+            settings.context_window = args.context
     return settings
 
 

@@ -65,7 +65,7 @@ class EmbeddedSettings(Section, kw_only=True):
     """`[embedded]`. With no model, the first available default is run."""
 
     model: str | None = None
-    context: Positive = 8192
+    context: Positive | None = None
     threads: Positive | None = None
 
 

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from thinkwire.config.settings import EmbeddedSettings, Settings
 from thinkwire.core.errors import ConfigError
+from thinkwire.core.options import ModelOptions
 from thinkwire.embedded.engine import Supervisor
 from thinkwire.embedded.state import EngineHandle
 
@@ -27,4 +28,8 @@ def engine_supervisor(settings: Settings) -> AbstractContextManager[Supervisor |
         return nullcontext()
     if EMBEDDED in settings.upstreams:
         raise ConfigError(f"The name {EMBEDDED!r} is taken by the embedded engine. Rename that upstream.")
-    return Supervisor(embedded.model, context=embedded.context, threads=embedded.threads)
+
+    def context(model: str) -> int | None:
+        return embedded.context or settings.for_model(EMBEDDED, model, ModelOptions(), {}).context_window
+
+    return Supervisor(embedded.model, context=context, threads=embedded.threads)

@@ -38,10 +38,12 @@ class Supervisor:
 
     Workers follow it through `handle`. Invalid settings raise before `start`. If the model cannot be fetched
     or loaded the first time, the `with` block raises the cause on exit. The log file is kept only if the
-    engine failed.
+    engine failed. `context` gives the context window for a model's name, or None to fit it to the memory.
     """
 
-    def __init__(self, model: str | None, *, context: int, threads: int | None) -> None:
+    def __init__(
+        self, model: str | None, *, context: Callable[[str], int | None], threads: int | None
+    ) -> None:
         if find_spec("xllamacpp") is None:
             raise ThinkwireError(
                 "The embedded engine needs the package xllamacpp, which is not installed, as it has no wheel "
@@ -112,11 +114,13 @@ class Supervisor:
                 self._first.set_exception(error)
 
     def _keep_running(self, weights: Weights) -> None:
-        launch = Launch(str(weights.path), weights.name, self._state.api_key, self._context, self._threads)
         self._show(weights.name, Progress("loading"))
         backoff = _MIN_BACKOFF
         while True:
             began = time.monotonic()
+            # A restart keeps the window that clients have been told.
+            context = self._state.context or self._context(weights.name)
+            launch = Launch(str(weights.path), weights.name, self._state.api_key, context, self._threads)
             try:
                 cause = f"The embedded engine stopped: {self._serve(launch)} (see {self._log})."
             except ThinkwireError as error:
@@ -135,8 +139,12 @@ class Supervisor:
 
     def _serve(self, launch: Launch) -> str:
         """Run one process, and say how it ended."""
-        with loaded(launch, self._log, self._children) as (process, url):
-            self._show(launch.name, Progress("ready"), name=launch.name, url=url)
+        with loaded(launch, self._log, self._children) as (process, engine):
+            ready = Progress("ready")
+            self._publish(
+                progress=ready, name=launch.name, url=f"{engine.address}/v1", context=engine.context
+            )
+            self._display.show(launch.name, ready, engine.summary)
             if not self._first.done():
                 self._first.set_result(None)
             status = None if hangs(process) else process.wait()
@@ -144,8 +152,8 @@ class Supervisor:
         self._publish(progress=Progress("restarting"), ended=time.time())
         return "it hung, and was ended" if status is None else describe_exit(status)
 
-    def _show(self, model: str, progress: Progress, **changes: Any) -> None:
-        self._publish(progress=progress, **changes)
+    def _show(self, model: str, progress: Progress) -> None:
+        self._publish(progress=progress)
         self._display.show(model, progress)
 
     def _publish(self, **changes: Any) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from thinkwire.core.errors import ThinkwireError
-from thinkwire.embedded.child import Launch
+from thinkwire.embedded.child import Launch, Loaded
 from thinkwire.embedded.children import Children
 
 # llama.cpp starts a line with the time and a letter for its level, then names the function that wrote it.
@@ -18,8 +18,8 @@ _ERROR_LINE = re.compile(r"^(?:[\d.]+ )?E (?:\w+ +)?(?:\w+: )?(.+)", re.MULTILIN
 
 
 @contextmanager
-def loaded(launch: Launch, log: Path, children: Children) -> Iterator[tuple[subprocess.Popen[bytes], str]]:
-    """The process and its URL, once the model is loaded. What it prints is added to the log."""
+def loaded(launch: Launch, log: Path, children: Children) -> Iterator[tuple[subprocess.Popen[bytes], Loaded]]:
+    """The process and its report, once the model is loaded. What it prints is added to the log."""
     with log.open("ab") as stderr:
         start = stderr.tell()
         process = children.spawn("child", stderr=stderr)
@@ -28,8 +28,8 @@ def loaded(launch: Launch, log: Path, children: Children) -> Iterator[tuple[subp
         try:
             with suppress(BrokenPipeError):
                 process.stdin.write(msgspec.json.encode(launch) + b"\n")
-            if address := process.stdout.readline().decode().strip():
-                yield process, f"{address}/v1"
+            if line := process.stdout.readline():
+                yield process, msgspec.json.decode(line, type=Loaded)
                 return
             process.wait()
         finally:

@@ -51,7 +51,7 @@ class Display:
         self._write = write
         self._last_step: object = None
 
-    def show(self, name: str, progress: Progress) -> None:
+    def show(self, name: str, progress: Progress, detail: str = "") -> None:
         line = f"{progress.phase.capitalize()} {name}{progress.amount}"
         step = name, progress.phase, progress.total and 10 * progress.done // progress.total
         if progress.done < progress.total and sys.stderr.isatty():
@@ -59,4 +59,4 @@ class Display:
             print(f"{line}\x1b[K", end="\r", file=sys.stderr, flush=True)
         elif step != self._last_step:
             self._last_step = step
-            self._write(f"{name} is ready" if progress.phase == "ready" else line)
+            self._write(f"{name} is ready, with {detail}" if progress.phase == "ready" else line)

@@ -16,6 +16,7 @@ class State(msgspec.Struct, frozen=True):
     # Empty until a model has loaded, since one default model may fall back to the next.
     name: str = ""
     url: str = ""
+    context: int | None = None
     # When the engine last ended, in seconds since the epoch.
     ended: float = 0
 

@@ -195,6 +195,8 @@ class Router:
         embedded = self.embedded if upstream.client is self.embedded else None
         dialect, defaults = await embedded.model_settings(dialect) if embedded else (dialect, {})
         options = self._settings.for_model(upstream.name, own_name, ModelOptions(**defaults), aliases)
+        if embedded:
+            options.context_window = embedded.state.context
         profile = ModelProfile(
             upstream=upstream.name,
             name=own_name,
