@@ -12,7 +12,9 @@ pytestmark = [pytest.mark.engines, pytest.mark.asyncio(loop_scope="module")]
 
 @pytest.mark.parametrize("refusals", [[503]])
 async def test_the_page_shows_the_download_and_then_offers_the_model(visit, upstream, tmp_path, monkeypatch):
-    (tmp_path / "t.toml").write_text("embedded = { model = 'org/m', threads = 1 }")
+    # The page sends no temperature, and this model may sample the closer as its first token.
+    greedy = "models.'embedded/*'.sampling.thinking = { temperature = 0 }"
+    (tmp_path / "t.toml").write_text(f"embedded = {{ model = 'org/m', threads = 1 }}\n{greedy}")
     flags = f"--config={tmp_path / 't.toml'}", f"--upstream=x={upstream.url}"
     with local_hub(tmp_path / "hf", monkeypatch) as hub:
         hub.repos["org/m"] = {"m.gguf": think_model().gguf.read_bytes()}
