@@ -30,11 +30,3 @@ def test_nothing_outside_the_page_is_served(through):
     gateway = through()
     for name in ("missing.js", "../__init__.py", "..%2F__init__.py", "%00", ""):
         assert get(gateway, f"/web/{name}")[0] == 404
-
-
-@pytest.mark.parametrize(
-    "formulas", [None, ["x"], [{"tex": "x" * 2001, "display": True}], [{"tex": "x", "display": True}] * 51]
-)
-def test_maths_past_the_limits_is_refused(through, formulas):
-    reply = through().send("/web/math", {"formulas": formulas})
-    assert (reply.status, reply.error["param"]) == (400, "formulas")

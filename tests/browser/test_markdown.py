@@ -1,130 +1,118 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.support.page import ask
+from tests.support.page import answered, ask
 from tests.support.scripted import says, usage
 
 pytestmark = [pytest.mark.engines, pytest.mark.asyncio(loop_scope="module")]
 
-# The HTML for a text that arrives in pieces of a given size, without the attributes and spans of layout.
-RENDER = """async ([text, size]) => {
-  const { Markdown } = await import("./web/markdown/markdown.js");
-  const root = document.createElement("div");
-  const markdown = new Markdown(root);
-  for (let at = 0; at < text.length; at += size) markdown.write(text.slice(at, at + size));
-  markdown.end();
-  return [...root.children].map((group) => group.innerHTML).join("")
-    .replace(/ (tabindex|target|rel|title)="[^"]*"|<.?span>/g, "");
-}"""
-UNTOUCHED = [
-    "__init__, _private_, __a__ and __b__",
-    "(a)*(b)*c, (a)**2 + (b)**2, x^*, y^*",
-    r"(a)_{i} + (b)_{j} \\ \\host\share",
-    "$5 or $6, 5 $ or 6 $, $ 5 or $ 6, $5-$10, $HOME/$USER, ${a}${b}, US$ 1 and US$ 2, $$$",
-]
-CASES = {
-    "# One\n## *Two*\n#three": "<h3>One</h3><h4><em>Two</em></h4><p>#three</p>",
-    "**a *b* c** ~~d~~ ***e***": "<p><strong>a <em>b</em> c</strong> <del>d</del> "
-    "<strong><em>e</em></strong></p>",
-    "2*3*4, 2 * 3 * 4, a_b_c, \\*d\\*, **e": "<p>2*3*4, 2 * 3 * 4, a_b_c, *d*, **e</p>",
-    **{text: f"<p>{text}</p>" for text in UNTOUCHED},
-    "`*a*` ``b`c``": "<p><code>*a*</code> <code>b`c</code></p>",
-    "a\r\n\r\n* * *\r\nb": "<p>a</p><hr><p>b</p>",
-    "3. a\n   - b\n\n4. c": '<ol start="3"><li><p>a</p><ul><li><p>b</p></li></ul></li><li><p>c</p></li></ol>',
-    "> a\n> > b\n\nc": "<blockquote><p>a</p><blockquote><p>b</p></blockquote></blockquote><p>c</p>",
-    "````md\n# a\n```\n````\nb": "<pre><code># a</code><code>```</code></pre><p>b</p>",
-    "- a\n  ```\n   b\n  ```": "<ul><li><p>a</p><pre><code> b</code></pre></li></ul>",
-    "| a | b |\n|---|--:|\n| c\\|d | 1 | 2 |": '<p></p><div class="scrolls"><table><thead><tr>'
-    '<th class="left">a</th><th class="right">b</th></tr></thead><tbody><tr>'
-    '<td class="left">c|d</td><td class="right">1 | 2</td></tr></tbody></table></div>',
-    "[a](http://localhost/b_(c)) http://localhost/d.": '<p><a href="http://localhost/b_(c)">a</a> '
-    '<a href="http://localhost/d">http://localhost/d</a>.</p>',
-    "a\n\n" * 99 + "- b\n- c\n\nd": "<p>a</p>" * 99 + "<ul><li><p>b</p></li><li><p>c</p></li></ul><p>d</p>",
-    "a" * 2100 + " *b*": f"<p>{'a' * 2100} <em>b</em></p>",
-}
 
-
-async def test_markdown_is_the_same_however_it_is_cut(visit):
+async def shown(visit, upstream, *pieces, width=1280):
+    upstream.chat(says([{"content": piece} for piece in pieces], counts=usage(5, 9)))
     page = await visit()
-    for text, html in CASES.items():
-        for size in (1, 3, len(text)):
-            assert await page.evaluate(RENDER, [text, size]) == html
+    await page.set_viewport_size({"width": width, "height": 700})
+    await ask(page)
+    await answered(page)
+    return page
 
 
-async def test_tex_stays_as_written_however_it_is_cut(visit):
+async def test_an_answer_is_the_same_whether_it_arrives_at_once_or_in_pieces(visit):
     page = await visit()
-    inline = ["$a_1 * b_2 * c$", "$ x = *y* $", r"\(a \\ b\_c \|d\|\)", r"\[ *a* \]", r"$$\$5 *a*$$", "$5$"]
-    blocks = [
-        "$$\nx\n- 1\n\n# 2\n> 3\n$$",
-        "\\[\n* a\n---\n\\]",
-        "\\begin{align}\n1. a \\\\\n+ b\n\\end{align}",
-    ]
-    cases = {f"So **{tex}**, `$a$`.": [tex] for tex in inline}
-    cases |= {text: [tex] for tex in blocks for text in (f"{tex}\n- a", f"1. a\n   {tex} b")}
-    cases |= {
-        "So $$x\n- 1$$ and $y$": ["$$x\n- 1$$", "$y$"],
-        "> $$\n> - 1\n> $$": ["$$\n- 1\n$$"],
-        "| $|x|$ | b |\n|-|-|\n| $|y|$ | 2 |": ["$|x|$", "$|y|$"],
-        "| In $ | Out $ |\n|-|-|\n| $1 | $2 |": [],
-        "$$\n- never closed": ["$$\n- never closed"],
-        "Prices: $$\n\n- a": ["$$\n"],
-        "```\n$$\n```\n`$$`\n- a": [],
-    }
-    sources = RENDER[: RENDER.index("return")] + "return [...root.querySelectorAll('.tex')].map(written)}"
-    sources = sources.replace("written", "(node) => node.title || node.textContent")
-    for text, formulas in cases.items():
-        for size in (1, 3, len(text)):
-            assert await page.evaluate(sources, [text, size]) == formulas
+    render = """async (pieces) => {
+      const { Markdown } = await import("./web/markdown/markdown.js");
+      const root = document.createElement("div");
+      const markdown = new Markdown(root);
+      for (const piece of pieces) {
+        markdown.write(piece);
+        await markdown.end();
+      }
+      return root.innerHTML;
+    }"""
+    text = "# 😀\r\n\r\n1. a\n\n2. b\n\n$$\nx\n- 1\n$$\n| a |\n|-|\n| *b* |\n\nc"
+    whole = await page.evaluate(render, [text])
+    assert whole.startswith("<h3>😀</h3><ol><li>") and whole.endswith("</table></div><p>c</p>")
+    assert await page.evaluate(render, [text[at : at + 3] for at in range(0, len(text), 3)]) == whole
+
+
+async def test_an_answer_past_the_limit_of_one_request_is_shown_whole(visit, upstream):
+    page = await shown(visit, upstream, f"*a* {'b' * 1000}\n\n" * 150, "So:\n", "c" * 100_001)
+    await expect(page.locator(".answer em")).to_have_count(150)
+    assert await page.locator(".answer p").last.text_content() == "So:\n" + "c" * 100_001
+
+
+@pytest.mark.parametrize("refusals", [[503]])
+async def test_an_answer_that_the_gateway_does_not_parse_is_shown_as_written(visit, upstream):
+    upstream.chat(says([{"content": "It is *4*."}], counts=usage(5, 9)))
+    page = await visit()
+    await page.route("**/web/markdown", lambda route: route.fulfill(status=503))
+    await ask(page)
+    await expect(page.locator(".answer")).to_have_text("It is *4*.")
 
 
 async def test_tex_is_typeset_unless_that_would_lose_something(visit, upstream):
-    shown = {
+    typeset = {
         "$$\nx^2\n- 1\n$$": "x2−1",
         r"\(\boxed{\text{<b>4</b>}}\)": "<b>4</b>",
         r"$50% \times 2$": "50%×2",
         r"\[\begin{aligned}a&=1\\b&=2\end{aligned}\]": "a=1b=2",
         r"$$1 \\ 2$$": "12",
+        r"$\textbf{Sum: } 5$": "Sum: 5",
+        r"\textbf{Done}": "Done",
+        "the $n$th": "n",
+        "$x^*$": "x∗",
     }
     written = [r"$\unknown{x}$", r"$\frac{1}{$", r"$\newcommand{\a}{x}\a$", r"$\eqref{usage}$"]
     written += ["$" + r"\sqrt" * 100 + " x$", "$$" + "x+" * 1000 + "x$$"]
-    many = [f"${number}$" for number in range(120)]
-    upstream.chat(says([{"content": "\n\n".join([*written, *shown, *many])}], counts=usage(5, 9)))
-    page = await visit()
-    await ask(page)
-    await expect(page.locator(".tex:has(math)")).to_have_text([*shown.values(), *map(str, range(120))])
+    page = await shown(visit, upstream, "\n\n".join([*written, *typeset]))
+    await expect(page.locator(".tex:has(math)")).to_have_text([*typeset.values()])
     await expect(page.locator(".tex:not(:has(math))")).to_have_text(written)
     await expect(page.locator("mtable").last.locator("mtr")).to_have_count(2)
     await expect(page.locator("mtd mtd").first).to_have_css("text-align", "right")
     await expect(page.locator("menclose")).to_have_css("border-top-style", "solid")
+    await expect(page.locator("mtext b").first).to_have_css("font-weight", "700")
 
 
-async def test_long_runs_of_markers_are_rendered_without_deep_nesting(visit):
-    page = await visit()
-    depth = """async (text) => {
-      const { Markdown } = await import("./web/markdown/markdown.js");
-      const root = document.createElement("div");
-      const markdown = new Markdown(root);
-      markdown.write(text);
-      markdown.end();
-      const depth = (node) => [...node.children].reduce((most, child) => Math.max(most, depth(child)), 0) + 1;
-      return depth(root);
+async def test_a_long_formula_wraps_on_a_phone_and_no_number_is_cut(visit, upstream):
+    terms = " + ".join(str(1000 + number) for number in range(30))
+    formulas = [f"${terms} = 30435$", rf"$\displaystyle {terms}$", f"$${terms}$$"]
+    page = await shown(visit, upstream, "So " + " and ".join(formulas), width=360)
+    hidden = """(numbers) => numbers.filter((number) => {
+      const [own, answer] = [number, number.closest(".answer")].map((node) => node.getBoundingClientRect());
+      return own.left < answer.left || own.right > answer.right;
+    }).length"""
+    await expect(page.locator("mn")).to_have_count(91)
+    assert await page.locator("mn").evaluate_all(hidden) == 0
+
+
+async def test_a_formula_that_cannot_wrap_scrolls_inside_its_line(visit, upstream):
+    page = await shown(visit, upstream, rf"So $\frac{{{'123 + ' * 30}4}}{{5}}$.", width=360)
+    to_end = """(math) => {
+      math.scrollLeft = math.scrollWidth;
+      const last = [...math.querySelectorAll("mn")].at(-2);
+      return last.getBoundingClientRect().right <= math.closest(".answer").getBoundingClientRect().right + 1;
     }"""
-    for text in (
-        ">",
-        "- ",
-        "[",
-        "[a](",
-        "`",
-        "` ``",
-        "*a _b ",
-        "a|\n-|\n",
-        " ",
-        "http://",
-        "$a ",
-        "\\(",
-        "\\begin{a}",
-    ):
-        assert await page.evaluate(depth, text * 2000 + "c_ d* " * 2000) < 32
+    assert await page.locator("math").evaluate(to_end)
+
+
+async def test_copied_code_keeps_its_blank_lines(visit, upstream):
+    code = "def f():\n\n    pass\n\n\nf()"
+    indented = "\n".join(f"    {line}" for line in code.split("\n"))
+    page = await shown(visit, upstream, f"```python\n{code}\n```\n\nOr:\n\n{indented}\n\nDone.")
+    await expect(page.locator(".answer pre")).to_have_count(2)
+    for block in await page.locator(".answer pre").all():
+        await block.select_text()
+        await page.keyboard.press("ControlOrMeta+c")
+        assert await page.evaluate("() => navigator.clipboard.readText()") == code
+
+
+@pytest.mark.parametrize("width", [360, 1280])
+async def test_typing_leaves_the_page_where_it_was_scrolled_to(visit, upstream, width):
+    page = await shown(visit, upstream, "A line.\n\n" * 100, width=width)
+    await page.get_by_label("Message").focus()
+    await page.evaluate("() => scrollTo(0, 500)")
+    await page.keyboard.type("And then?")
+    await page.keyboard.press("Tab")
+    assert await page.evaluate("() => scrollY") == 500
 
 
 async def test_a_models_text_and_name_load_and_run_nothing(visit, upstream):

@@ -1,15 +1,11 @@
-"""The web page: its files, under a policy that lets it load and run nothing else, and its maths."""
+"""The web page: its files, under a policy that lets it load and run nothing else, and its Markdown."""
 
 import asyncio
 from functools import cache
 from pathlib import Path
-from typing import Annotated
-
-import msgspec
 
 from thinkwire.core.errors import ApiError, bad_field
 from thinkwire.server.http import Http, Response, json_response
-from thinkwire.server.mathml import mathml_tree
 from thinkwire.server.services import Route, Services
 
 _FOLDER = Path(__file__).parents[2] / "web"
@@ -35,14 +31,7 @@ _HEADERS = {
     # An upgrade must not leave a browser with a mix of old and new modules.
     "Cache-Control": "no-cache",
 }
-
-
-class _Formula(msgspec.Struct):
-    tex: Annotated[str, msgspec.Meta(max_length=2000)]
-    display: bool
-
-
-_Formulas = Annotated[list[_Formula], msgspec.Meta(max_length=50)]
+_MAX_MARKDOWN = 100_000
 
 
 @cache
@@ -60,13 +49,14 @@ def routes(services: Services) -> list[Route]:
         body, kind = found
         return Response(body, _HEADERS | {"Content-Type": f"{kind}; charset=utf-8"})
 
-    async def math(http: Http) -> Response:
-        try:
-            formulas: list[_Formula] = msgspec.convert((await http.json()).get("formulas"), _Formulas)
-        except msgspec.ValidationError as error:
-            raise bad_field("formulas", f"is not valid: {error}") from None
-        trees = (mathml_tree(one.tex, display=one.display) for one in formulas)
-        return json_response(await asyncio.to_thread(lambda: list(trees)))
+    async def markdown(http: Http) -> Response:
+        # Imported here, so that a gateway whose page is not used never loads the parser.
+        from thinkwire.server.markdown.tree import render
+
+        text = (await http.json()).get("text")
+        if not isinstance(text, str) or len(text) > _MAX_MARKDOWN:
+            raise bad_field("text", f"must be a string of at most {_MAX_MARKDOWN:,} characters")
+        return json_response(await asyncio.to_thread(render, text))
 
     pages = [Route("GET", path, page, access="anyone") for path in ("/", "/web/{name}")]
-    return [*pages, Route("POST", "/web/math", math)]
+    return [*pages, Route("POST", "/web/markdown", markdown)]

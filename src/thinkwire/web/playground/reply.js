@@ -73,7 +73,7 @@ export class Reply {
     this.#part("explain").onclick = () => explain(id, { justEnded: true });
     this.#thinking.end();
     this.draw();
-    this.#markdown.end();
+    await this.#markdown.end();
     this.#keep(this.#whole && Boolean(this.answer.trim()));
     this.#part("status").textContent = [...this.#facts, seconds(performance.now() - began)].join(" · ");
   }

@@ -1,0 +1,1 @@
+"""A model's Markdown and TeX, parsed for the web page."""
