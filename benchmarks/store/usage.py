@@ -25,8 +25,9 @@ from tests.support.scripted import scripted
 from tests.support.services import postgres
 from thinkwire.core.explanation import Applied, Asked, Attempt
 from thinkwire.core.record import Record
-from thinkwire.store.batch import storable, write_batch
+from thinkwire.store.batch import write_batch
 from thinkwire.store.database.connect import open_database_for
+from thinkwire.store.storable import storable
 
 DAYS, MODELS, KEYS = 90, 8, 25
 BATCH = 1000

@@ -5,10 +5,11 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.gateway import HELLO
-from tests.support.keys import bearer, keys
+from tests.support.keys import bearer, keys, printed
 from tests.support.page import FOUR, fill_ledger, give_key
 from tests.support.records import record
 from tests.support.scripted import HANG, chunk
+from thinkwire.core.record import RepairCost
 
 pytestmark = [pytest.mark.engines, pytest.mark.asyncio(loop_scope="module")]
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -38,6 +39,7 @@ async def refresh_until(page, name, *texts):
 
 
 async def table_of(page, title):
+    await expect(figure(page, title)).to_be_visible()
     rows = figure(page, title).locator("tbody tr")
     return await rows.evaluate_all(
         "(rows) => rows.map((row) => [...row.cells].map((cell) => cell.textContent))"
@@ -80,7 +82,7 @@ async def test_the_plots_and_their_tables_hold_the_ledgers_sums(visit):
 async def test_requests_from_before_a_price_are_said_to_have_none(visit):
     await fill_ledger(*(thought(10) for _ in range(5)), thought(10, cost=2.0, thinking_cost=1.0))
     page = await visit(view="usage")
-    await expect(tile(page, "Cost")).to_have_text(["2.00", "5 of 6 have no price"])
+    await expect(tile(page, "Cost")).to_have_text(["2.00", "No price for 5 of 6 requests: vllm/m"])
 
 
 async def test_requests_whose_outcomes_were_not_summed_are_not_called_priced(visit):
@@ -101,8 +103,9 @@ async def test_refusals_stand_apart_with_their_reasons(visit, upstream, through,
     page = await visit(gateway, "usage")
     await give_key(page, made["boss"])
 
-    await refresh_until(page, "Refused", "4", "Not among the requests")
-    await expect(tile(page, "Requests")).to_have_text(["2", "0 failed, 0 cancelled"])
+    await refresh_until(page, "Requests", "5", "3 failed, 0 cancelled, 0 cut at the token limit")
+    while len(await table_of(page, "Refusals")) < 4:
+        await page.locator("#refresh").click()
     await expect(tile(page, "Cost")).to_have_text(["2.80", "All priced"])
     assert sorted(await table_of(page, "Refusals")) == [
         ["No key, or an unknown one (401)", "(no key)", "1"],
@@ -159,6 +162,7 @@ async def test_no_old_figure_shows_under_a_new_period(visit):
     await page.get_by_label("Period, in UTC days").select_option("1")
     await page.get_by_label("Group by").select_option("key")
     await expect(page.locator("#report")).to_have_text("Loading…")
+    await held.get()
     await (await held.get()).continue_()
     await expect(tile(page, "Thinking tokens").first).to_have_text("5")
 
@@ -175,6 +179,61 @@ async def test_the_view_refreshes_by_itself_and_keeps_what_is_open(visit):
     await expect(page.locator("#report table").first).to_be_visible()
 
 
+@pytest.mark.parametrize("by_button", [False, True])
+async def test_a_refresh_keeps_the_scroll_position_and_the_focus(visit, by_button):
+    await fill_ledger(thought(5, cost=1.0))
+    page = await visit(view="usage")
+    await page.set_viewport_size({"width": 375, "height": 600})
+    await page.clock.install()
+    await page.reload()
+    days = figure(page, "Cost by day and model")
+    await expect(days.locator(".plot svg")).to_be_visible()
+    await days.locator("summary").press("Enter")
+    await page.keyboard.press("Tab")
+    place = "(table) => [Math.round(table.getBoundingClientRect().top), table.scrollTop]"
+    await days.locator(".scrolls").evaluate("(table) => { table.scrollIntoView(); table.scrollTop = 90 }")
+    await page.evaluate("() => scrollBy(0, -200)")
+    before = await days.locator(".scrolls").evaluate(place)
+
+    # These add cards above the place.
+    await fill_ledger(*(thought(2, cost=1.0, repaired="loop") for _ in range(3)))
+    await (page.locator("#refresh").dispatch_event("click") if by_button else page.clock.fast_forward(15_000))
+    await expect(tile(page, "Thinking tokens").first).to_have_text("11")
+    await expect(days.locator(".plot svg")).to_be_visible()
+    await expect(days.locator(".scrolls")).to_be_focused()
+    assert await days.locator(".scrolls").evaluate(place) == pytest.approx(before, abs=1)
+
+
+async def test_the_page_and_the_command_give_the_same_figures_with_several_keys(visit):
+    stop = {"early_stop": "on", "probe_tokens": 40, "billed_prompt_tokens": 7, "cached_tokens": 3}
+    holdout = {"early_stop": "holdout", "probe_tokens": 40, "saved_tokens": 3000, "answer_changed": False}
+    rescued = {"repaired": "tool_call", "dialect": "vllm", "repair_costs": {"tool_call": RepairCost(600)}}
+    await fill_ledger(
+        *(thought(50, "settled", key=key, **stop, **rescued) for key in ("ann", "bo", "cy", "bo", "cy")),
+        thought(3050, key="dee", **holdout),
+        thought(0, None, key="ann", outcome="error", status=429, error="rate_limit_exceeded"),
+    )
+    page = await visit(view="usage")
+    said = await asyncio.to_thread(printed, "usage", "--by=key")
+    lines = [line.split() for line in said.splitlines()]
+    sums, done = (line[1:] for line in lines if line[:1] == ["total"])
+    assert (sums[:2], done) == (["7", "1"], ["6", "0", "5", "3,000", "-", "43%"])
+    assert "It saved about 14,760 tokens" in said.partition("all together")[2]
+    await expect(tile(page, "Requests")).to_contain_text(["7", "1 failed"])
+    await expect(tile(page, "Replies repaired")).to_have_text(["5", "Of 6; their calls took 3,000 tokens"])
+    await expect(tile(page, "Prompt tokens").last).to_have_text("43% from the cache")
+    await expect(tile(page, "Tokens saved by early stop").first).to_have_text("≈ 14,760")
+    advice = await figure(page, "What to change").locator("p").text_content()
+    assert "--tool-call-parser" in advice and advice in said
+
+    await page.get_by_label("Group by").select_option("key")
+    assert [row[:3] for row in await table_of(page, "Requests by key")] == [line[:3] for line in lines[1:5]]
+    repairs = [
+        [key, kind, count.split()[0], *cost] for key, kind, count, *cost in await table_of(page, "Repairs")
+    ]
+    assert [row[:4] for row in repairs] == [line[:4] for line in lines if line[1:2] == ["tool_call"]]
+
+
 async def test_a_cancelled_reply_has_an_ending(visit, upstream, through):
     def cancel_after(*deltas):
         upstream.chat([*map(chunk, deltas), HANG])
@@ -186,7 +245,7 @@ async def test_a_cancelled_reply_has_an_ending(visit, upstream, through):
     cancel_after({"reasoning": "Last thought."})
     cancel_after({"reasoning": "Hm."}, {"content": "Last word"})
     page = await visit(gateway, "usage")
-    await refresh_until(page, "Requests", "2", "0 failed, 2 cancelled")
+    await refresh_until(page, "Requests", "2", "0 failed, 2 cancelled, 0 cut at the token limit")
     endings = await table_of(page, "Requests by what ended the thinking")
     assert endings == [["the model", "1"], ["cancelling", "1"]]
 
@@ -227,10 +286,12 @@ async def test_early_stops_show_their_cost_and_claim_only_a_measured_saving(visi
         thought(50, "settled", model="vllm/n", **stop),
     )
     page = await visit(view="usage")
-    await expect(tile(page, "Tokens saved by early stop")).to_have_text(["≈ 540", "Net; probes cost 60"])
+    await expect(tile(page, "Tokens saved by early stop")).to_have_text(
+        ["≈ 550", "Net; probes cost 60; not measured for 1 of 4 stops"]
+    )
     assert await table_of(page, "Early stop") == [
-        ["vllm/m", "(no key)", "3 of 5", "50", "≈ 550 (550 to 550)", "≈ 0% (0% to 66%)", "2 of 2"],
-        ["vllm/n", "(no key)", "1 of 1", "10", "–", "–", "0 of 0"],
+        ["vllm/m", "3 of 5", "50", "≈ 550 (550 to 550)", "≈ 0% (0% to 66%)", "2 of 2"],
+        ["vllm/n", "1 of 1", "10", "–", "–", "0 of 0"],
     ]
     await page.locator("#only-model").select_option("vllm/n")
     await expect(tile(page, "Tokens saved by early stop")).to_have_text(["–", "Not measured; probes cost 10"])

@@ -7,7 +7,6 @@ import json
 import sys
 from collections.abc import Iterator, Sequence
 from datetime import date
-from operator import itemgetter
 
 from thinkwire.cli.columns import in_columns
 from thinkwire.cli.flags import add_config_flag, add_format_flags, settings_from
@@ -15,10 +14,14 @@ from thinkwire.cli.terminal import printable
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.core.events import Json
 from thinkwire.store.database.connect import open_database_for
-from thinkwire.store.usage import COSTS, COUNTS, GROUPS, Scope, early_stops, totals
+from thinkwire.store.report import advice, figures
+from thinkwire.store.usage import COSTS, COUNTS, GROUPS, REPAIR_SUMS, Scope
 
 # A spreadsheet runs a cell that begins with one of these.
 _FORMULA = ("=", "+", "-", "@")
+# What was done for the replies, and what became of them.
+_DONE = ("replies", "truncated", "repaired", "repair_tokens", "repair_cost", "cached_share")
+_CSV = COUNTS + COSTS + _DONE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--since", type=_day, default=date.min, metavar="DAY", help="the first day, in UTC")
     parser.add_argument("--until", type=_day, default=date.max, metavar="DAY", help="the last day, in UTC")
     parser.add_argument("--key", metavar="NAME", help="only the requests of this key")
-    add_format_flags(parser, "print JSON", tuple(_WRITERS))
+    parser.add_argument("--model", metavar="UPSTREAM/NAME", help="only the requests that this model served")
+    add_format_flags(parser, "print JSON", ("table", "json", "csv"))
     add_config_flag(parser)
 
 
@@ -40,14 +44,21 @@ def run(args: argparse.Namespace) -> int:
     if args.since > args.until:
         raise ThinkwireError(f"--since {args.since} is after --until {args.until}.")
 
-    async def read() -> list[Json]:
-        scope, group = Scope(args.since, args.until, args.key), itemgetter(*args.by)
+    async def read() -> tuple[list[Json], Json, list[Json]]:
+        scope = Scope(args.since, args.until, args.key, args.model)
         async with open_database_for(settings_from(args).database_url) as database:
-            rows = await totals(database, scope, args.by)
-            stops = {group(one): one for one in await early_stops(database, scope, args.by)}
-        return [row | {"early_stop": stops[group(row)]} if group(row) in stops else row for row in rows]
+            rows, (total,) = await figures(database, scope, args.by), await figures(database, scope, ())
+            return rows, total, await advice(database, scope)
 
-    _WRITERS[args.format](args.by, asyncio.run(read()))
+    rows, total, lines = asyncio.run(read())
+    if args.format == "json":
+        print(json.dumps(rows))
+    elif args.format == "csv":
+        _write_csv(args.by, rows)
+    elif rows:
+        print(printable("\n\n".join(map("\n".join, _sections(args.by, rows, total, lines)))))
+    else:
+        print("The ledger has no such requests.")
     return 0
 
 
@@ -66,26 +77,31 @@ def _day(text: str) -> date:
         raise argparse.ArgumentTypeError(f"{text!r} is not a day such as 2026-12-25") from None
 
 
-def _write_table(by: Sequence[str], rows: list[Json]) -> None:
-    if not rows:
-        print("The ledger has no such requests.")
-        return
-    total: Json = dict.fromkeys(by, " ") | {by[0]: "total"}
-    for name in COUNTS + COSTS:
-        known = [row[name] for row in rows if row[name] is not None]
-        total[name] = sum(known) if known else None
-    lines = [[name.removesuffix("_tokens").replace("_", " ") for name in (*by, *COUNTS, *COSTS)]]
-    lines += [
-        [printable(row[name]) or "-" for name in by]
-        + [f"{row[name]:,}" for name in COUNTS]
-        + ["-" if row[name] is None else f"{row[name]:,.4f}" for name in COSTS]
-        for row in (*rows, total)
-    ]
-    print("\n".join(in_columns(lines, left=len(by))))
-    for row in rows:
-        if "early_stop" in row:
-            group = ", ".join(printable(row[name]) or "-" for name in by)
-            print(f"\nEarly stop for {group}", *_savings(row["early_stop"]), sep="\n  ")
+def _sections(by: Sequence[str], rows: list[Json], total: Json, lines: list[Json]) -> Iterator[list[str]]:
+    total = total | dict.fromkeys(by, " ") | {by[0]: "total"}
+    yield _table(by, [*rows, total], COUNTS + COSTS)
+    if any(total[name] for name in _DONE[1:]):
+        yield _table(by, [*rows, total], _DONE)
+    if repairs := [row | one for row in rows for one in row["repairs"]]:
+        yield _table((*by, "repair"), repairs, REPAIR_SUMS)
+    if lines:
+        yield [one["text"] for one in lines]
+    if total["unpriced"]:
+        models = ", ".join(total["unpriced_models"])
+        yield [f"No price for {total['unpriced']:,} of {total['requests']:,} requests: {models}"]
+    stops = {", ".join(row[name] or "-" for name in by): row for row in rows if "early_stop" in row}
+    for group, row in (*stops.items(), *[("all together", total)] * (len(stops) > 1)):
+        yield [f"Early stop for {group}", *(f"  {line}" for line in _savings(row["early_stop"]))]
+
+
+def _table(names: Sequence[str], rows: list[Json], numbers: Sequence[str]) -> list[str]:
+    def cell(row: Json, name: str) -> str:
+        form = ",.4f" if name.endswith("cost") else ".0%" if name.endswith("share") else ","
+        return "-" if row[name] is None else format(row[name], form)
+
+    head = [(name.removesuffix("_tokens") if name in COUNTS else name).replace("_", " ") for name in numbers]
+    body = [[row[name] or "-" for name in names] + [cell(row, name) for name in numbers] for row in rows]
+    return in_columns([[*names, *head], *body], left=len(names))
 
 
 def _savings(stop: Json) -> Iterator[str]:
@@ -102,23 +118,18 @@ def _savings(stop: Json) -> Iterator[str]:
     bounds = stop["saved_interval"]
     spread = "95% interval: {:,} to {:,}".format(*bounds) if bounds else "too few for an interval"
     yield f"It saved about {stop['saved_tokens']:,} tokens, net of those ({spread})."
+    if stop["unmeasured"]:
+        yield f"That leaves out {stop['unmeasured']:,} stops and their probes, on models without a holdout."
     if stop["changed_share"] is not None:
         spread = "95% interval: {:.0%} to {:.0%}".format(*stop["changed_interval"])
         yield f"A stop changes the answer in about {stop['changed_share']:.0%} of cases ({spread})."
     yield f"Holdouts that settled, on which this is based: {stop['samples']:,} of {stop['holdouts']:,}."
 
 
-def _write_json(by: Sequence[str], rows: list[Json]) -> None:
-    print(json.dumps(rows))
-
-
 def _write_csv(by: Sequence[str], rows: list[Json]) -> None:
     # The quotes keep a name with a comma or a semicolon in one cell.
     writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow((*by, *COUNTS, *COSTS))
+    writer.writerow((*by, *_CSV))
     for row in rows:
         names = ("'" + row[name] if row[name].lstrip().startswith(_FORMULA) else row[name] for name in by)
-        writer.writerow((*map(printable, names), *(row[name] for name in COUNTS + COSTS)))
-
-
-_WRITERS = {"table": _write_table, "json": _write_json, "csv": _write_csv}
+        writer.writerow((*map(printable, names), *(row[name] for name in _CSV)))

@@ -4,8 +4,16 @@ from typing import Literal
 
 from msgspec import Struct
 
+from thinkwire.core.errors import FailureKind
 from thinkwire.core.events import CountSource, Ending, Json
 from thinkwire.core.explanation import Applied, Asked, Attempt
+
+
+class RepairCost(Struct, gc=False):
+    """The prompts and the output of the further calls that one kind of repair made."""
+
+    tokens: int = 0
+    cost: float | None = None
 
 
 class Record(Struct, kw_only=True):
@@ -29,6 +37,12 @@ class Record(Struct, kw_only=True):
     # For an error inside a stream, the status that it would have had. 499 if the client left.
     status: int = 200
     error: str = ""
+    # Set only if the error came from the upstream.
+    failure: FailureKind | Literal[""] = ""
+    # The error's message. It can quote the prompt, so the ledger encrypts it.
+    message: str | None = None
+    # Whether a choice ended with the finish reason `length`.
+    truncated: bool = False
 
     # As reported to the client. For an unfinished reply, these are the counts so far.
     prompt_tokens: int = 0
@@ -49,11 +63,12 @@ class Record(Struct, kw_only=True):
     # In the currency of the config's prices. None where the model has no price.
     cost: float | None = None
     thinking_cost: float | None = None
-    # The messages, the thinking and the answer, only if `keep_text` is set.
-    text: Json | None = None
+    # The messages, the thinking and the answer, only if `keep_text` is set. The ledger encrypts them.
+    text: Json | str | None = None
     # The names of the changes made to the request and to the reply, joined by ", ".
     adapted: str = ""
     repaired: str = ""
+    repair_costs: dict[str, RepairCost] | None = None
     # "on" or "holdout", where the thinking was watched for an early stop.
     early_stop: str = ""
     probe_tokens: int = 0

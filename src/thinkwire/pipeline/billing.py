@@ -3,7 +3,7 @@
 from thinkwire.core.events import Summary
 from thinkwire.pipeline.context import RequestContext
 from thinkwire.pipeline.pace import Paces
-from thinkwire.reasoning.count.usage import estimated_summary
+from thinkwire.reasoning.count.usage import billed_usage, estimated_summary
 from thinkwire.reasoning.reply import Reply
 from thinkwire.upstreams.model import Model
 
@@ -34,4 +34,8 @@ def bill_last(
             if paces and call.cancelled_after is not None:
                 paces.add_unseen(summary, call)
                 context.record.count = "estimate"
-    context.spent(summary, model.profile.options.price)
+    context.spent(summary, price := model.profile.options.price)
+    for reply in replies:
+        for repair, call in reply.repair_calls:
+            if call.readers:
+                context.note_repair_call(repair, billed_usage(call), price)

@@ -10,7 +10,7 @@ from thinkwire.core.events import Json, Summary, Usage
 from thinkwire.core.jsontext import dig
 from thinkwire.core.key_rules import Rules
 from thinkwire.core.options import PRICED_TOKENS, Price
-from thinkwire.core.record import Record
+from thinkwire.core.record import Record, RepairCost
 
 _NO_RULES = Rules()
 # From this body size on, one pass over the messages blocks the event loop for milliseconds.
@@ -67,6 +67,12 @@ class RequestContext:
                 403, f"This key may not use the model {model!r}.", code="model_not_allowed", param="model"
             )
 
+    def visible_key(self, wanted: str | None) -> str | None:
+        """The key whose requests to show to a caller who asks for those of `wanted`. None is all keys."""
+        if not self.admin and wanted not in (None, self.record.key):
+            raise ApiError(403, "Another key's requests need an admin's key.", code="admin_only", param="key")
+        return wanted if self.admin else self.record.key
+
     def use_model(self, model: str) -> None:
         self.check_model(model)
         for attempt in self.record.attempts:
@@ -83,15 +89,20 @@ class RequestContext:
 
     def bill(self, billed: Usage, price: Price | None) -> None:
         """Add what one try cost, at the price of the model that it was made on."""
-        record, cached = self.record, _prompt_detail(billed, "cached_tokens", billed.prompt)
+        record = self.record
         record.billed_prompt_tokens += billed.prompt
         record.billed_completion_tokens += billed.completion
-        record.cached_tokens += cached
+        record.cached_tokens += _prompt_detail(billed, "cached_tokens", billed.prompt)
         if price:
-            written = _prompt_detail(billed, "cache_write_tokens", billed.prompt - cached)
-            extra = price.cache_surcharge(written, _prompt_detail(billed, "cache_write_1h_tokens", written))
-            cost = price.of(billed.prompt, billed.completion, cached) + extra / PRICED_TOKENS
-            record.cost = (record.cost or 0) + cost
+            record.cost = (record.cost or 0) + _cost(billed, price)
+
+    def note_repair_call(self, repair: str, billed: Usage, price: Price | None) -> None:
+        """Put a call down to a repair. It is billed with the rest of its try."""
+        self.record.repair_costs = costs = self.record.repair_costs or {}
+        so_far = costs.setdefault(repair, RepairCost())
+        so_far.tokens += billed.prompt + billed.completion
+        if price:
+            so_far.cost = (so_far.cost or 0) + _cost(billed, price)
 
     def spent(self, summary: Summary, price: Price | None) -> None:
         """Record the last try, which is the one that the client got."""
@@ -108,6 +119,13 @@ class RequestContext:
             record.saved_tokens = max(record.reasoning_tokens - probing.cut_at, 0) if probing.cut_at else 0
         if price:
             record.thinking_cost = price.of(0, record.reasoning_tokens)
+
+
+def _cost(billed: Usage, price: Price) -> float:
+    cached = _prompt_detail(billed, "cached_tokens", billed.prompt)
+    written = _prompt_detail(billed, "cache_write_tokens", billed.prompt - cached)
+    extra = price.cache_surcharge(written, _prompt_detail(billed, "cache_write_1h_tokens", written))
+    return price.of(billed.prompt, billed.completion, cached) + extra / PRICED_TOKENS
 
 
 def _prompt_detail(usage: Usage, key: str, most: int) -> int:

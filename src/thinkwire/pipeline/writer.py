@@ -51,6 +51,7 @@ class ReplyWriter:
         # An uncommitted stream's encoder has been fed nothing, and its pings may have opened the reply.
         if not self._request.stream and (is_fallback or self._record.attempts):
             self.encoder = self._new_encoder(model)
+        self._record.truncated = False
         self._fallback = model.full_name if is_fallback else None
         self._text = Fold() if self._first.options.keep_text else None
         self._show: Callable[[list[Delta]], list[Delta]] | None = (
@@ -61,10 +62,12 @@ class ReplyWriter:
 
     def write(self, deltas: list[Delta]) -> Awaitable[None] | None:
         """Not a coroutine, since this runs for every chunk."""
-        if self._record.first_answer is None:
-            for delta in deltas:
-                if delta.answer or delta.calls or self._record.first_token is None:
-                    self._time(delta)
+        record = self._record
+        for delta in deltas:
+            if delta.finish == "length":
+                record.truncated = True
+            if record.first_answer is None and (delta.answer or delta.calls or record.first_token is None):
+                self._time(delta)
         if self._held is not None:
             self._held += deltas
             if not any(one.thinking or one.answer or one.calls or one.finish for one in deltas):

@@ -1,59 +1,23 @@
 """Write a batch of records to the ledger, and add them to its sums, in one transaction."""
 
-import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date, timedelta
-from operator import attrgetter
 from typing import Any
 
 import msgspec
 
-from thinkwire.core.record import Record
+from thinkwire.core.record import Record, RepairCost
 from thinkwire.store.database.base import Database, DuplicateError, Step
 from thinkwire.store.savings import SQUARES, SUMS, early_stop_sums
-from thinkwire.store.usage import COSTS, COUNTS, GROUPS, OUTCOME, OUTCOME_COUNTS
+from thinkwire.store.usage import COSTS, COUNTS, GROUPS, OUTCOME, OUTCOME_COUNTS, REPAIR, REPAIR_SUMS, REPLIES
 
 _COLUMNS = Record.__struct_fields__
 _INSERT = f"INSERT INTO ledger ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
-JSON_COLUMNS = ("text", "asked", "applied", "attempts")
+JSON_COLUMNS = ("text", "asked", "applied", "attempts", "repair_costs")
 _JSON_INDEXES = [_COLUMNS.index(name) for name in JSON_COLUMNS]
-_NAMES = (
-    *("api", "key", "requested", "model", "error", "traceparent", "adapted"),
-    *("reply_id", "client_request_id", "end_user"),
-)
-_TOKENS = tuple(name for name in _COLUMNS if name.endswith("_tokens"))
-_read_names, _read_numbers = attrgetter(*_NAMES), attrgetter(*_TOKENS, *COSTS)
-# Within these bounds, two names fit in one entry of a PostgreSQL index, and no sum overflows.
-_MAX_NAME = 256
-_MAX_NUMBER = 2**31
 _EPOCH = date(1970, 1, 1)
-
-
-def storable_name(text: str) -> str:
-    return "".join(one if one.isprintable() else "\ufffd" for one in text[:_MAX_NAME])
-
-
-def storable(record: Record) -> Record:
-    """Clients and upstreams choose some of the values. None of them may make a database refuse the batch."""
-    fixed: dict[str, Any] = {}
-    names, numbers = _read_names(record), _read_numbers(record)
-    if len(joined := "".join(filter(None, names))) > _MAX_NAME or not joined.isprintable():
-        fixed = {field: storable_name(text) for field, text in zip(_NAMES, names, strict=True) if text}
-    for attempt in record.attempts:
-        if attempt.error or attempt.model:
-            attempt.error, attempt.model = storable_name(attempt.error), storable_name(attempt.model)
-    known = [0, *filter(None, numbers)]
-    if not (min(known) == 0 and sum(known) <= _MAX_NUMBER):
-        for field, number in zip(_TOKENS + COSTS, numbers, strict=True):
-            if number and not 0 <= number <= _MAX_NUMBER:
-                fixed[field] = _MAX_NUMBER if number > 0 else 0
-    if record.text is not None:
-        fixed["text"] = None
-        with suppress(RecursionError):
-            fixed["text"] = json.loads(json.dumps(record.text, ensure_ascii=False).encode(errors="replace"))
-    return msgspec.structs.replace(record, **fixed) if fixed else record
 
 
 async def write_batch(database: Database, batch: Sequence[Record]) -> None:
@@ -89,7 +53,7 @@ def _sums(batch: Sequence[Record]) -> list[Step]:
         groups.setdefault((int(record.time // 86400), record.model, record.key), []).append(record)
     usage: dict[tuple[str, str, str], tuple[Any, ...]] = {}
     spending: dict[str, float] = {}
-    early_stops: list[tuple[Any, ...]] = []
+    early_stops, replies, repairs = (list[tuple[Any, ...]]() for _ in range(3))
     outcomes, unpriced, endings, lengths = (Counter[Any]() for _ in range(4))
     for (_, model, key), records in groups.items():
         group = (_day(records[0].time), model, key)
@@ -105,10 +69,12 @@ def _sums(batch: Sequence[Record]) -> list[Step]:
         )
         if cost is not None:
             spending[key] = spending.get(key, 0.0) + cost
+        replies.append((*group, *_reply_sums(records)))
+        repairs += ((*group, *row) for row in _repair_sums(records))
         if watched := [one for one in records if one.early_stop]:
             early_stops.append((*group, *early_stop_sums(watched)))
         for one in records:
-            outcomes[at := (*group, _outcome(one), one.status, one.error)] += 1
+            outcomes[at := (*group, *_outcome(one))] += 1
             if one.cost is None and (one.outcome == "ok" or one.prompt_tokens + one.completion_tokens):
                 unpriced[at] += 1
             if one.thinking_ended or (one.reasoning_tokens and one.outcome != "ok"):
@@ -122,13 +88,43 @@ def _sums(batch: Sequence[Record]) -> list[Step]:
         _add("daily_lengths", (*GROUPS, "up_to"), ("requests",), [(*at, n) for at, n in lengths.items()]),
         _add("daily_outcomes", (*GROUPS, *OUTCOME), OUTCOME_COUNTS, by_outcome),
         _add("daily_early_stops", GROUPS, (*SUMS, SQUARES), early_stops),
+        _add("daily_replies", GROUPS, REPLIES, replies),
+        _add("daily_repairs", (*GROUPS, *REPAIR), REPAIR_SUMS, repairs),
         _add("spending", ("key",), ("cost",), list(spending.items())),
     ]
 
 
-def _outcome(record: Record) -> str:
+def _reply_sums(records: Sequence[Record]) -> tuple[int, ...]:
+    replies = [one for one in records if one.outcome == "ok"]
+    return (
+        len(replies),
+        sum(bool(one.repaired) for one in replies),
+        sum(one.truncated for one in replies),
+        sum(one.billed_prompt_tokens for one in records),
+        sum(one.cached_tokens for one in records),
+    )
+
+
+def _repair_sums(records: Sequence[Record]) -> Iterator[tuple[Any, ...]]:
+    """A repair that did not lead to a reply adds to the cost, and not to the replies."""
+    replies, costs = Counter[tuple[str, str]](), dict[tuple[str, str], list[RepairCost]]()
+    for one in records:
+        if one.repaired and one.outcome == "ok":
+            replies.update((one.dialect, name) for name in one.repaired.split(", "))
+        for name, spent in one.repair_costs.items() if one.repair_costs else ():
+            costs.setdefault((one.dialect, name), []).append(spent)
+    for at in {*replies, *costs}:
+        each = costs.get(at, [])
+        yield *at, replies[at], sum(one.tokens for one in each), _priced([one.cost for one in each])
+
+
+def _outcome(record: Record) -> tuple[str, int, str]:
+    """An upstream's own code could pass for the gateway's, so its error is counted by the failure's kind."""
+    if record.failure:
+        error = record.error if record.error.startswith("upstream_") else f"upstream_{record.failure}"
+        return "error", record.status, error
     refused = record.outcome == "error" and 400 <= record.status < 500 and not record.completion_tokens
-    return "refused" if refused else record.outcome
+    return "refused" if refused else record.outcome, record.status, record.error
 
 
 def _priced(costs: list[float | None]) -> float | None:

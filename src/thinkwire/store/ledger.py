@@ -10,8 +10,9 @@ from typing import Any
 
 from thinkwire.core.record import Record
 from thinkwire.store.backlog import Backlog
-from thinkwire.store.batch import storable, unauthenticated_group, write_batch, write_unauthenticated
+from thinkwire.store.batch import unauthenticated_group, write_batch, write_unauthenticated
 from thinkwire.store.database.base import Database, DatabaseError
+from thinkwire.store.storable import storable
 
 log = logging.getLogger("thinkwire")
 

@@ -9,8 +9,9 @@ import msgspec
 from thinkwire.core.events import Json
 from thinkwire.core.explanation import Applied, Asked, Attempt
 from thinkwire.core.record import Record
-from thinkwire.store.batch import JSON_COLUMNS, storable_name
+from thinkwire.store.batch import JSON_COLUMNS
 from thinkwire.store.database.base import Database
+from thinkwire.store.storable import storable_name
 
 # Conditions in SQL, each with its parameters.
 Conditions = dict[str, Iterable[Any]]
@@ -71,4 +72,5 @@ def _explanation(row: Json) -> Json:
         "applied": row["applied"] and as_dict(decode(row["applied"], type=Applied)),
         "attempts": [as_dict(one) | {"model": one.model or row["model"]} for one in attempts],
         "text": row["text"] and decode(row["text"]),
+        "repair_costs": decode(row["repair_costs"] or "{}"),
     }

@@ -1,6 +1,6 @@
 """What early stops cost, and what the holdouts show that they saved."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from thinkwire.core.events import Json
 from thinkwire.core.intervals import mean_interval, score_interval
@@ -33,17 +33,30 @@ def early_stop_sums(records: Sequence[Record]) -> tuple[float, ...]:
     )
 
 
-def estimate(sums: Json) -> Json:
-    """Each stop is taken to have saved what the samples would have. All probes are charged against that."""
-    stopped, probes, samples, compared = (
-        sums[name] for name in ("stopped", "probe_tokens", "samples", "compared")
-    )
-    each = sums["saved"] / samples if samples else None
-    bounds = mean_interval(sums["saved"], sums[SQUARES], samples) if samples > 1 else None
-    share = sums["changed"] / compared if compared else None
-    return {name: sums[name] for name in ("requests", "stopped", "probe_tokens", "holdouts", "samples")} | {
-        "saved_tokens": None if each is None else round(stopped * each) - probes,
-        "saved_interval": bounds and [round(stopped * max(one, 0)) - probes for one in bounds],
+def estimate(models: Sequence[Json]) -> Json:
+    """From each model's sums. A stop is taken to have saved what its model's samples would have.
+
+    A model that has stops and no samples is left out of the saving, with its probes. Their cost alone would
+    show as a loss that nobody measured.
+    """
+    total = {name: sum(one[name] for one in models) for name in SUMS}
+    sampled = [one for one in models if one["samples"]]
+    unmeasured = [one for one in models if one["stopped"] and not one["samples"]]
+    probes = total["probe_tokens"] - sum(one["probe_tokens"] for one in unmeasured)
+
+    def net(each: Iterable[float]) -> int:
+        saved = sum(round(one["stopped"] * max(mean, 0)) for one, mean in zip(sampled, each, strict=True))
+        return int(saved - probes)
+
+    bounds = None
+    if sampled and all(one["samples"] > 1 for one in sampled):
+        intervals = (mean_interval(one["saved"], one[SQUARES], one["samples"]) for one in sampled)
+        bounds = [net(ends) for ends in zip(*intervals, strict=True)]
+    share = total["changed"] / total["compared"] if total["compared"] else None
+    return {name: total[name] for name in ("requests", "stopped", "probe_tokens", "holdouts", "samples")} | {
+        "unmeasured": sum(one["stopped"] for one in unmeasured),
+        "saved_tokens": net(one["saved"] / one["samples"] for one in sampled) if sampled else None,
+        "saved_interval": bounds,
         "changed_share": share,
-        "changed_interval": None if share is None else list(score_interval(share, compared)),
+        "changed_interval": None if share is None else list(score_interval(share, total["compared"])),
     }

@@ -12,7 +12,8 @@ from thinkwire.store.encryption import Cipher
 from thinkwire.store.keys import list_keys
 from thinkwire.store.stores import shared_secret
 
-_LEDGER = ("ledger", "daily_usage", "daily_endings", "daily_lengths", "daily_outcomes", "daily_early_stops")
+_SUMS = ("usage", "endings", "lengths", "outcomes", "early_stops", "replies", "repairs")
+_LEDGER = ("ledger", *(f"daily_{name}" for name in _SUMS))
 # A row can have megabytes, and a transaction in PostgreSQL has only seconds.
 _BATCH = 200
 

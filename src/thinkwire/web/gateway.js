@@ -23,7 +23,7 @@ export async function call(path, { body, headers = {}, signal } = {}) {
 
     const reply = await response.json().catch(() => null);
     const message = reply?.error?.message ?? "The request failed.";
-    if (response.status === 401 && (await askForKey(key ? message : "Paste yours to go on."))) continue;
+    if (response.status === 401 && (await askForKey(key ? message : "Paste yours to go on.", { refused: true }))) continue;
     const wait = response.headers.get("Retry-After");
     throw new Error(`${message} (HTTP ${response.status}${wait ? `, Retry-After: ${wait}` : ""})`, { cause: response.status });
   }

@@ -11,11 +11,14 @@ let asking = null;
 export const currentKey = () => sessionStorage.getItem(ITEM);
 
 /** Resolves to whether a key was given. Requests that are refused together share one dialog. */
-export function askForKey(reason) {
+export function askForKey(reason, { refused = false } = {}) {
   asking ??= new Promise((resolve) => {
+    const before = currentKey();
     dialog.onclose = () => {
       field.value = "";
       asking = null;
+      // Each view then drops what the earlier key was shown.
+      if (before && before !== currentKey()) dispatchEvent(new CustomEvent("keychange", { detail: { refused } }));
       resolve(dialog.returnValue === "use");
     };
     byId("key-reason").textContent = reason;

@@ -25,9 +25,14 @@ byId("theme").onclick = () => {
   root.style.colorScheme = dark || followsDarkSystem ? "light" : "dark";
   localStorage.setItem(THEME, root.style.colorScheme);
 };
-byId("change-key").onclick = () => askForKey("Enter the key to use from now on.").then(showView);
+byId("change-key").onclick = () => askForKey("Enter the key to use from now on.").then((given) => given && showView());
 byId("change-key").hidden = !currentKey();
 root.style.colorScheme = localStorage.getItem(THEME) ?? "";
+addEventListener("keychange", ({ detail }) => {
+  // A question that was waiting for a valid key goes on, with its conversation.
+  if (!detail.refused || byId("stop").disabled) byId("new-chat").click();
+  showView();
+});
 addEventListener("hashchange", showView);
 // Until then, going to the address's fragment would take the focus away again.
 addEventListener("load", showView);

@@ -39,9 +39,30 @@ const ERRORS = new Map([
   ["upstream_unreachable", "The upstream could not be reached"],
   ["upstream_timeout", "The upstream went silent"],
   ["upstream_cut", "The upstream broke off"],
+  ["upstream_invalid_reply", "The upstream's reply was not the API's"],
+  ["upstream_busy", "The upstream is at its max_requests"],
+  ["invalid_output", "The reply was invalid, and could not be corrected"],
+  ["no_answer", "No answer came after the thinking"],
+  // The kinds of failure in an error that an upstream sent.
+  ["upstream_context_overflow", "The prompt was too long for the model"],
+  ["upstream_limit_too_high", "The upstream refused max_tokens"],
+  ["upstream_field_refused", "The upstream refused a field"],
+  ["upstream_history_refused", "The upstream refused the conversation"],
+  ["upstream_thinking_refused", "The upstream refused earlier thinking"],
+  ["upstream_parser_failed", "The upstream's tool parser failed"],
+  ["upstream_credentials", "The upstream refused the gateway's key or account"],
+  ["upstream_rate_limit", "Over the upstream's rate limit"],
+  ["upstream_transient", "The upstream failed"],
+  ["upstream_fatal", "The upstream refused the request"],
 ]);
 
-export const reasonOf = ({ status, error }) => `${ERRORS.get(error) ?? error} (${status})`;
+/** `failure` is set if the error is an upstream's, whose own code could pass for the gateway's. */
+export function reasonOf({ status, error, failure }) {
+  const code = failure && !error.startsWith("upstream_") ? `upstream_${failure}` : error;
+  return `${ERRORS.get(code) ?? code} (${status})`;
+}
+
+export const NO_KEY = "(no key)";
 export const nameOf = (row, field) => row[field] || `(no ${field})`;
 
 /** Names that are alike differ at either end, so the middle goes. */

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from thinkwire.core.errors import bad_field
@@ -10,7 +11,8 @@ from thinkwire.core.events import Json
 from thinkwire.server.http import Http, Response, json_response
 from thinkwire.server.services import Route, Services
 from thinkwire.store.keys import Key, describe_keys, list_keys
-from thinkwire.store.usage import Scope, early_stops, endings, lengths, outcomes, totals
+from thinkwire.store.report import advice, figures
+from thinkwire.store.usage import Scope, early_stops, endings, lengths, names_in, outcomes, totals
 
 _MAX_DAYS = 3660
 _PROMETHEUS = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
@@ -38,16 +40,25 @@ def routes(services: Services) -> list[Route]:
         ]
 
     async def usage(http: Http) -> Response:
-        days_text, context, database = http.query().get("days", "30"), http.context, services.stores.ledger
+        query, context, database = http.query(), http.context, services.stores.ledger
+        days_text, by = query.get("days", "30"), query.get("by", "model")
         if not (re.fullmatch(r"[0-9]{1,4}", days_text) and 1 <= (days := int(days_text)) <= _MAX_DAYS):
             raise bad_field("days", f"must be a whole number from 1 to {_MAX_DAYS}")
+        if by not in ("model", "key"):
+            raise bad_field("by", "must be model or key")
         today = datetime.now(UTC).date()
-        scope = Scope(today - timedelta(days - 1), today, None if context.admin else context.record.key)
+        visible = Scope(today - timedelta(days - 1), today, None if context.admin else context.record.key)
+        scope = replace(visible, key=context.visible_key(query.get("key")), model=query.get("model"))
         body = {
             "days": days,
+            "since": scope.since.isoformat(),
             "key": context.record.key or None,
             "all_keys": context.admin,
             "blocked": await blocked(scope),
+            "filters": await names_in(database, visible),
+            "total": (await figures(database, scope, ()))[0],
+            "groups": await figures(database, scope, (by,)),
+            "advice": await advice(database, scope),
             "rows": await totals(database, scope),
             "outcomes": await outcomes(database, scope),
             "endings": await endings(database, scope),

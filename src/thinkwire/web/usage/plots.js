@@ -107,7 +107,7 @@ function numbers({ heading, labels, series, format }) {
   return html("details", {}, html("summary", {}, "Table"), table([heading, ...series.map(({ name }) => short(name))], body));
 }
 
-export const card = (title, ...content) => html("figure", { class: "card" }, html("figcaption", {}, title), ...content);
+export const card = (title, ...content) => html("figure", { class: "card", "data-key": title }, html("figcaption", {}, title), ...content);
 
 /** `draw` is `columns` or `rows`. It runs at the width that the figure gets, so text keeps its size. */
 export function figure(draw, plot) {

@@ -1,15 +1,18 @@
-// The figures of the usage view that are not plots: its totals, what went wrong, and what early stop did.
+// The parts of the usage view that are not plots. Their figures are the gateway's, as in `thinkwire usage`.
 
 import { html, table } from "../dom.js";
-import { brief, money, percent, sum, total, whole } from "../numbers.js";
-import { nameOf, reasonOf, short } from "../words.js";
+import { brief, money, percent, total, whole } from "../numbers.js";
+import { nameOf, reasonOf, short, shortened } from "../words.js";
 import { card } from "./plots.js";
 
 const requests = (rows) => total(rows, "requests");
 // A stranger has no valid key. Its request is counted, and is not in the other sums.
 export const REFUSED = ["refused", "stranger"];
 const LIMITS = { max_spend: "", max_monthly_spend: " this month", max_daily_spend: " today (UTC)" };
+const HEADINGS = { model: "Model", key: "Key" };
+const MAX_NAMED = 3;
 
+const known = (value, format) => (value === null ? "–" : format(value));
 const note = (text) => html("p", { class: "note" }, text);
 
 function tile(name, value, remark, exact = value) {
@@ -18,42 +21,69 @@ function tile(name, value, remark, exact = value) {
 
 const tokenTile = (name, count, remark) => tile(name, brief(count), remark, whole(count));
 
-/** `unsorted` are requests whose outcome was never summed. */
-function pricing(served, unpriced, unsorted) {
-  const known = unpriced && `${whole(unpriced)} of ${whole(served)} ${unpriced === 1 ? "has" : "have"} no price`;
-  const unknown = unsorted > 0 && `not known for ${whole(unsorted)} from before an upgrade`;
-  return [known, unknown].filter(Boolean).join("; ") || (served ? "All priced" : "");
+function pricing({ requests: all, unpriced, unpriced_models: models, unknown_outcome: unknown }) {
+  const more = models.length > MAX_NAMED ? ` and ${models.length - MAX_NAMED} more` : "";
+  const named = models.slice(0, MAX_NAMED).map((model) => shortened(model)).join(", ");
+  const remarks = [
+    unpriced && `No price for ${whole(unpriced)} of ${whole(all)} requests: ${named}${more}`,
+    unknown > 0 && `not known for ${whole(unknown)} from before an upgrade`,
+  ];
+  return remarks.filter(Boolean).join("; ");
 }
 
-/** Where nothing shows a saving, the probes still count against it. */
-function savedTile(stops) {
+function savedTile(stop) {
   const name = "Tokens saved by early stop";
-  const probes = `probes cost ${whole(total(stops, "probe_tokens"))}`;
-  if (!stops.length) return tile(name, "–", "Not used");
-  if (stops.every((row) => row.saved_tokens === null)) return tile(name, "–", `Not measured; ${probes}`);
-  const saved = sum(stops.map((row) => row.saved_tokens ?? -row.probe_tokens));
-  return tile(name, `≈ ${brief(saved)}`, `Net; ${probes}`, whole(saved));
+  if (!stop) return tile(name, "–", "Not used");
+  const probes = `probes cost ${whole(stop.probe_tokens)}`;
+  if (stop.saved_tokens === null) return tile(name, "–", `Not measured; ${probes}`);
+  const rest = stop.unmeasured ? `; not measured for ${whole(stop.unmeasured)} of ${whole(stop.stopped)} stops` : "";
+  return tile(name, `≈ ${whole(stop.saved_tokens)}`, `Net; ${probes}${rest}`);
 }
 
-export function tiles({ rows, outcomes, early_stops: stops }) {
-  const count = (outcome) => requests(outcomes.filter((row) => row.outcome === outcome));
-  const [thinking, answer, cost, thinkingCost] = ["reasoning_tokens", "answer_tokens", "cost", "thinking_cost"].map((field) => total(rows, field));
-  const served = requests(rows) - count("refused");
-  const unpriced = total(outcomes.filter((row) => !REFUSED.includes(row.outcome)), "unpriced");
-  const amount = (value) => (rows.some((row) => row.cost !== null) && unpriced < served ? money(value) : "–");
+export function tiles(all) {
+  const { reasoning_tokens: thinking, answer_tokens: answer, cost, thinking_cost: thinkingCost } = all;
   const share = (part) => (part ? `${percent(part / (thinking + answer))} of the output` : "");
+  const outcomes = `${whole(all.errors)} failed, ${whole(all.cancelled)} cancelled, ${whole(all.truncated)} cut at the token limit`;
+  const extra = all.repair_tokens ? `; their calls took ${whole(all.repair_tokens)} tokens` : "";
   return html(
     "dl",
-    { class: "tiles" },
-    tile("Requests", whole(served), `${whole(count("error"))} failed, ${whole(count("cancelled"))} cancelled`),
-    tile("Refused", whole(sum(REFUSED.map(count))), "Not among the requests"),
-    tile("Cost", amount(cost), pricing(served, unpriced, requests(rows) + count("stranger") - requests(outcomes))),
-    tile("Cost of thinking", amount(thinkingCost), cost ? `${percent(thinkingCost / cost)} of the cost` : ""),
-    tokenTile("Prompt tokens", total(rows, "prompt_tokens"), ""),
+    { class: "tiles", "data-key": "tiles" },
+    tile("Requests", whole(all.requests), outcomes),
+    tile("Replies repaired", whole(all.repaired), `Of ${whole(all.replies)}${extra}`),
+    tile("Cost", known(cost, money), pricing(all) || (cost === null ? "" : "All priced")),
+    tile("Cost of thinking", known(thinkingCost, money), cost ? `${percent(thinkingCost / cost)} of the cost` : ""),
+    tokenTile("Prompt tokens", all.prompt_tokens, all.cached_share === null ? "" : `${percent(all.cached_share)} from the cache`),
     tokenTile("Thinking tokens", thinking, share(thinking)),
     tokenTile("Answer tokens", answer, share(answer)),
-    savedTile(stops),
+    savedTile(all.early_stop),
   );
+}
+
+export const advice = (lines) => (lines.length ? [card("What to change", lines.map(({ text }) => html("p", {}, text)))] : []);
+
+export function replies(groups, field) {
+  const lines = groups.map((row) => [
+    short(nameOf(row, field)),
+    ...[row.requests, row.errors, row.truncated, row.repaired].map(whole),
+    known(row.cached_share, percent),
+    row.cost === null && row.unpriced ? "no price" : known(row.cost, money),
+  ]);
+  const headings = [HEADINGS[field], "Requests", "Failed", "Cut", "Repaired", "Prompt cached", "Cost"];
+  return lines.length ? [card(`Requests by ${field}`, table(headings, lines))] : [];
+}
+
+export function repairs(groups, field) {
+  const lines = groups.flatMap((row) =>
+    row.repairs.map((one) => [
+      short(nameOf(row, field)),
+      one.repair,
+      `${whole(one.replies)} of ${whole(row.replies)}`,
+      known(one.tokens, whole),
+      known(one.cost, money),
+    ]),
+  );
+  const method = note("Tokens and cost are those of the further calls that a repair made. They are part of the totals.");
+  return lines.length ? [card("Repairs", table([HEADINGS[field], "Repair", "Replies", "Tokens", "Cost"], lines, 2), method)] : [];
 }
 
 /** The reasons for which requests had one of these `kinds` of outcome, the most common first. */
@@ -77,21 +107,20 @@ export function blocks(blocked, key) {
   return lines.length ? [html("div", { class: "error blocked" }, lines)] : [];
 }
 
-export function earlyStops(stops) {
+export function earlyStops(groups, field) {
   const estimate = (value, interval, format) =>
     value === null ? "–" : `≈ ${format(value)}${interval ? ` (${interval.map(format).join(" to ")})` : ""}`;
-  const lines = stops.map((row) => [
-    short(row.model),
-    short(nameOf(row, "key")),
+  const lines = groups.flatMap((row) => row.early_stop ?? []).map((row) => [
+    short(nameOf(row, field)),
     `${whole(row.stopped)} of ${whole(row.requests)}`,
     whole(row.probe_tokens),
     estimate(row.saved_tokens, row.saved_interval, whole),
     estimate(row.changed_share, row.changed_interval, percent),
     `${whole(row.samples)} of ${whole(row.holdouts)}`,
   ]);
-  const headings = ["Model", "Key", "Stopped", "Probe tokens", "Tokens saved, net", "Answers changed", "Holdouts settled"];
+  const headings = [HEADINGS[field], "Stopped", "Probe tokens", "Tokens saved, net", "Answers changed", "Holdouts settled"];
   const method =
     "Savings are estimated from holdouts, which are probed and not stopped, with 95% intervals. " +
     "Without a holdout that settled, none is claimed. `early_stop_holdout` in the config sets their share.";
-  return lines.length ? [card("Early stop", table(headings, lines, 2), note(method))] : [];
+  return lines.length ? [card("Early stop", table(headings, lines), note(method))] : [];
 }
