@@ -2,6 +2,7 @@
 
 from thinkwire.core.errors import upstream_fault
 from thinkwire.core.events import Delta, Ending, ReplyRepair
+from thinkwire.reasoning.cap.monitor import NO_LIMIT, tokens_in
 from thinkwire.reasoning.choice import ChoiceReader
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.separate.separator import Separator, StopReason
@@ -14,8 +15,8 @@ _SLOT_TOKENS, _SLOT_SECONDS = 3, 1.5
 # After a stop string, a stream with no token counts is read for this long, in order to get its usage.
 _USAGE_SECONDS = 2
 # Fewer deltas than this are separated faster one by one.
-_RUN = 8
-# A backlog is fed in slices, so that the slices that hold only thinking can take the fast path.
+_RUN = 2
+# A backlog is fed in slices, so that a marker or a cut slows down only the slice that has it.
 _SLICE = 64
 
 
@@ -59,6 +60,16 @@ class CallReader(Reader):
             return 0
         return min(_SLOT_TOKENS * self.seconds / (tokens - 1), _SLOT_SECONDS)
 
+    def room_to_think(self) -> int:
+        # Early stop may cut at any sentence, and saves less the later its probes start.
+        room = 0 if self.plan.limits.early_stop else NO_LIMIT
+        for reader in self.readers.values():
+            if not reader.separator.in_thinking:
+                return 0
+            if reader.monitor:
+                room = min(room, reader.monitor.room())
+        return room
+
     def invalid_drafts(self) -> list[Draft]:
         stages = (reader.validation for reader in self.readers.values())
         return [stage.invalid for stage in stages if stage and stage.invalid]
@@ -87,31 +98,43 @@ class CallReader(Reader):
             self.close(_USAGE_SECONDS if unaccounted else 0)
 
     def feed(self, deltas: list[Delta]) -> list[Delta]:
-        out: list[Delta] = []
-        if len(deltas) > _RUN:
-            for start in range(0, len(deltas), _SLICE):
-                self._feed(deltas[start : start + _SLICE], out)
-        else:
-            self._feed(deltas, out)
+        out, at = list[Delta](), 0
+        while len(deltas) - at >= _RUN and (count := self._feed_thinking(deltas[at : at + _SLICE], out)):
+            at += count
+        if at < len(deltas):
+            self._feed(deltas[at:], out)
         if self.stop_reasons:
             self._close_if_all_ended()
         return out
 
+    def _feed_thinking(self, deltas: list[Delta], out: list[Delta]) -> int:
+        """Feed a backlog's leading run, or its first delta. Gives their number, or 0 if no run can come."""
+        reader = self.readers.get(deltas[0].choice)
+        if (
+            self.stop_reasons
+            or self._overdue
+            or (reader and (reader.separator.answered or not deltas[0].tokens))
+        ):
+            return 0
+        run = reader and reader.separator.run_of(deltas)
+        fed = run.deltas if run else deltas[:1]
+        if reader and run and reader.feed_run(run):
+            out += fed
+        else:
+            self._feed(fed, out)
+        return len(fed)
+
     def _feed(self, deltas: list[Delta], out: list[Delta]) -> None:
         readers, reasons = self.readers, self.stop_reasons
         unwatched = not (reasons or self._overdue)
-        if len(deltas) > _RUN and unwatched:
-            reader = readers.get(deltas[0].choice)
-            if reader and reader.feed_run(deltas):
-                self._note_stop(reader.separator)
-                out += deltas
-                return
         for delta in deltas:
             reader = readers.get(delta.choice) or self.add_choice(delta, out)
             if reader.plain and unwatched:
                 reader.separator.feed(delta, out)
             elif delta.choice not in reasons:
                 self._watch(reader, delta, out)
+            elif self.batched and reasons[delta.choice] != "stop_string":
+                reader.separator.discarded += tokens_in(delta)
 
     def stop_holding(self) -> list[Delta]:
         out: list[Delta] = []

@@ -6,6 +6,7 @@ from operator import attrgetter
 from thinkwire.core.events import Delta, ReplyRepair, Usage
 from thinkwire.reasoning.cap.monitor import monitor_for, tokens_in
 from thinkwire.reasoning.plan import CallPlan
+from thinkwire.reasoning.separate.separator import Run
 from thinkwire.reasoning.separate.stage import Separation
 from thinkwire.reasoning.separate.start import separator_for, starts_inside
 from thinkwire.reasoning.stage import Stage
@@ -52,21 +53,17 @@ class ChoiceReader:
         """Append what the client may see of the delta. Once the choice has a `stop_reason`, feed no more."""
         self._pass(self.stages, [delta], out)
 
-    def feed_run(self, deltas: list[Delta]) -> bool:
-        """Process a backlog in one step if it is all thinking that no stage changes. False if it is not.
-
-        A gateway that has fallen behind spends a third less on each chunk this way.
-        """
-        monitor, separator = self.monitor, self.separator
-        if (run := separator.run_of(deltas)) is None or (
-            monitor and not monitor.has_room_for(sum(run.tokens))
-        ):
+    def feed_run(self, run: Run) -> bool:
+        """Process a run in one step, which is much faster. False if a stage or a cut needs each delta."""
+        monitor = self.monitor
+        if monitor and (not monitor.chunks or monitor.would_near_limit(sum(run.tokens))):
             return False
-        text = "".join(run.texts)
-        if not all(stage.passes_thinking(text) for stage in self.stages):
+        for stage in self.stages:
+            if not stage.passes_thinking(run.text):
+                return False
+        if monitor and not monitor.take_run(run):
             return False
-        separator.feed_run(run, deltas)
-        separator.stop_reason = monitor.check_run(text, len(deltas)) if monitor else None
+        self.separator.feed_run(run)
         return True
 
     def stop_holding(self, out: list[Delta]) -> None:

@@ -34,6 +34,10 @@ class Reader:
     # How long the upstream generated, and how long the call had run if the client left during it.
     seconds = 0.0
     cancelled_after: float | None = None
+    # A busy worker has let output gather unread, so a read may go past a cut.
+    batched = False
+    # How long output had been gathering when the call ended.
+    unread_seconds = 0.0
 
     def __init__(self, plan: CallPlan) -> None:
         self.plan = plan
@@ -44,6 +48,10 @@ class Reader:
     def can_retry(self) -> bool:
         """Whether the call can be retried, because the client has received none of its output."""
         return True
+
+    def room_to_think(self) -> int:
+        """The tokens that may come before the reader could cut. 0 unless the call is only thinking."""
+        return 0
 
     def feed(self, deltas: list[Delta]) -> list[Delta]:
         raise NotImplementedError

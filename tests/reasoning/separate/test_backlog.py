@@ -1,5 +1,6 @@
 """A backlog that is taken at once leaves a separator as if it had come token by token."""
 
+import itertools
 import random
 from copy import deepcopy
 
@@ -7,8 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.reasoning.models import model, request
 from thinkwire.core.events import Delta
 from thinkwire.profiles.formats import FORMATS
+from thinkwire.reasoning.call import CallReader
+from thinkwire.reasoning.plan import plan
 from thinkwire.reasoning.separate.separator import Separator
 
 IDS = st.lists(st.integers(0, 2**32 - 1), min_size=1, max_size=3)
@@ -35,17 +39,24 @@ def state(choice, last=0):
     return choice.thinking_text(), steps, facts
 
 
+def feed_backlog(choice, deltas, out):
+    """Gives the number of deltas that were taken as a run."""
+    taken = 0
+    if (run := choice.run_of(deltas)) and choice.passes_thinking(run.text):
+        choice.feed_run(run)
+        out += run.deltas
+        taken = len(run.deltas)
+    for delta in deltas[taken:]:
+        choice.feed(delta, out)
+    return taken
+
+
 @given(READS)
 def test_it_makes_no_difference(reads):
     by_run, by_one, runs_out, ones_out = separator(), separator(), [], []
     for read in reads:
         deltas = [deepcopy(delta) for delta in read]
-        if run := by_run.run_of(deltas):
-            by_run.feed_run(run, deltas)
-            runs_out += deltas
-        else:
-            for delta in deltas:
-                by_run.feed(delta, runs_out)
+        feed_backlog(by_run, deltas, runs_out)
         for delta in read:
             by_one.feed(deepcopy(delta), ones_out)
     assert (runs_out, state(by_run)) == (ones_out, state(by_one))
@@ -64,12 +75,7 @@ def test_nor_does_it_where_the_thinking_comes_between_markers(name):
             deltas = [Delta(answer=text, tokens=1, token_ids=[len(text)]) for text in texts]
             for delta in deepcopy(deltas):
                 by_one.feed(delta, ones_out)
-            if run := by_run.run_of(deltas):
-                by_run.feed_run(run, deltas)
-                runs_out, runs = runs_out + deltas, runs + 1
-            else:
-                for delta in deltas:
-                    by_run.feed(delta, runs_out)
+            runs += feed_backlog(by_run, deltas, runs_out)
         by_run.flush(runs_out)
         by_one.flush(ones_out)
         # Token by token, the last piece also has what was held back as a possible marker.
@@ -86,6 +92,38 @@ def test_only_the_choices_own_thinking_is_taken():
     choice, token = separator(), Delta(thinking="ab", tokens=2, token_ids=[1, 2])
     assert not choice.run_of([token])  # The first shows that the engine splits.
     choice.feed(deepcopy(token), [])
-    assert not choice.run_of([token, Delta(1, thinking="c", tokens=1, token_ids=[3])])
-    choice.feed_run(choice.run_of([token, token]), [token, token])
+    choice.feed_run(choice.run_of([token, token, Delta(1, thinking="c", tokens=1, token_ids=[3]), token]))
     assert (choice.thinking_text(), choice.tokens, choice.meter.last_text()) == ("ababab", 6, (6, 2, False))
+
+
+@pytest.mark.parametrize("field", ["thinking", "answer"])
+@pytest.mark.parametrize(
+    ("fields", "ending"),
+    [
+        ({"reasoning": {"max_tokens": 70}}, "budget"),
+        ({"reasoning": {"break_loops": True}}, "loop"),
+        ({}, "loop"),
+        ({"max_tokens": 100}, "reserve"),
+    ],
+)
+def test_the_place_of_a_cut_does_not_depend_on_the_reads(field, fields, ending):
+    profile = model("generic", "deepseek_r1", options={"opened": True})
+
+    def read(words, sizes):
+        reader, out, at = CallReader(plan(request(**fields), profile), set()), [], 0
+        deltas = [
+            Delta(tokens=1, token_ids=[7], **{field: word}) for word in words[: fields.get("max_tokens")]
+        ]
+        deltas.append(Delta(finish="length"))
+        while at < len(deltas) and reader.close_after is None:
+            start, at = at, at + next(sizes)
+            out += reader.feed(deltas[start:at])
+        return texts_of(out), reader.choices[0].tokens, reader.stop_reasons.get(0)
+
+    for seed in range(20):
+        chance = random.Random(seed)
+        start = chance.choices([" so", " then", ".", "\n1", " x = 3", ".\n\n"], k=chance.randrange(50, 70))
+        words = ["Well", *start, *[" Wait, let", " me check", " that once more", "."] * 40]
+        singly = read(words, itertools.repeat(1))
+        assert read(words, (chance.randint(1, 80 if seed % 2 else 6) for _ in words)) == singly
+        assert singly[2] == ending

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import groupby, islice
+from itertools import accumulate, groupby, islice
 
 from thinkwire.reasoning.cap.quotes import Quotes
 
@@ -43,6 +44,23 @@ class _Detector:
         # The characters taken so far, and the count up to which the thinking may be a quote.
         self._read = self._quote_ends = 0
 
+    def feed(self, text: str) -> bool:
+        """Take the next piece of the thinking. True from the moment that it is in a loop."""
+        raise NotImplementedError
+
+    def feed_each(self, pieces: list[str]) -> int:
+        """Like `feed` for each piece, but faster. Gives how many it took to find a loop, or 0."""
+        ends, start = [0, *accumulate(map(len, pieces))], 0
+        while start < len(pieces):
+            stop = bisect_left(ends, ends[start] + self._chars_until_check(), start + 1)
+            if self.feed("".join(pieces[start:stop])):
+                return stop
+            start = stop
+        return 0
+
+    def _chars_until_check(self) -> int:
+        raise NotImplementedError
+
     def _is_quote(self, text: str, period: int, window: int) -> bool:
         """Whether the repetition that ends the reversed `text` is a quote. Checks pause during one."""
         span = _whole_span(text, period)
@@ -66,7 +84,6 @@ class LoopDetector(_Detector):
         self._looping = False
 
     def feed(self, text: str) -> bool:
-        """Take the next piece of the thinking. True from the moment that it is in a loop."""
         pending = self._pending + text
         start = 0
         while len(pending) - start >= _STRIDE:
@@ -74,6 +91,9 @@ class LoopDetector(_Detector):
             start += _STRIDE
         self._pending = pending[start:]
         return self._looping
+
+    def _chars_until_check(self) -> int:
+        return _STRIDE - len(self._pending)
 
     def _advance(self, piece: str) -> bool:
         self._text = piece + self._text[: _WINDOW - _STRIDE]
@@ -175,7 +195,6 @@ class RepeatDetector(_Detector):
         self.chars_without_repeats: int | None = None
 
     def feed(self, text: str) -> bool:
-        """Take the next piece of the thinking. True from the moment that it is in a loop."""
         self._pieces.append(text)
         self._waiting += len(text)
         if self._waiting >= _CHECK_EVERY and self.chars_without_repeats is None:
@@ -184,6 +203,9 @@ class RepeatDetector(_Detector):
             if self._read > self._quote_ends:
                 self._judge()
         return self.chars_without_repeats is not None
+
+    def _chars_until_check(self) -> int:
+        return _CHECK_EVERY - self._waiting
 
     def _judge(self) -> None:
         text = self._text

@@ -1,12 +1,16 @@
 """Watch one choice's thinking as it streams, and say when it has reached a limit."""
 
+import sys
+
 from thinkwire.core.events import Delta, Ending
 from thinkwire.reasoning.cap.limits import ThinkingLimits
 from thinkwire.reasoning.cap.loops import LoopDetector, RepeatDetector
 from thinkwire.reasoning.cap.quotes import Quotes
-from thinkwire.reasoning.cap.sentences import LOOK_BACK_TOKENS, SentenceCut, look_back_from
+from thinkwire.reasoning.cap.sentences import SentenceCut, look_back_from
 from thinkwire.reasoning.plan import CallPlan
-from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN, Separator
+from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN, Run, Separator
+
+NO_LIMIT = sys.maxsize
 
 
 class Monitor:
@@ -32,6 +36,8 @@ class Monitor:
         if self._loops and resumed_thinking:
             self._loops.feed(resumed_thinking)
         self.spent = self.chunks = self._bytes = 0
+        # The chunk at which a refused run showed a loop.
+        self._loops_at = 0
         self.budget = limits.budget_past_reserve
         # An upstream that was given the limit may enforce it itself, so the cut comes one token later.
         self._most = (
@@ -55,28 +61,39 @@ class Monitor:
         if self._most is not None and spent >= self._most:
             deltas += self._sentences.cut() if self._sentences else ()
             return self._ending
-        return "loop" if self._loops and self._loops.feed(thinking) else None
+        looping = self.chunks >= self._loops_at if self._loops_at else self.ends_in_loop(thinking)
+        return "loop" if looping else None
 
-    def check_run(self, thinking: str, chunks: int) -> Ending | None:
-        """Like `check`, for a backlog that `has_room_for` has allowed."""
-        self.chunks, self.spent = self.chunks + chunks, self._choice.tokens - self._opener_tokens
-        return "loop" if self._loops and self._loops.feed(thinking) else None
+    def take_run(self, run: Run) -> bool:
+        """Count a run that does not come near the limit. False if a loop shows within it.
+
+        Its deltas are then checked one by one, so that the place of the cut does not depend on the reads.
+        """
+        if self._loops and (pieces := self._loops.feed_each(run.texts)):
+            self._loops_at = self.chunks + pieces
+            return False
+        self.chunks += len(run.texts)
+        self.spent = self._choice.tokens + sum(run.tokens) - self._opener_tokens
+        if self._sentences:
+            self._sentences.step([], run.text, self.spent)
+        return True
+
+    def ends_in_loop(self, thinking: str) -> bool:
+        return self._loops is not None and self._loops.feed(thinking)
 
     def would_near_limit(self, tokens: int) -> bool:
         """Whether this many more tokens would reach the stretch before the limit in which a cut is placed."""
         spent = self._choice.tokens or self.spent
         return self._most is not None and spent + tokens >= look_back_from(self._most)
 
+    def room(self) -> int:
+        """The tokens that are left before the stretch in which a cut is placed."""
+        return NO_LIMIT if self._most is None else max(look_back_from(self._most) - self.spent, 0)
+
     def lift_reserve(self) -> None:
         """From here on only the budget limits the thinking, if there is one."""
         self._most, self._ending = self.budget, "budget"
         self._sentences = SentenceCut(self._choice, self._most) if self._most else None
-
-    def has_room_for(self, tokens: int) -> bool:
-        """Whether this many more counted tokens stay well below the limit."""
-        if self._most is None:
-            return True
-        return bool(self.chunks) and self._choice.tokens + tokens < self._most - LOOK_BACK_TOKENS
 
     @property
     def chars_without_repeats(self) -> int | None:

@@ -36,9 +36,10 @@ class Mark(NamedTuple):
 class Run(NamedTuple):
     """A backlog of thinking deltas, which are processed together."""
 
+    deltas: list[Delta]
     texts: list[str]
+    text: str
     tokens: list[int]
-    token_ids: list[int]
 
 
 class Separator:
@@ -212,35 +213,34 @@ class Separator:
             self._in_field = self.engine_split and not self.answered and self.last_thinking != ""
 
     def run_of(self, deltas: list[Delta]) -> Run | None:
-        """The backlog as a run, if it is all this choice's thinking and every delta has a token count."""
-        machine = self.machine if self._splitting and self.last_thinking and not self.answered else None
-        if not (machine or self._in_field):
+        """The leading deltas that go on with this choice's thinking, each with a token count."""
+        inline = self._splitting and self.last_thinking and not self.answered
+        if not (inline or self._in_field):
             return None
-        texts = [
-            one.answer if machine else one.thinking
-            for one in deltas
-            if one.tokens
-            and one.choice == self.choice
-            and not ((one.answer and one.thinking) or one.finish or one.calls or one.message_fields)
-        ]
-        if len(texts) < len(deltas) or not all(texts):
-            return None
-        if machine and not machine.passes_thinking("".join(texts)):
-            return None
-        return Run(
-            texts, list(map(_TOKENS, deltas)), list(chain.from_iterable(filter(None, map(_IDS, deltas))))
-        )
+        texts, choice = [], self.choice
+        for one in deltas:
+            text = one.answer if inline else one.thinking
+            has_more = (one.answer and one.thinking) or one.finish or one.calls or one.message_fields
+            if has_more or not (text and one.tokens and one.choice == choice):
+                break
+            texts.append(text)
+        deltas = deltas[: len(texts)]
+        return Run(deltas, texts, "".join(texts), list(map(_TOKENS, deltas))) if texts else None
 
-    def feed_run(self, run: Run, deltas: list[Delta]) -> None:
+    def passes_thinking(self, text: str) -> bool:
+        """Whether the text of a run has no marker, nor the start of one."""
+        return not (self._splitting and self.machine) or self.machine.passes_thinking(text)
+
+    def feed_run(self, run: Run) -> None:
         """Take a run, and change its deltas in place so that their text is thinking."""
         if self._splitting and self.machine:
-            self.machine.feed("".join(run.texts))
-            for delta in deltas:
+            self.machine.feed(run.text)
+            for delta in run.deltas:
                 delta.thinking, delta.answer = delta.answer, ""
-        self.token_ids.fromlist(run.token_ids)
+        self.token_ids.extend(chain.from_iterable(filter(None, map(_IDS, run.deltas))))
         self.tokens += sum(run.tokens)
         self.meter.extend(map(len, run.texts), run.tokens)
-        self._thinking.write("".join(run.texts))
+        self._thinking.write(run.text)
         self.last_thinking = run.texts[-1]
 
     def _feed(self, delta: Delta, out: list[Delta]) -> None:

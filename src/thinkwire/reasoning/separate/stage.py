@@ -43,6 +43,9 @@ class Separation(Stage):
             choice.stop_reason = monitor.check(deltas, thinking)
         out += deltas
 
+    def passes_thinking(self, text: str) -> bool:
+        return self._choice.passes_thinking(text)
+
     def flush(self, out: list[Delta], usage: Usage | None) -> None:
         out += self._monitor.release() if self._monitor else ()
         self._choice.flush(out)
@@ -52,6 +55,6 @@ class Separation(Stage):
         deltas[:0] = monitor.release()
         # A non-streaming reply shows only afterwards that it looped until its context was full.
         ran_out = choice.finish == "length" and not (choice.answered or self._plan.request.max_tokens)
-        if ran_out and monitor.check_run("".join(one.thinking for one in deltas), 1):
+        if ran_out and monitor.ends_in_loop("".join(one.thinking for one in deltas)):
             choice.retract_finish(deltas[-1])
             choice.stop_reason = "loop"
