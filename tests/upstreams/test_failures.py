@@ -4,7 +4,7 @@ from tests.reasoning.models import model, request
 from thinkwire.apis.messages.errors import error_body
 from thinkwire.core.errors import ApiError
 from thinkwire.reasoning.plan import plan
-from thinkwire.upstreams.failures import classify, fitting_limit
+from thinkwire.upstreams.failures import classified, fitting_limit
 
 CONTEXT = "This model's maximum context length is 9000 tokens"
 ASKED = f"{CONTEXT}. However, you requested"
@@ -62,7 +62,6 @@ TOO_LONG = (
     ],
 )
 def test_a_prompt_that_is_too_long_is_told_from_other_refusals(message, fields, too_long):
-    error = ApiError(400, message, **fields)
-    error.failure = classify(error, plan(request(), model()), ())
+    error = classified(ApiError(400, message, **fields), plan(request(), model()), ())
     assert (error.failure.kind == "context_overflow") is too_long
     assert error_body(error)["error"]["message"].count("prompt is too long") == too_long

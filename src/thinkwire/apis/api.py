@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from thinkwire.core.errors import ApiError
+from thinkwire.core.errors import ApiError, FailureKind
 from thinkwire.core.events import Delta, Summary
 
 # An SSE comment, which every parser skips. It resets idle timers that count bytes.
@@ -27,6 +27,8 @@ class Unopened(NamedTuple):
 
     ping: Callable[[], bytes]
     fail: Callable[[ApiError], bytes]
+    # Failures that this API reports in a stream, even before the stream has started.
+    streamed_failures: tuple[FailureKind, ...] = ()
 
 
 class Encoder(KeepAlive, Protocol):

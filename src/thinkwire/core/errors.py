@@ -24,6 +24,10 @@ class Failure(Struct, frozen=True):
     kind: FailureKind
     # limit_too_high: a limit that the upstream accepts, or 0 to send none.
     max_tokens: int = 0
+    # context_overflow: the sizes of the prompt, of the output that was asked for and of the context, or 0.
+    prompt_tokens: int = 0
+    output_tokens: int = 0
+    context_window: int = 0
     # field_refused: fields that the client sent, or fields that thinkwire added.
     client_fields: frozenset[str] = frozenset()
     own_fields: frozenset[str] = frozenset()
@@ -31,6 +35,7 @@ class Failure(Struct, frozen=True):
     repairs: tuple[tuple[Any, ...], ...] = ()
 
 
+CONTEXT_LENGTH_EXCEEDED = "context_length_exceeded"
 _KIND_BY_STATUS: dict[int, FailureKind] = {401: "credentials", 402: "credentials", 429: "rate_limit"}
 
 
@@ -86,6 +91,23 @@ class ApiError(ThinkwireError):
 def upstream_fault(upstream: str, problem: str, code: str = "upstream_invalid_reply") -> ApiError:
     """The 502 for an upstream that failed or sent an invalid reply."""
     return ApiError(502, f"The upstream {upstream!r} {problem}.", code=code)
+
+
+def context_overflow(cause: str, prompt: int = 0, window: int = 0, output: int = 0) -> ApiError:
+    """The 400 for a full context, with OpenAI's code and words, on which clients compact their history.
+
+    `cause` is the upstream's own message, or what else showed it. A size that is not known is 0.
+    """
+    words = "Your input exceeds the context window of this model."
+    if window:
+        words = f"This model's maximum context length is {window} tokens."
+        words += f" However, your messages resulted in {prompt} tokens." if prompt > window else ""
+    message = cause if words.partition(".")[0] in cause else f"{words} {cause}"
+    error = ApiError(400, message, code=CONTEXT_LENGTH_EXCEEDED)
+    error.failure = Failure(
+        "context_overflow", prompt_tokens=prompt, output_tokens=output, context_window=window
+    )
+    return error
 
 
 def bad_field(name: str, problem: str) -> ApiError:

@@ -35,6 +35,16 @@ Repair = Literal[
     "named_tool",
     "tool_choice",
     "parallel_tool_calls",
+    "images",
+    "audio",
+    "files",
+    "unknown_content",
+    "earlier_attachments",
+    "tool_attachments",
+    "native_tools",
+    "empty_tools",
+    "no_user",
+    "last_turn",
 ]
 
 
@@ -104,6 +114,10 @@ class Request(Struct, kw_only=True):
     account_fields: Json = {}
     # Maps the text of each earlier assistant turn to its original messages and their phases.
     phases: dict[str, list[tuple[str, str | None]]] = {}
+    # The client's API, if the request has tools or content that only an upstream of that API could know.
+    native_api: Literal["messages", "responses"] | None = None
+    # Those tools, as they were sent. `fields` then has `tools`, with the functions, even if there is none.
+    native_tools: list[Json] = []
     # False forbids every rescue and repair that the request does not ask for.
     repair: bool = True
     # The repairs to apply because the upstream rejected this request.

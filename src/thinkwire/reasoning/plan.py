@@ -15,6 +15,7 @@ from thinkwire.reasoning.cap import limits as capping
 from thinkwire.reasoning.cap.limits import ThinkingLimits
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.request.apply import repaired
+from thinkwire.reasoning.request.native_tools import with_native_tools
 from thinkwire.reasoning.request.tool_choice import without_tools
 from thinkwire.reasoning.request.turns import with_instruction
 from thinkwire.reasoning.start import Start, find_start
@@ -107,6 +108,7 @@ def plan(request: Request, model: ModelProfile) -> CallPlan:
     repair = request.repair and model.options.repair is not False
     model = model.with_tools if request.may_call else model
     request, abilities = replace(request, control=control, notes=notes, repair=repair), model.abilities
+    request = with_native_tools(request, model.dialect)
     contract = _contract(request, model)
     request = repaired(request, model)
     capping.check_reserve(request)

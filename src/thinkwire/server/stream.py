@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from typing import Any, Self
 
 from thinkwire.apis.api import KeepAlive, Unopened
+from thinkwire.core.errors import ApiError
 from thinkwire.server.http import Http, Response
 
 EVENT_STREAM = "text/event-stream"
@@ -24,6 +25,7 @@ class Stream:
     ) -> None:
         self.sent_headers: dict[str, str] = {}
         self._http, self._api, self._media_type, self._streams = http, api, media_type, streams
+        self._streamed_failures = api.streamed_failures if streams and isinstance(api, Unopened) else ()
         self._headers: Callable[[], dict[str, str]] = dict
         self._timer: asyncio.TimerHandle | None = None
         self._ping: asyncio.Task[None] | None = None
@@ -36,6 +38,8 @@ class Stream:
 
     async def __aexit__(self, kind: object, failure: BaseException | None, traceback: object) -> None:
         self.stop_pinging()
+        if isinstance(failure, ApiError) and failure.failure.kind in self._streamed_failures:
+            self._ping = self._ping or asyncio.create_task(self._write_ping(b""))
         if failure and self.has_started:
             self._http.error_event = self._api.fail
         try:

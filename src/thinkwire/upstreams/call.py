@@ -11,7 +11,7 @@ from thinkwire.core.events import Delta
 from thinkwire.core.jsontext import decode_json
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.upstreams.chat import encode as chat
-from thinkwire.upstreams.failures import classify
+from thinkwire.upstreams.failures import classified
 from thinkwire.upstreams.http.client import Client, Response
 from thinkwire.upstreams.http.errors import unexpected_body
 from thinkwire.upstreams.http.replicas import Replica
@@ -109,8 +109,7 @@ class UpstreamCall:
                 self._error = cut = None  # The traceback refers to this call, so break the cycle.
 
     def classified(self, error: ApiError) -> ApiError:
-        error.failure = classify(error, self._plan, self.optional)
-        return error
+        return classified(error, self._plan, self.optional)
 
     def poke(self) -> None:
         """Make `read` call `send` with no deltas, as soon as it is not paused."""

@@ -3,8 +3,13 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from thinkwire.core.errors import ApiError, Failure
+from msgspec.structs import replace
+
+from thinkwire.core.errors import ApiError, Failure, context_overflow
+from thinkwire.core.events import Json
+from thinkwire.core.jsontext import dig
 from thinkwire.profiles import failures as patterns
+from thinkwire.reasoning.carry.history import text_of
 from thinkwire.reasoning.plan import CallPlan
 
 _MAX_MESSAGE_CHARS = 4000
@@ -14,13 +19,32 @@ _MARGIN = 64
 _MIN_OUTPUT = 16
 # A smaller number in a message may be an HTTP status.
 _MIN_CEILING = 512
+# An error in a stream that names no status has 502.
+_OVERFLOW_STATUSES = (400, 413, 422, 500, 502)
+# llama.cpp has 500 for what a template rejects, and OpenRouter 404 for input that no provider takes.
+_REFUSAL_STATUSES = (400, 404, 415, 422, 500, 501)
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _NUMBER = re.compile(r"(?<![\w./-])\d{3,10}(?![\w/-]|\.\d)")
+
+
+def classified(error: ApiError, call: CallPlan, added_fields: Iterable[str]) -> ApiError:
+    """The error with its kind. A full context becomes one error, whatever its status and wording were."""
+    error.failure = classify(error, call, added_fields)
+    if error.failure.kind != "context_overflow":
+        return error
+    text = _THOUSANDS.sub("", _message_of(error))
+    # llama.cpp has the sizes in fields too.
+    prompt = _size(error.extra.get("n_prompt_tokens"), patterns.PROMPT_SIZE, text)
+    window = _size(error.extra.get("n_ctx"), patterns.CONTEXT_SIZE, text)
+    overflow = context_overflow(error.message, prompt, window, call.request.max_tokens or 0)
+    overflow.param, overflow.extra = error.param, error.extra
+    return overflow
 
 
 def classify(error: ApiError, call: CallPlan, added_fields: Iterable[str]) -> Failure:
     """The first kind that fits both the error and the call. `added_fields` were not sent by the client."""
     dialect, request = call.model.dialect, call.request
-    message = error.message[:_MAX_MESSAGE_CHARS]
+    message = _message_of(error)
     text = f"{error.code} {error.kind} {error.param or ''} {message}"
 
     parses_calls = call.recovers_calls and request.fields.get("tool_choice") != "none"
@@ -38,16 +62,16 @@ def classify(error: ApiError, call: CallPlan, added_fields: Iterable[str]) -> Fa
             return Failure("field_refused", client_fields=unknown)
         if named := frozenset(field for field in added_fields if field in text):
             return Failure("field_refused", own_fields=named)
-    # llama.cpp returns 500 when a template rejects a request.
-    if error.status in (400, 413, 422, 500) and patterns.CONTEXT_OVERFLOW.search(text):
+    if error.status in _OVERFLOW_STATUSES and _is_overflow(text, request.messages):
         return Failure("context_overflow")
-    if error.status in (400, 422, 500) and not patterns.CALLERS_FAULT.search(text):
-        complaint = f"{error.param or ''} {message}"
-        if repairs := tuple(
-            names for pattern, names in patterns.HISTORY_REFUSED if pattern.search(complaint)
-        ):
-            return Failure("history_refused", repairs=repairs)
-    return error.failure
+    if error.status not in _REFUSAL_STATUSES or patterns.CALLERS_FAULT.search(text):
+        return error.failure
+    complaint = f"{error.param or ''} {message}"
+    repairs = tuple(names for pattern, names in patterns.HISTORY_REFUSED if pattern.search(complaint))
+    last_resorts = patterns.LAST_RESORTS if error.status in (400, 422) else ()
+    if repairs:
+        return Failure("history_refused", repairs=repairs + last_resorts)
+    return replace(error.failure, repairs=last_resorts)
 
 
 def fitting_limit(message: str, max_tokens: int | None) -> int | None:
@@ -66,6 +90,26 @@ def fitting_limit(message: str, max_tokens: int | None) -> int | None:
         ceilings = (one for one in map(int, _NUMBER.findall(message)) if _MIN_CEILING <= one < max_tokens)
         return None if patterns.OTHER_LIMIT.search(message) else max(ceilings, default=None)
     return None
+
+
+def _message_of(error: ApiError) -> str:
+    """OpenRouter says only that its provider failed, and has the provider's own error beside that."""
+    raw = dig(error.extra, "metadata.raw")
+    return (f"{error.message} {raw}" if raw else error.message)[:_MAX_MESSAGE_CHARS]
+
+
+def _is_overflow(text: str, messages: list[Json]) -> bool:
+    if patterns.NO_QUESTION.search(text):
+        said = (text_of(one.get("content")) for one in messages if one.get("role") == "user")
+        # The template takes such a message for a tool's result.
+        return any(not one.lstrip().startswith("<tool_response>") for one in said)
+    return bool(patterns.CONTEXT_OVERFLOW.search(text)) and not patterns.QUOTA.search(text)
+
+
+def _size(stated: object, wordings: Iterable[re.Pattern[str]], text: str) -> int:
+    if type(stated) is int:
+        return stated
+    return next((int(found[1]) for pattern in wordings if (found := pattern.search(text))), 0)
 
 
 def _unknown_fields(message: str, phrases: Mapping[str, str], fields: Iterable[str]) -> frozenset[str]:

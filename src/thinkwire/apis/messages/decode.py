@@ -54,12 +54,15 @@ def decode_request(
     # History that is forwarded unchanged is not filtered later, so others' signatures are dropped now.
     reader = PartReader(native, notes.adapted)
     messages = decode_turns(body, reader, signatures, foreign="as_sent" not in dialect.history)
+    tools, native_tools = tool_fields(body, notes.adapted, native=native)
     request = Request(
         model=required(body, "model", str),
         messages=messages,
         stream=bool(optional(body, "stream", bool)),
         control=control,
-        fields=_sampling(body, max_tokens) | tool_fields(body, notes.adapted, native=native) | _format(body),
+        fields=_sampling(body, max_tokens) | tools | _format(body),
+        native_api="messages" if native_tools else None,
+        native_tools=native_tools,
         notes=notes,
         schema_fields=_schema_fields(body),
         needs_stop=True,
@@ -87,7 +90,7 @@ def _sampling(body: Json, max_tokens: int | None) -> Json:
 
 def _schema_fields(body: Json) -> dict[str, str]:
     tools = enumerate(body.get("tools") or ())
-    strict = {tool["name"]: f"tools[{at}].input_schema" for at, tool in tools if tool.get("strict")}
+    strict = {tool.get("name"): f"tools[{at}].input_schema" for at, tool in tools if tool.get("strict")}
     return strict | {"": f"{_format_path(body)}.schema"}
 
 

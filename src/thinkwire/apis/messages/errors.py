@@ -19,7 +19,17 @@ _TOO_LONG = "prompt is too long"
 
 def error_body(error: ApiError) -> Json:
     kind = _KINDS.get(error.status, "invalid_request_error" if error.status < 500 else "api_error")
-    message = error.message
-    if error.failure.kind == "context_overflow" and not message.startswith(_TOO_LONG):
-        message = f"{_TOO_LONG}: {message}"  # Clients compact the conversation when they see this phrase.
+    message = _too_long(error) if error.failure.kind == "context_overflow" else error.message
     return {"type": "error", "error": {"type": kind, "message": message}}
+
+
+def _too_long(error: ApiError) -> str:
+    """Anthropic's words. From their figures Claude Code works out how much to drop, or a lower limit."""
+    failure = error.failure
+    prompt, output, window = failure.prompt_tokens, failure.output_tokens, failure.context_window
+    if prompt > window > 0:
+        return f"{_TOO_LONG}: {prompt} tokens > {window} maximum"
+    if prompt and prompt + output > window > 0:
+        sizes = f"{prompt} + {output} > {window}"
+        return f"{_TOO_LONG}: input length and `max_tokens` exceed context limit: {sizes}"
+    return f"{_TOO_LONG}: {error.message}"

@@ -6,9 +6,11 @@ from thinkwire.apis.fields import objects, optional, required
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import dig
+from thinkwire.reasoning.request.attachments import note_for
 
 Blocks = list[tuple[Json, str]]
-_NATIVE = ("document", "search_result", "tool_reference")
+# These are read where they belong, in an assistant's or a user's turn, and never get here from there.
+_MISPLACED = ("tool_use", "tool_result", "thinking", "redacted_thinking")
 
 
 def blocks_of(holder: Json, key: str, within: str) -> Blocks:
@@ -40,10 +42,16 @@ class PartReader:
         kind = block["type"]
         if kind == "text" and len(block) == 2 and type(text := block.get("text")) is str:
             return [block] if text else []  # It is a chat part already.
-        if kind not in _READERS:
-            raise bad_field(f"{at}type", f"is {kind[:64]!r}, which thinkwire cannot pass to a model here")
-        if self.native and kind in _NATIVE and dig(block, "source.type") != "file":
+        if kind in _MISPLACED:
+            raise bad_field(f"{at}type", f"is {kind!r}, which cannot be used here")
+        source = dig(block, "source.type") if kind in ("image", "document") else None
+        # An uploaded file belongs to the client's account with its provider, and not to the gateway's.
+        is_upload = source == "file" or kind == "container_upload"
+        if self.native and kind not in ("text", "image") and not is_upload:
             return [block]
+        if is_upload or kind not in _READERS or (kind, source) == ("document", "url"):
+            self.adapted.add({"image": "images", "document": "files"}.get(kind, "unknown_content"))
+            return [note_for(block)]
         if dig(block, "citations.enabled"):
             self.adapted.add("citations")
         parts = [part for part in _READERS[kind](block, at) if part.get("text") != ""]
@@ -112,7 +120,13 @@ def _tool_reference(block: Json, at: str) -> list[Json]:
     return [text_part(f"The tool {required(block, 'tool_name', str, at)} is available.")]
 
 
+def _compaction(block: Json, at: str) -> list[Json]:
+    """The summary that stands for the history before it."""
+    return [text_part(optional(block, "content", str, at) or "")]
+
+
 _READERS = {
+    "compaction": _compaction,
     "text": _text,
     "image": _image,
     "document": _document,

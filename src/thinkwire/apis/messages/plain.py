@@ -5,6 +5,7 @@ import re
 from thinkwire.apis.messages.parts import text_part
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import pluck
+from thinkwire.reasoning.request.attachments import MOVED
 from thinkwire.reasoning.request.turns import one_system
 
 # Claude Code's first line has a hash that changes, so an engine would never find the prompt in its cache.
@@ -65,7 +66,7 @@ def _result(message: Json, parts: list[Json], media: list[Json]) -> Json:
     texts = [part for part in parts if "text" in part]
     if len(texts) < len(parts):
         media += [part for part in parts if "text" not in part]
-        texts.append(text_part("[Attachments follow in the next user message.]"))
+        texts.append(text_part(MOVED))
     if message.get("is_error"):
         texts.insert(0, text_part("[The tool failed.]"))
     return {"role": "tool", "tool_call_id": message["tool_call_id"], "content": texts}

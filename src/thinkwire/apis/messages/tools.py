@@ -12,20 +12,27 @@ _REPORTED = ("defer_loading", "input_examples")
 _NATIVE = (*_REPORTED, "cache_control", "eager_input_streaming")
 
 
-def tool_fields(body: Json, adapted: set[str], *, native: bool) -> Json:
+def tool_fields(body: Json, adapted: set[str], *, native: bool) -> tuple[Json, list[Json]]:
+    """The chat fields, and the tools that Anthropic defines or runs."""
     listed = objects(optional(body, "tools", list) or [], "tools")
-    tools = [_tool(tool, f"tools[{index}].", native) for index, tool in enumerate(listed)]
+    tools, anthropics = [], []
+    for index, tool in enumerate(listed):
+        # A tool of the type `function` is in chat's form by mistake, and gets the error for that.
+        if optional(tool, "type", str, at := f"tools[{index}].") in (None, "custom", "function"):
+            tools.append(_tool(tool, at, native))
+        else:
+            anthropics.append(tool)
     if not native:
         adapted.update(key for tool in listed for key in _REPORTED if tool.get(key))
-    choice = _choice(body, [tool["function"]["name"] for tool in tools])
+        # Claude Code runs a search in a request of its own, and would take any answer for the results.
+        if len(listed) == len(anthropics) == 1 and (kind := listed[0]["type"]).startswith("web_search"):
+            raise bad_field("tools[0].type", f"is {kind[:64]!r}, a tool that only Anthropic runs")
+    choice = _choice(body, [tool.get("name") for tool in listed])
     # Engines refuse an empty list, and a choice with nothing to choose from.
-    return {"tools": tools} | choice if tools else {}
+    return {"tools": tools} | choice if listed else {}, anthropics
 
 
 def _tool(tool: Json, at: str, native: bool) -> Json:
-    if (kind := optional(tool, "type", str, at)) not in (None, "custom"):
-        problem = "a tool that only Anthropic defines or runs. thinkwire takes tools with an `input_schema`"
-        raise bad_field(f"{at}type", f"is {str(kind)[:64]!r}, {problem}")
     function = {
         "name": required(tool, "name", str, at),
         "description": optional(tool, "description", str, at) or "",
@@ -39,7 +46,7 @@ def _tool(tool: Json, at: str, native: bool) -> Json:
     }
 
 
-def _choice(body: Json, names: list[str]) -> Json:
+def _choice(body: Json, names: list[str | None]) -> Json:
     if optional(body, "tool_choice", dict) is None:
         return {}
     kind = required(body, "tool_choice.type", str)

@@ -108,6 +108,8 @@ def decode_request(
         control=control,
         fields=fields | {name: body[name] for name in _FORWARDED if body.get(name) is not None},
         account_fields={name: body[name] for name in _ACCOUNT if body.get(name) not in (None, "auto")},
+        native_api="responses" if tools.native or conversation.has_unknown else None,
+        native_tools=tools.native,
         phases=conversation.phases,
         schema_fields=tools.schema_fields | {"": "text.format.schema"},
         only_offered_tools=dig(body, "tool_choice.type") == "allowed_tools",

@@ -22,7 +22,7 @@ from thinkwire.apis.responses.output import (
     start_call,
 )
 from thinkwire.apis.summary import thinkwire_field
-from thinkwire.core.errors import ApiError
+from thinkwire.core.errors import CONTEXT_LENGTH_EXCEEDED, ApiError
 from thinkwire.core.events import PART_GAP, Delta, Json, Summary, Usage
 from thinkwire.core.jsontext import dig
 from thinkwire.reasoning.carry.history import Carried
@@ -30,7 +30,6 @@ from thinkwire.reasoning.carry.history import Carried
 _INCOMPLETE_REASONS = {"length": "max_output_tokens", "content_filter": "content_filter"}
 # A response's `error.code` is an enum, so only the `error` event has the exact code. OpenAI makes an
 # exception for context overflow, and Codex compacts when it sees that code.
-_OVERFLOW = "context_length_exceeded"
 _CODES = {400: "invalid_prompt", 429: "rate_limit_exceeded"}
 _TIERS = ("flex", "scale", "priority")
 _DONE = b"data: [DONE]\n\n"
@@ -47,7 +46,8 @@ def _error_event(error: ApiError) -> bytes:
     return events.take()
 
 
-UNOPENED = Unopened(lambda: COMMENT, _error_event)
+# OpenAI reports a full context in the stream, and only the newest Codex also takes it from an HTTP error.
+UNOPENED = Unopened(lambda: COMMENT, _error_event, ("context_overflow",))
 
 
 class ResponseEncoder:
@@ -147,7 +147,9 @@ class ResponseEncoder:
         if self.id is None:
             self._begin()
         self._events.write("error", _error_fields(error))
-        code = _OVERFLOW if error.code == _OVERFLOW else _CODES.get(error.status, "server_error")
+        code = (
+            error.code if error.code == CONTEXT_LENGTH_EXCEEDED else _CODES.get(error.status, "server_error")
+        )
         # Open items are left out, or a client would run a truncated call.
         self.response |= {
             "status": "failed",

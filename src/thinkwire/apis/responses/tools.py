@@ -6,12 +6,17 @@ from typing import NamedTuple
 from thinkwire.apis.fields import objects, one_of, optional, required
 from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
+from thinkwire.core.jsontext import pluck
 from thinkwire.core.request import Notes
 
 TOOL_SEARCH = "tool_search"
 # OpenAI's limit on a function's name, which other providers share.
 _NAME_LENGTH = 64
+# Tools that no upstream gets. Codex lists `web_search` unasked, and each search would be charged. The client
+# runs the others, whose calls come in items that thinkwire does not relay.
+_NEVER_OFFERED = ("web_search", "local_shell", "shell", "apply_patch", "computer", "computer_use_preview")
 _MODES = ("none", "auto", "required")
+_NAMED = (None, "function", "custom")
 _TEXT_INPUT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
 
@@ -39,6 +44,8 @@ class Tools:
         self._notes = notes
         self._functions: dict[str, Json] = {}
         self._origins: dict[str, Origin] = {}
+        # The tools that only a Responses upstream could know, as they were sent.
+        self.native: list[Json] = []
         # Where the client wrote each strict tool's schema.
         self.schema_fields: dict[str, str] = {}
 
@@ -59,14 +66,13 @@ class Tools:
                 names.append(self._offer(Origin(kind, required(tool, "name", str, at), namespace), tool, at))
             elif kind == TOOL_SEARCH and tool.get("execution") == "client":
                 names.append(self._offer(Origin(kind, kind), tool, at))
-            elif kind == TOOL_SEARCH:
+            elif kind in (TOOL_SEARCH, *_NEVER_OFFERED):
                 # Deferred tools are all offered at once, so there is nothing to search for.
-                self._notes.adapted.add("tools.tool_search")
-            elif kind == "web_search":
-                # Codex sends it by default, so it is dropped and not rejected.
-                self._notes.adapted.add("tools.web_search")
+                self._notes.adapted.add(f"tools.{kind}")
+            elif kind == "namespace":
+                raise bad_field(f"{at}type", "is a namespace within a namespace")
             else:
-                raise bad_field(f"{at}type", f"is {kind[:64]!r}, a tool that thinkwire cannot run or offer")
+                self.native.append(tool)
         return names
 
     def _offer(self, origin: Origin, tool: Json, at: str) -> str:
@@ -92,21 +98,25 @@ class Tools:
         choice, offered = body.get("tool_choice"), self._functions
         if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
             at = "tool_choice.tools"
-            allowed = enumerate(objects(required(body, at, list), at))
-            offered = {
-                name: offered[name] for name in (self._named(one, f"{at}[{i}].") for i, one in allowed)
-            }
+            allowed = objects(required(body, at, list), at)
+            kinds = pluck(allowed, "type")
+            names = (self._named(one, f"{at}[{i}].") for i, one in enumerate(allowed) if kinds[i] in _NAMED)
+            offered = {name: offered[name] for name in names}
+            self.native = [tool for tool in self.native if tool["type"] in kinds]
             choice = one_of(body, "tool_choice.mode", _MODES)
         elif isinstance(choice, dict):
-            choice = {"type": "function", "function": {"name": self._named(choice, "tool_choice.")}}
-        elif one_of(body, "tool_choice", _MODES) == "required" and not offered:
+            if choice.get("type") not in pluck(self.native, "type"):
+                choice = {"type": "function", "function": {"name": self._named(choice, "tool_choice.")}}
+        else:
+            choice = one_of(body, "tool_choice", _MODES)
+        if choice == "required" and not (offered or self.native):
             raise bad_field("tool_choice", "requires a call, but there is no tool to call")
         fields: Json = {"tools": list(offered.values())}
         if choice not in (None, "auto"):
             fields["tool_choice"] = choice
         if optional(body, "parallel_tool_calls", bool) is False:
             fields["parallel_tool_calls"] = False
-        return fields if offered else {}
+        return fields if offered or self.native else {}
 
     def _named(self, choice: Json, at: str) -> str:
         kind = one_of(choice, "type", ("function", "custom"), at) or "function"

@@ -11,20 +11,26 @@ from thinkwire.profiles.repairs import CallIds
 from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES, is_closed_model
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.request import as_text, calls, turns
+from thinkwire.reasoning.request.attachments import ATTACHMENT_REPAIRS, with_notes_for
 from thinkwire.reasoning.request.call_ids import ID_RULES, IdRule, with_ids
 from thinkwire.reasoning.request.faults import find_faults
 from thinkwire.reasoning.request.json_output import with_format_in_prompt
 from thinkwire.reasoning.request.loose_schemas import with_loose_schemas
 from thinkwire.reasoning.request.schema_subset import with_fitted_schemas, without_strict_tools
-from thinkwire.reasoning.request.tool_choice import with_choice_in_prompt, with_supported_choice
+from thinkwire.reasoning.request.tool_choice import (
+    with_choice_in_prompt,
+    with_supported_choice,
+    without_tools,
+)
 
 # The repairs that translating into each wire protocol always needs.
 _WIRE_IDS: dict[str, CallIds] = {"messages": "anthropic", "responses": "up_to_64"}
 _WIRE_REPAIRS: dict[str, tuple[Repair, ...]] = {
     "chat": (),
-    "messages": ("call_ids", "broken_arguments"),
+    "messages": ("call_ids", "broken_arguments", "audio", "no_user"),
     "responses": ("call_ids",),
 }
+_PREFILL_FIELDS = ("continue_final_message", "add_generation_prompt")
 
 
 def may_repair(request: Request, model: ModelProfile) -> bool:
@@ -40,16 +46,22 @@ def repairs_for(request: Request, model: ModelProfile) -> frozenset[Repair]:
             repairs -= {"tools_as_text"}
         else:
             repairs |= {"calls_as_text", "results_as_text", "allowed_tools", "named_tool", "tool_choice"}
+    if request.native_api not in (None, model.dialect.wire):
+        repairs |= {"unknown_content"}
     return repairs.union(_WIRE_REPAIRS[model.dialect.wire])
 
 
 def repaired(request: Request, model: ModelProfile) -> Request:
     """Return the repaired request, or the same object if it needs nothing. Its notes change in place."""
-    if request.is_one_question and not ("tools" in request.fields or "response_format" in request.fields):
+    is_plain = request.is_one_question and type(request.messages[0].get("content")) is str
+    if is_plain and not (request.refused or "tools" in request.fields or "response_format" in request.fields):
         return request
     repairs = repairs_for(request, model)
     if not (repairs or model.dialect.schema_subset):
         return request
+    request = _with_usable_messages(request, repairs)
+    if "empty_tools" in repairs:
+        request = _without_empty_tools(request)
     if "tools" in request.fields:
         request = _with_usable_tools(request, model, repairs)
     # A schema that is told in words need not be fitted to a grammar.
@@ -73,6 +85,29 @@ def repaired(request: Request, model: ModelProfile) -> Request:
         if not sendable:
             request = with_format_in_prompt(request, model.dialect, {"json_schema", "json_object"})
     return request
+
+
+def _with_usable_messages(request: Request, repairs: frozenset[Repair]) -> Request:
+    """These repairs come first, since others add text to the last user message."""
+    messages, fields, adapted = request.messages, request.fields, request.notes.adapted
+    if not repairs.isdisjoint(ATTACHMENT_REPAIRS):
+        messages = with_notes_for(messages, repairs, adapted)
+    if "last_turn" in repairs and (ended := turns.without_prefill(messages)) is not messages:
+        adapted.add("last_turn")
+        messages, fields = ended, {key: one for key, one in fields.items() if key not in _PREFILL_FIELDS}
+    if "no_user" in repairs and (asked := turns.with_a_user(messages)) is not messages:
+        adapted.add("no_user")
+        messages = asked
+    return request if messages is request.messages else replace(request, messages=messages, fields=fields)
+
+
+def _without_empty_tools(request: Request) -> Request:
+    """A choice that forces a call cannot be met with no tool, and is left for the upstream to refuse."""
+    fields = request.fields
+    if fields.get("tools") or request.forces_tool or len(kept := without_tools(fields)) == len(fields):
+        return request
+    request.notes.adapted.add("empty_tools")
+    return replace(request, fields=kept)
 
 
 def _with_usable_tools(request: Request, model: ModelProfile, repairs: frozenset[Repair]) -> Request:

@@ -9,6 +9,7 @@ from thinkwire.core.request import Notes, Request
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.plan import CallPlan, without_fields
 from thinkwire.reasoning.request.apply import may_repair, repaired
+from thinkwire.reasoning.request.native_tools import with_native_tools
 
 
 class Refusals(Struct):
@@ -55,7 +56,10 @@ def repaired_after(failure: Failure, request: Request, model: ModelProfile) -> R
     for repairs in failure.repairs:
         if not request.refused.issuperset(repairs):
             again = replace(request, refused=request.refused.union(repairs))
-            before, after = (repaired(replace(one, notes=Notes()), model) for one in (request, again))
+            before, after = (
+                repaired(with_native_tools(replace(one, notes=Notes()), model.dialect), model)
+                for one in (request, again)
+            )
             if (before.messages, before.fields) != (after.messages, after.fields):
                 return again
     return None

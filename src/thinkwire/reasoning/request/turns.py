@@ -5,12 +5,14 @@ from itertools import groupby
 from typing import Any
 
 from thinkwire.core.events import Json
-from thinkwire.core.jsontext import dig
+from thinkwire.core.jsontext import dig, pluck
 
 INSTRUCTING = ("system", "developer")
 # A message with one of these fields is not empty, even with no content.
 _BESIDE_CONTENT = ("tool_calls", "function_call", "refusal", "audio")
 _BRIDGE = {"role": "assistant", "content": "Understood."}
+_BEGIN = {"role": "user", "content": "Follow your instructions."}
+_GO_ON = {"role": "user", "content": "Continue from where your last message ends, without repeating it."}
 
 
 def developer_as_system(messages: list[Json]) -> list[Json]:
@@ -22,7 +24,7 @@ def one_system(messages: list[Json]) -> list[Json]:
 
     Moving the later ones to the top would change their meaning and invalidate the engine's prefix cache.
     """
-    lead = next((at for at, one in enumerate(messages) if one.get("role") not in INSTRUCTING), len(messages))
+    lead = _instructions_end(messages)
     out = [joined(messages[:lead])] if lead else []
     for is_user_side, group in groupby(
         messages[lead:], lambda one: one.get("role") in ("user", *INSTRUCTING)
@@ -72,6 +74,28 @@ def without_empty_turns(messages: list[Json]) -> list[Json]:
             runs.append([message])
         dropped = False
     return list(map(joined, runs))
+
+
+def with_a_user(messages: list[Json]) -> list[Json]:
+    """Put a user message after the leading instructions, in a history that has none."""
+    if not messages or "user" in pluck(messages, "role"):
+        return messages
+    lead = _instructions_end(messages)
+    return [*messages[:lead], _BEGIN, *messages[lead:]]
+
+
+def without_prefill(messages: list[Json]) -> list[Json]:
+    """End a history on the user's side. Empty assistant messages are dropped, and any other is answered."""
+    end = len(messages)
+    while end > 1 and messages[end - 1].get("role") == "assistant" and is_empty(messages[end - 1]):
+        end -= 1
+    if end and messages[end - 1].get("role") == "assistant":
+        return [*messages[:end], _GO_ON]
+    return messages if end == len(messages) else messages[:end]
+
+
+def _instructions_end(messages: list[Json]) -> int:
+    return next((at for at, one in enumerate(messages) if one.get("role") not in INSTRUCTING), len(messages))
 
 
 def alternating(messages: list[Json]) -> list[Json]:

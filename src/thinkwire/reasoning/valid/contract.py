@@ -74,7 +74,9 @@ class Contract:
 
     @cached_property
     def _named(self) -> str | None:
-        return next((name for name in offered_tools([self._choice]) if name in self.schemas), None)
+        """The function that must be called. A call of a hosted tool is not among the reply's calls."""
+        functions = offered_tools([tool for tool in self.tools if dig(tool, "function")])
+        return next((name for name in offered_tools([self._choice]) if name in functions), None)
 
     @property
     def is_binding(self) -> bool:

@@ -141,7 +141,7 @@ def _blocks(content: object, name: str) -> list[Json]:
         elif kind == "file":
             block = {"type": "document", "source": _source(part[kind]["file_data"])}
         elif kind == "input_audio":
-            raise bad_field(name, "has audio, which the Messages protocol cannot take")
+            raise bad_field(name, "has audio with no data")
         else:
             block = dict(part)
         blocks.append(block | pick_present(part, "cache_control"))

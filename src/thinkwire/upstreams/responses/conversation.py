@@ -1,10 +1,13 @@
 """Chat messages as input items."""
 
-from thinkwire.core.errors import bad_field
+from collections.abc import Iterator
+from itertools import groupby
+
 from thinkwire.core.events import Json
 from thinkwire.core.request import Request
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.reasoning.carry.history import text_of
+from thinkwire.reasoning.request.attachments import ITEM
 from thinkwire.upstreams.reshape import parts_of, pick_present, sendable_details, validating
 
 
@@ -14,7 +17,7 @@ def input_items(request: Request, dialect: Dialect) -> list[Json]:
     # The type of each call's item, which that of its output has to match.
     kinds: dict[str, str] = {}
     for at, (message, details) in enumerate(zip(messages, sendable_details(messages, dialect), strict=True)):
-        with validating(name := f"messages[{at}]"):
+        with validating(f"messages[{at}]"):
             role, content = message["role"], message.get("content")
             if role == "assistant":
                 turn_items = _assistant_items(message, request, dialect)
@@ -24,14 +27,23 @@ def input_items(request: Request, dialect: Dialect) -> list[Json]:
                 else:
                     adapted.add("empty_turn")  # OpenAI rejects reasoning without the item that followed it.
             elif role == "tool":
-                call_id, parts = message["tool_call_id"], _parts(content, name)
+                call_id, parts = message["tool_call_id"], _parts(content)
                 only_text = all(part["type"] == "input_text" for part in parts)
                 kind = kinds.get(call_id, "function_call")
                 output = text_of(parts) if only_text else parts
                 items.append({"type": f"{kind}_output", "call_id": call_id, "output": output})
             else:
-                items.append({"type": "message", "role": role, "content": _parts(content, name)})
+                items += _message_items(role, content)
     return items
+
+
+def _message_items(role: str, content: object) -> Iterator[Json]:
+    """A message, split around the items that its parts hold."""
+    for are_items, parts in groupby(_parts(content), lambda part: part["type"] == ITEM):
+        if are_items:
+            yield from (part["item"] for part in parts)
+        else:
+            yield {"type": "message", "role": role, "content": list(parts)}
 
 
 def _assistant_items(message: Json, request: Request, dialect: Dialect) -> list[Json]:
@@ -42,7 +54,8 @@ def _assistant_items(message: Json, request: Request, dialect: Dialect) -> list[
     text = text_of(message.get("content")) or text_of(message.get("refusal"))
     # The phase is inferred for a client whose API has none.
     inferred = ("commentary" if message.get("tool_calls") else "final_answer") if dialect.phases else None
-    items = [
+    items = [part["item"] for part in parts_of(message.get("content")) if part.get("type") == ITEM]
+    items += [
         {"type": "message", "role": "assistant", "content": piece} | ({"phase": phase} if phase else {})
         for piece, phase in request.phases.get(text) or [(text, message.get("phase") or inferred)]
         if piece
@@ -71,7 +84,7 @@ def _reasoning(details: list[Json]) -> list[Json]:
     return items
 
 
-def _parts(content: object, name: str) -> list[Json]:
+def _parts(content: object) -> list[Json]:
     parts = []
     for part in parts_of(content):
         kind = part["type"]
@@ -85,7 +98,8 @@ def _parts(content: object, name: str) -> list[Json]:
         elif kind == "file":
             parts.append({"type": "input_file"} | part[kind])
         elif kind == "input_audio":
-            raise bad_field(name, "has audio, which the Responses protocol cannot take")
+            url = f"data:audio/{part[kind]['format']};base64,{part[kind]['data']}"
+            parts.append({"type": kind, "audio_url": url})
         else:
             parts.append(part)
     return parts
