@@ -129,6 +129,8 @@ class Settings(ModelOptions, kw_only=True):
     # From a name, or a pattern of names, to a model.
     aliases: dict[str, str | Alias] = {}
     metrics_in_reply: bool = True
+    # Seconds for which a busy worker may batch thinking. 0 is never.
+    stream_interval: Annotated[float, Meta(ge=0, le=10)] = 0.1
     upstreams: dict[str, UpstreamSettings] = {}
     models: dict[str, ModelOptions] = {}
     formats: dict[str, Format] = {}

@@ -1,6 +1,8 @@
 """Perform the steps that a turn yields. All of a reply's I/O with its upstream starts here."""
 
 import asyncio
+import math
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -9,6 +11,7 @@ from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta
 from thinkwire.pipeline.attempts import Attempts
 from thinkwire.pipeline.exchange import Exchange
+from thinkwire.pipeline.tick import Batching, Tick
 from thinkwire.reasoning import steps
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.steps import Flow, Reader
@@ -24,7 +27,8 @@ _CONCURRENT_BYTES = 16 * 2**20
 class Driver:
     """Runs flows on one model. It picks replicas, retries transient failures and keeps the timers.
 
-    `send` gets the client's deltas, and `on_plan` each plan that is made for the request.
+    `send` gets the client's deltas, and `on_plan` each plan that is made for the request. Without a `tick`,
+    nothing is batched.
     """
 
     def __init__(
@@ -33,8 +37,10 @@ class Driver:
         attempts: Attempts,
         send: Send,
         on_plan: Callable[[CallPlan], Awaitable[None]] | None = None,
+        tick: Tick | None = None,
     ) -> None:
         self._model, self._attempts, self._send, self._on_plan = model, attempts, send, on_plan
+        self._tick, self._deadline = tick or Tick(0), math.inf
         # Timers and side flows, which end with the flow that started them.
         self._pending: list[asyncio.TimerHandle | asyncio.Task[None]] = []
 
@@ -78,6 +84,7 @@ class Driver:
             case steps.Wait(seconds):
                 await asyncio.sleep(seconds)
             case steps.Timer(seconds, callback):
+                self._deadline = min(self._deadline, time.monotonic() + seconds)
                 self._pending.append(asyncio.get_running_loop().call_later(seconds, callback))
         return None
 
@@ -85,7 +92,8 @@ class Driver:
         attempts = self._attempts
         while True:
             reader, replica = step.new_reader(step.plan), attempts.replica()
-            exchange = Exchange(UpstreamCall(self._model.client, step.plan), reader, self._send, self._start)
+            call, batching = UpstreamCall(self._model.client, step.plan), Batching(self._tick, self._deadline)
+            exchange = Exchange(call, reader, self._send, self._start, batching)
             if step.seconds:
                 self._pending.append(asyncio.get_running_loop().call_later(step.seconds, reader.close))
             try:
@@ -108,7 +116,7 @@ class Driver:
         model, attempts = self._model, self._attempts
         if len(flows) == 1:
             async with model.client.slots:
-                await Driver(model, attempts, self._send).run(flows[0])
+                await Driver(model, attempts, self._send, tick=self._tick).run(flows[0])
             return
         at_once = asyncio.Semaphore(max(_CONCURRENT_BYTES // max(attempts.body_bytes, 1), 1))
         # A write that has to wait must be over before the next choice's begins.
@@ -122,7 +130,7 @@ class Driver:
 
         async def run(choice: int, flow: Flow[None]) -> None:
             async with at_once, model.client.slots:
-                await Driver(model, attempts, partial(send_as, choice)).run(flow)
+                await Driver(model, attempts, partial(send_as, choice), tick=self._tick).run(flow)
 
         errors: list[Exception] = []
         try:

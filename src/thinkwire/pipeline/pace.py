@@ -48,3 +48,6 @@ class Paces:
             tokens = each * request.choices
             unseen = max(tokens - sum(choice.generated() for choice in call.choices.values()), 0)
             usage.completion, billed.completion = usage.completion + unseen, billed.completion + unseen
+        elif call.unread_seconds:
+            each = self.tokens(plan.model.full_name, call.unread_seconds, request.max_tokens)
+            billed.completion += each * request.choices

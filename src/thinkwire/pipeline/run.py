@@ -20,6 +20,7 @@ from thinkwire.pipeline.explanation import applied_in, asked_in
 from thinkwire.pipeline.fallbacks import Fallbacks
 from thinkwire.pipeline.pace import Paces
 from thinkwire.pipeline.router import Router
+from thinkwire.pipeline.tick import Tick
 from thinkwire.pipeline.writer import ReplyWriter
 from thinkwire.reasoning.count.usage import combine, summarize
 from thinkwire.reasoning.plan import CallPlan
@@ -40,6 +41,7 @@ class Pipeline:
     router: Router
     limits: Limits
     thinking: Cache | None
+    tick: Tick
     paces: Paces = field(default_factory=Paces)
 
     async def run_request(
@@ -119,7 +121,7 @@ class Pipeline:
             writer.notes, context.record.applied = call.request.notes, applied_in(call)
             await context.yield_to_loop()
 
-        await Driver(model, attempts, send, on_plan).run(turn(request, replies))
+        await Driver(model, attempts, send, on_plan, self.tick).run(turn(request, replies))
         if len(replies) == 1:
             return await summarize(replies[0], model)
         return combine(await asyncio.gather(*(summarize(reply, model) for reply in replies)))

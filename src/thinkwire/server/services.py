@@ -12,6 +12,7 @@ from thinkwire.core.events import Json
 from thinkwire.core.record import Record
 from thinkwire.pipeline.router import Router
 from thinkwire.pipeline.run import Pipeline
+from thinkwire.pipeline.tick import Tick
 from thinkwire.pipeline.unmatched import unmatched
 from thinkwire.server.answer_now import RunningReplies
 from thinkwire.server.auth.estimate import Demand
@@ -59,7 +60,8 @@ class Services:
     _reloading: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def __post_init__(self) -> None:
-        self.pipeline = Pipeline(self.router, self.settings.limits, self.stores.thinking)
+        tick = Tick(self.settings.stream_interval)
+        self.pipeline = Pipeline(self.router, self.settings.limits, self.stores.thinking, tick)
         self.telemetry.watch(self.router.remote_clients())
         # The shape of the thinking that the config gives each caller, by its key's digest.
         self.shapes = {key_digest(one.api_key): one.thinking_as for one in self.settings.callers.values()}

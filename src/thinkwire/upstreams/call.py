@@ -16,6 +16,7 @@ from thinkwire.upstreams.http.client import Client, Response
 from thinkwire.upstreams.http.errors import unexpected_body
 from thinkwire.upstreams.http.replicas import Replica
 from thinkwire.upstreams.http.sse import SseDecoder
+from thinkwire.upstreams.http.transfer import Transfer
 from thinkwire.upstreams.json_repair import JsonRepairer
 from thinkwire.upstreams.messages import encode as messages
 from thinkwire.upstreams.responses import encode as responses
@@ -48,6 +49,11 @@ class UpstreamCall:
         self._repairer = JsonRepairer()
         self._error: ApiError | None = None
         self._closed = False
+
+    @property
+    def transfer(self) -> Transfer | None:
+        """The connection that the reply comes on, once the call has started."""
+        return self._response.transfer if self._response else None
 
     async def start(self, replica: Replica) -> bool:
         """Send the request and wait for the reply to begin. Returns False if the call was closed first."""

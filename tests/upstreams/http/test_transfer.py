@@ -18,6 +18,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from yarl import URL
 
+from thinkwire.pipeline.tick import Tick
 from thinkwire.upstreams.http.transfer import SILENCE, Pool, Transfer, TransferError
 
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -168,6 +169,83 @@ async def test_a_slow_reader_holds_its_upstream_back_and_that_is_not_silence():
         freed.set()
         await reading
     assert b"".join(pieces) == TEXT * 10
+
+
+async def started_and_paused(get, consume):
+    """A transfer that has had its first chunk, and the task that reads it."""
+    await (transfer := get()).started()
+    reading = asyncio.create_task(transfer.stream(consume))
+    while not transfer.pause():  # noqa: ASYNC110
+        await asyncio.sleep(0)
+    return transfer, reading
+
+
+async def test_a_pause_is_not_silence_and_the_body_may_end_during_it():
+    async with replying(CHUNKED + framed(b"a", 1), silence=0.4) as (get, connections):
+        transfer, reading = await started_and_paused(get, (pieces := []).append)
+        connections[0].write(framed(b"b", 1) + END)
+        await asyncio.sleep(0.6)
+        assert pieces == [b"a"]
+        transfer.resume()
+        await reading
+    assert pieces == [b"a", b"b"]
+
+
+async def test_resuming_does_not_override_a_slow_reader():
+    async with replying(CHUNKED + framed(b"a", 1)) as (get, connections):
+        pieces, freed = [], asyncio.Event()
+        transfer, reading = await started_and_paused(
+            get, lambda data: pieces.append(data) if data else freed.wait()
+        )
+        transfer.poke()
+        connections[0].write(framed(TEXT * 10, 2000) + END)
+        await asyncio.sleep(0.01)
+        transfer.resume()
+        await asyncio.sleep(0.1)
+        assert (pieces, transfer.pause()) == ([b"a"], False)
+        assert connections[0].transport.get_write_buffer_size() > len(TEXT)
+        freed.set()
+        await reading
+    assert b"".join(pieces) == b"a" + TEXT * 10
+
+
+@pytest.mark.parametrize("run", [uvloop.run, asyncio.run])
+def test_one_tick_takes_a_backlog_of_many_tls_records(tls, run):
+    async def read_backlog():
+        async with replying(CHUNKED + framed(b"a", 1), tls=tls) as (get, connections):
+            tick, pieces = Tick(60), []
+
+            def consume(data):
+                pieces.append(data)
+                if data != b"a":
+                    tick.pause(transfer)
+
+            transfer, reading = await started_and_paused(get, consume)
+            for _ in range(200):
+                connections[0].write(framed(b"b", 1))
+                await asyncio.sleep(0)
+            await asyncio.sleep(0.05)
+            transfer.resume()
+            while not transfer.paused_at:  # noqa: ASYNC110
+                await asyncio.sleep(0)
+            transfer.close()
+            await reading
+            return b"".join(pieces)
+
+    assert run(read_backlog()) == b"a" + b"b" * 200
+
+
+async def test_a_paused_stream_holds_up_no_other_on_a_server_that_prefers_http2(tls):
+    tls.set_alpn_protocols(["h2", "http/1.1"])
+    async with replying(CHUNKED + framed(b"a", 1), tls=tls) as (get, connections):
+        paused, waiting = await started_and_paused(get, [].append)
+        await (other := get()).started()
+        connections[0].write(framed(TEXT, 2000))
+        connections[1].write(framed(b"b", 1) + END)
+        protocols = [one.get_extra_info("ssl_object").selected_alpn_protocol() for one in connections]
+        assert (await read(other), protocols) == (b"ab", ["http/1.1"] * 2)
+        paused.close()
+        await waiting
 
 
 async def test_silence_is_counted_from_the_last_byte():

@@ -58,7 +58,8 @@ class Pool:
         self._idle: list[pycurl.Curl] = []
         self._options = {
             pycurl.NOSIGNAL: 1,
-            # With HTTP/2, a paused stream's data would be buffered here instead of slowing the upstream.
+            # Each stream has its own connection, so pausing one holds up no other. With HTTP/2, a paused
+            # stream's data would be buffered here instead of slowing the upstream.
             pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
             # Compression would delay chunks. A body that is compressed anyway is still decoded.
             pycurl.ACCEPT_ENCODING: "identity",
@@ -121,6 +122,8 @@ class Transfer:
         self.status = 0
         self.content_type = ""
         self.header_lines: list[bytes] = []
+        # Between `pause` and `resume`: since when, by `time.monotonic`.
+        self.paused_at: float | None = None
         self._pool, self._done = pool, done
         self._loop = asyncio.get_running_loop()
         self._pieces: list[bytes] = []
@@ -175,6 +178,20 @@ class Transfer:
             if isinstance(self._pending, Coroutine):
                 self._pending.close()
             self._consume = self._pending = None
+
+    def pause(self) -> bool:
+        """Stop reading until `resume`. False if there is more to consume, or the consumer is not reading."""
+        if self._pieces or self._paused or self._consume is None:
+            return False
+        self._set_paused(True)
+        self.paused_at = time.monotonic()
+        return True
+
+    def resume(self) -> None:
+        """Undo `pause`. A consumer that has asked to wait meanwhile still holds the transfer back."""
+        self.paused_at = None
+        if self._consume:
+            self._set_paused(False)
 
     def poke(self) -> None:
         """Call the consumer as soon as it is not paused, even if no bytes have arrived."""
@@ -242,7 +259,7 @@ class Transfer:
         self._pool.release(curl)
 
     def _check_silence(self) -> None:
-        # Time spent paused for a slow client does not count as the upstream's silence.
+        # Time spent paused, as for a slow client, does not count as the upstream's silence.
         self._silent_steps = 0 if self._paused else self._silent_steps + 1
         if self._silent_steps > _STEPS:
             self._fail(TransferError(SILENCE, "silence"))
