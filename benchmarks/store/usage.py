@@ -1,4 +1,4 @@
-"""`thinkwire usage` and `GET /v1/usage` on a ledger of a million records.
+"""`thinkwire usage`, `GET /v1/usage` and the filters of `GET /v1/requests` on a ledger of a million records.
 
 Run `python -m benchmarks.store.usage`, with `--postgres` to start a PostgreSQL from PATH and use that.
 """
@@ -32,12 +32,28 @@ from thinkwire.store.storable import storable
 DAYS, MODELS, KEYS = 90, 8, 25
 BATCH = 1000
 RUNS = 5
+# The last three match nothing, and so read all that their index has.
+FILTERS = (
+    *(
+        "filters",
+        "outcome=error&key=key-1",
+        "outcome=length",
+        "repair=tool_call",
+        "model=vllm/model-1&until=45d",
+    ),
+    *("outcome=cancelled", "repair=loop", "key=key-1&model=none"),
+)
 
 
 def made_up(rng: random.Random, when: float) -> Record:
     """Every key uses every model on every day, which is the most that the sums can have to hold."""
     thinking = int(rng.lognormvariate(6, 1.2))
+    fails = rng.random() < 0.01
     return Record(
+        outcome="error" if fails else "ok",
+        status=502 if fails else 200,
+        truncated=rng.random() < 0.01,
+        repaired="tool_call" if rng.random() < 0.2 else "",
         id=f"req_{int(when):08x}{rng.getrandbits(64):016x}",
         reply_id=f"chatcmpl-{rng.getrandbits(128):032x}",
         time=when,
@@ -87,9 +103,9 @@ def measure(name: str, ask: Callable[[], bytes], records: int | None = None) -> 
         seconds.append(time.perf_counter() - before)
     cpu = (cpu_seconds() - cpu) / RUNS
     body = json.loads(reply)
-    rows = body["rows"] if isinstance(body, dict) else body
+    rows = body.get("rows", body.get("data")) if isinstance(body, dict) else body
     assert records in (None, sum(row["requests"] for row in rows))
-    print(f"{name}: median {statistics.median(seconds):.2f} s, {cpu:.2f} s of CPU, {len(rows):,} rows")
+    print(f"{name}: median {statistics.median(seconds):.3f} s, {cpu:.2f} s of CPU, {len(rows):,} rows")
 
 
 def get(url: str) -> bytes:
@@ -124,6 +140,10 @@ def main() -> None:
         get(route)  # The first waits for the gateway's start.
         measure("GET /v1/usage?days=30", partial(get, f"{route}?days=30"))
         measure(f"GET /v1/usage?days={DAYS + 1}", partial(get, f"{route}?days={DAYS + 1}"), args.records)
+        for query in FILTERS:
+            measure(
+                f"GET /v1/requests?{query}", partial(get, f"{route.removesuffix('usage')}requests?{query}")
+            )
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 import asyncio
+import time
 
 import pytest
 import pytest_asyncio
 from playwright.async_api import expect
 
 from tests.support.keys import bearer, keys
-from tests.support.page import FOUR, answered, ask, give_key
+from tests.support.page import FOUR, answered, ask, fill_ledger, give_key
+from tests.support.records import record
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.engines, pytest.mark.asyncio(loop_scope="module")]
@@ -80,3 +82,31 @@ async def test_a_forgotten_key_leaves_nothing_on_the_page(visit, key):
     assert [text for text in ("A secret", "Four.", "vllm/", ">ann") if text in content] == []
     assert await page.locator("#prompt").input_value() == ""
     assert key not in str(await page.evaluate(STORED))
+
+
+@pytest.mark.parametrize("revoked", [False, True])
+async def test_a_change_of_key_leaves_nothing_of_the_earlier_ones(visit, through, key, revoked):
+    boss = (await asyncio.to_thread(keys, "create", "boss", "--admin")).strip()
+    await fill_ledger(record(key="zed", model="vllm/private", time=time.time(), prompt_tokens=5))
+    gateway = through()
+    page = await visit(gateway)
+    await give_key(page, boss)
+    await ask(page, "A secret")
+    await answered(page)
+    for view, select in (("Requests", "#requests-key"), ("Usage", "#only-key")):
+        await page.get_by_role("link", name=view).click()
+        await page.locator(select).select_option("zed")
+    await expect(page.locator("#report")).to_contain_text("vllm/private")
+
+    if revoked:
+        await asyncio.to_thread(keys, "revoke", "boss")
+        await asyncio.to_thread(
+            eventually, lambda: gateway.send("/v1/models", None, bearer(boss)).status == 401
+        )
+    await page.locator("#refresh" if revoked else "#change-key").click()
+    await give_key(page, key)
+    await expect(page.locator("#usage-scope")).to_contain_text("The usage of the key “ann”")
+    content = await page.content() + str(await page.evaluate(STORED))
+    assert [
+        text for text in ("A secret", "Four.", "vllm/private", ">zed", '"zed', ">boss") if text in content
+    ] == []

@@ -108,6 +108,7 @@ def test_refused_forwarded_and_abandoned_requests_are_explained(upstream, throug
     reply = client.send("/v1/embeddings", {"model": "vllm/m", "input": "secret plans"})
     forwarded = explained(client, reply.headers["x-request-id"])
     assert calls(forwarded, "status", "error") == [(400, "a\ufffdb")]
+    assert (forwarded["failure"], forwarded.pop("message")) == ("fatal", "You said: secret plans")
     assert "secret" not in json.dumps(forwarded)
     upstream.routes["/v1/completions"] = {"id": "cmpl-7", "choices": [{"text": "4"}]}
     client.send("/v1/completions", {"model": "vllm/m", "prompt": "2+2="})
@@ -157,7 +158,10 @@ def test_a_plain_request_adds_little_to_its_record(upstream):
     assert len(attempts) < 70
 
 
-@pytest.mark.parametrize("query", ["limit=0", "limit=201", "limit=x", "after=%00"])
+@pytest.mark.parametrize(
+    "query",
+    ["limit=0", "limit=201", "limit=x", "after=%00", "outcome=bad", "repair=%25", "since=May", "until="],
+)
 def test_a_wrong_parameter_is_refused(through, query):
     reply = through().send(f"/v1/requests?{query}")
     assert (reply.status, reply.error["param"]) == (400, query.partition("=")[0])

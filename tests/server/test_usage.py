@@ -107,12 +107,13 @@ def test_failed_and_cancelled_requests_have_records(upstream):
 
 
 @pytest.mark.parametrize("keep", [False, True])
-def test_text_is_kept_only_when_asked_for(upstream, keep):
+def test_text_is_kept_only_when_asked_for(upstream, keep, capsys):
     upstream.chat(THINKS)
     with gateway({"x": upstream.url}, keep_text=keep) as client:
         client.chat("x/m", "A private question")
-    assert (b"A private question" in (home() / "thinkwire.sqlite3").read_bytes()) == keep
-    assert ("Hm." in str(ledger("text"))) == keep
+    assert b"A private question" not in (home() / "thinkwire.sqlite3").read_bytes()
+    assert main(["explain", "last"]) == 0
+    assert ("A private question" in capsys.readouterr().out) == keep
 
 
 @pytest.mark.parametrize("days", ["0", "-1", "x", "", "3661", "1.5"])

@@ -27,7 +27,7 @@ def client(through, upstream):
         {"tool_calls": [CALL]},
     ]
     upstream.chat(says(deltas, "tool_calls"))
-    return through("deepseek")
+    return through("deepseek", keep_text=True)
 
 
 def on_disk():

@@ -35,3 +35,15 @@ def test_a_gateway_prunes_only_if_it_is_told_to(through):
     assert len(through().send("/v1/requests").body["data"]) == 2
     through(ledger={"max_days": 30})
     eventually(lambda: ledger("id") == [("29",)])
+
+
+def test_an_errors_message_expires_like_a_stored_response(through):
+    async def fill():
+        async with open_database_for(None) as database:
+            await write_batch(
+                database, [record(time=time.time() - age * 86400, message="m") for age in (8, 6)]
+            )
+
+    asyncio.run(fill())
+    through()
+    eventually(lambda: ledger("message") == [(None,), ("m",)])

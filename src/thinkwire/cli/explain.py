@@ -10,32 +10,46 @@ from msgspec import Struct, structs
 
 from thinkwire.cli.columns import in_columns
 from thinkwire.cli.flags import add_config_flag, add_format_flags, settings_from
+from thinkwire.cli.requests import add_filter_flags, outcome_of
 from thinkwire.cli.terminal import printable
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.core.events import Json
 from thinkwire.core.explanation import Applied, Asked
 from thinkwire.store.database.connect import open_database_for
-from thinkwire.store.requests import NOT_FOUND, explain
+from thinkwire.store.filters import conditions_for
+from thinkwire.store.private import decrypted
+from thinkwire.store.requests import NOT_FOUND, explain, recent
+from thinkwire.store.stores import cipher_for
 
 _TOKENS = ("prompt", "cached", "completion", "reasoning", "probe")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "id", metavar="ID", help="the reply's id or x-request-id, or the client's x-request-id"
+        "id",
+        metavar="ID",
+        help="the reply's id or x-request-id, the client's x-request-id, or `last` for the newest request",
     )
+    add_filter_flags(parser)
     add_format_flags(parser, "print JSON")
     add_config_flag(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    name, settings = args.id.strip(), settings_from(args)
+    if name != "last" and conditions_for(vars(args)):
+        raise ThinkwireError("Filters go with `thinkwire explain last`, and not with an id.")
+
     async def read() -> Json | None:
-        async with open_database_for(settings_from(args).database_url) as database:
-            return await explain(database, None, args.id.strip())
+        async with open_database_for(settings.database_url) as database:
+            wanted = await recent(database, vars(args), 1) if name == "last" else [{"id": name}]
+            found = await explain(database, None, wanted[0]["id"]) if wanted else None
+            return found and decrypted(found, await cipher_for(settings, database))
 
     if (found := asyncio.run(read())) is None:
+        what = "such request" if name == "last" else f"request {name}"
         raise ThinkwireError(
-            f"The ledger has no request {args.id}. {NOT_FOUND} Use the gateway's --config and THINKWIRE_HOME."
+            f"The ledger has no {what}. {NOT_FOUND} Use the gateway's --config and THINKWIRE_HOME."
         )
     if args.format == "json":
         print(json.dumps(found, indent=2))
@@ -52,7 +66,9 @@ def _rows(one: Json) -> Iterator[tuple[str, str]]:
     yield "time", f"{datetime.fromtimestamp(one['time'], UTC):%Y-%m-%dT%H:%M:%SZ}"
     yield "key", one["key"]
     yield "user", one["end_user"]
-    yield "outcome", _outcome(one)
+    yield "outcome", outcome_of(one)
+    yield "why", one["message"] and _quoted(one["message"])
+    yield "text", one["withheld"] and "It was encrypted with another secret. Use the gateway's --config."
     yield (
         "asked",
         _listed(
@@ -66,8 +82,11 @@ def _rows(one: Json) -> Iterator[tuple[str, str]]:
         purpose = " for the answer" if call["purpose"] == "answer" else ""
         when = f"from {call['start']:.3f} s for {call['seconds']:.3f} s"
         place = " at ".join(filter(None, (call["model"], call["replica"])))
-        yield f"attempt {number}", f"{place}{purpose}, {when}: {_outcome(call)}"
+        yield f"attempt {number}", f"{place}{purpose}, {when}: {outcome_of(call)}"
     yield "repaired", one["repaired"]
+    for repair, spent in one["repair_costs"].items():
+        cost = "" if spent["cost"] is None else f", at a cost of {spent['cost']:.6f}"
+        yield "further calls", f"{spent['tokens']:,} tokens for {repair}{cost}"
     yield "thinking", one["thinking_ended"] and f"ended by {one['thinking_ended']}"
     yield "early stop", one["early_stop"]
     yield (
@@ -88,10 +107,6 @@ def _rows(one: Json) -> Iterator[tuple[str, str]]:
             yield "message", _quoted(message)
         for choice in text["choices"]:
             yield from ((f"its {part}", _quoted(value)) for part, value in choice.items() if value)
-
-
-def _outcome(one: Json) -> str:
-    return " ".join(str(word) for word in (one["outcome"], one["status"], one["error"]) if word)
 
 
 def _non_default(fields: Json | None, defaults: Struct) -> Iterator[str]:

@@ -36,6 +36,8 @@ class Failure(Struct, frozen=True):
 
 
 CONTEXT_LENGTH_EXCEEDED = "context_length_exceeded"
+# The statuses that a caller would take to be about its own key.
+_ABOUT_A_KEY = (401, 402, 403, 429)
 _KIND_BY_STATUS: dict[int, FailureKind] = {401: "credentials", 402: "credentials", 429: "rate_limit"}
 
 
@@ -71,6 +73,8 @@ class ApiError(ThinkwireError):
         self.headers = headers or {}
         # The message for non-admin callers, set if the full one reveals an upstream's address.
         self.public = ""
+        # The name of the upstream, if the error is its own or says that it cannot be reached.
+        self.upstream = ""
         # A first classification by status. `upstreams/failures.py` refines it from an upstream's message.
         self.failure = Failure(_KIND_BY_STATUS.get(status, "transient" if self.is_transient else "fatal"))
 
@@ -79,13 +83,23 @@ class ApiError(ThinkwireError):
         """Whether the fault is the upstream's, so that another try or another upstream could help."""
         return self.status in (408, 429) or self.status >= 500
 
+    @property
+    def origin(self) -> dict[str, str]:
+        """Fields that say whose key or limit an error is about. The upstream's message stays as it is."""
+        if not (self.upstream and self.status in _ABOUT_A_KEY):
+            return {}
+        note = f"This comes from the upstream {self.upstream!r}, and is not about your key for this gateway."
+        return {"upstream": self.upstream, "note": note}
+
     def __str__(self) -> str:
         return self.message
 
     def for_non_admin(self) -> "ApiError":
         if not self.public:
             return self
-        return ApiError(self.status, self.public, code=self.code, param=self.param, headers=self.headers)
+        error = ApiError(self.status, self.public, code=self.code, param=self.param, headers=self.headers)
+        error.upstream = self.upstream
+        return error
 
 
 def upstream_fault(upstream: str, problem: str, code: str = "upstream_invalid_reply") -> ApiError:

@@ -1,9 +1,7 @@
 """The permissions and limits of an API key, and their validation."""
 
-import re
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -12,11 +10,10 @@ import msgspec
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
 from thinkwire.core.options import Count, Positive, ThinkingAs
+from thinkwire.core.times import parse_time
 
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_MAX_YEAR = 9998
 _MAX_VALUE = 10**18
 
 
@@ -81,18 +78,13 @@ def checked_rules(given: Json, display_name: Callable[[str], str]) -> Json:
 
 def future_time(value: Any, param: str, display_name: str) -> float:
     """Parse a duration such as `30d`, or an ISO date or time (UTC by default), to a timestamp."""
-    text = value.strip() if isinstance(value, str) else ""
-    if span := re.fullmatch(r"([0-9]{1,6}) ?([smhd])", text):
-        return time.time() + int(span[1]) * _UNITS[span[2]]
-    with suppress(ValueError):
-        moment = datetime.fromisoformat(text)
-        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        if seconds < time.time():
-            raise _invalid(param, f"{display_name} cannot be {text}, which has passed. For now, give 0s.")
-        if moment.year <= _MAX_YEAR:
-            return seconds
-    examples = "30d, 12h, 15m, 2031-01-31 or 2031-01-31T18:00+01:00"
-    raise _invalid(param, f"{display_name} cannot be {value}. Give a span or a time, as in {examples}.")
+    text, now = value.strip() if isinstance(value, str) else "", time.time()
+    if (seconds := parse_time(text)) is None:
+        examples = "30d, 12h, 15m, 2031-01-31 or 2031-01-31T18:00+01:00"
+        raise _invalid(param, f"{display_name} cannot be {value}. Give a span or a time, as in {examples}.")
+    if seconds < now:
+        raise _invalid(param, f"{display_name} cannot be {text}, which has passed. For now, give 0s.")
+    return seconds
 
 
 def as_iso(seconds: float | None) -> str | None:

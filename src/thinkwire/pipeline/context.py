@@ -82,6 +82,7 @@ class RequestContext:
     def failed(self, error: ApiError) -> None:
         record = self.record
         record.outcome, record.status, record.error = "error", error.status, (error.code or error.kind)[:64]
+        record.failure, record.message = error.failure.kind if error.upstream else "", error.message
         # An error and the frames that name it are a cycle, which would hold the whole request.
         cause: BaseException | None = error
         while cause:

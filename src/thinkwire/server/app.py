@@ -160,9 +160,6 @@ def _error_response(http: Http, route: Route, error: ApiError) -> Response:
     if error.status > 599:  # An upstream sent a status that is not valid HTTP.
         error.status = 502
     http.context.failed(error)
-    if error.code == "model_not_found" and http.context.models is not None:
-        # The full message lists models that this key may not know of.
-        error = ApiError(404, "There is no such model. See /v1/models.", code=error.code, param="model")
     if http.started and http.error_event:
         return Response(http.error_event(error), {})
     # Routes that several APIs share, such as the model list, use the caller's error shape.

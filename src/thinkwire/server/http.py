@@ -119,6 +119,11 @@ class Http:
     def error_for(self, failure: BaseException) -> ApiError | None:
         """The error to send to the client, or None if it has disconnected."""
         if isinstance(failure, ApiError):
+            if failure.code == "model_not_found" and self.context.models is not None:
+                # The full message lists models that this key may not know of.
+                cause, problem = failure, "There is no such model. See /v1/models."
+                failure = ApiError(404, problem, code=cause.code, param="model")
+                failure.__context__ = cause
             return failure if self.context.admin else failure.for_non_admin()
         cancelled = isinstance(failure, asyncio.CancelledError)
         if self.disconnected or isinstance(failure, ConnectionError) or (cancelled and not self.own_server):

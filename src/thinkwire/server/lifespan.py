@@ -34,10 +34,12 @@ async def open_services(
     """
     async with AsyncExitStack() as stack:
         stores = await stack.enter_async_context(open_stores(settings))
-        ledger = Ledger(stores.ledger, home() / "backlog")
+        ledger = Ledger(
+            stores.ledger, home() / "backlog", stores.seal, keeps_messages=settings.responses.store
+        )
         stack.push_async_callback(ledger.close)
-        if settings.ledger.max_days:
-            stack.callback(asyncio.create_task(keep_pruned(stores.ledger, settings.ledger.max_days)).cancel)
+        pruning = keep_pruned(stores.ledger, settings.ledger.max_days, settings.responses.max_days)
+        stack.callback(asyncio.create_task(pruning).cancel)
         telemetry = Telemetry(settings.otlp_endpoint, lines)
         stack.push_async_callback(telemetry.close)
         router = Router(settings, engine, vocabularies)

@@ -1,4 +1,4 @@
-"""Encrypt with the gateway's secret: the caches' entries, and thinking that a client holds and sends back."""
+"""Encrypt with the gateway's secret: the caches, the ledger's text, and thinking that a client sends back."""
 
 import base64
 import hashlib
@@ -8,7 +8,7 @@ import tempfile
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 
@@ -33,11 +33,17 @@ class Cipher:
 
     def close(self, carried: Carried, owner: bytes) -> str:
         """Seal thinking, so that a client can neither read it, change it nor pass it to another."""
-        nonce = os.urandom(_NONCE_BYTES)
-        sealed = nonce + self._cipher.encrypt(nonce, msgspec.json.encode(carried), owner)
-        return PREFIX + base64.urlsafe_b64encode(sealed).decode()
+        return self.seal(carried, owner)
 
     def open(self, token: str, owner: bytes) -> Carried | None:
+        return cast(Carried | None, self.unseal(token, owner, Carried))
+
+    def seal(self, value: object, owner: bytes) -> str:
+        nonce = os.urandom(_NONCE_BYTES)
+        sealed = nonce + self._cipher.encrypt(nonce, msgspec.json.encode(value), owner)
+        return PREFIX + base64.urlsafe_b64encode(sealed).decode()
+
+    def unseal(self, token: str, owner: bytes, shape: Any = Any) -> Any:
         """None for a token that is not ours, was changed, or was sealed for another owner."""
         from cryptography.exceptions import InvalidTag
 
@@ -45,7 +51,7 @@ class Cipher:
             with suppress(ValueError, InvalidTag):
                 sealed = base64.urlsafe_b64decode(token.removeprefix(PREFIX))
                 plain = self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], owner)
-                return msgspec.json.decode(plain, type=Carried)
+                return msgspec.json.decode(plain, type=shape)
         return None
 
     def digest(self, value: bytes) -> bytes:

@@ -5,6 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from thinkwire.core.record import Record
 from thinkwire.store.backlog import Backlog
 from thinkwire.store.batch import unauthenticated_group, write_batch, write_unauthenticated
 from thinkwire.store.database.base import Database, DatabaseError
+from thinkwire.store.encryption import Cipher
+from thinkwire.store.private import encrypted
 from thinkwire.store.storable import storable
 
 log = logging.getLogger("thinkwire")
@@ -27,8 +30,11 @@ _MAX_BATCH = 1000
 class Ledger:
     """It works in the background from when it is made until `close`."""
 
-    def __init__(self, database: Database, backlog_folder: Path) -> None:
+    def __init__(
+        self, database: Database, backlog_folder: Path, cipher: Cipher, *, keeps_messages: bool = True
+    ) -> None:
         self._database = database
+        self._encrypted = partial(encrypted, cipher=cipher, keeps_message=keeps_messages)
         self._backlog = Backlog(backlog_folder)
         self._pending: list[Record] = []
         self._unauthenticated = Counter[tuple[Any, ...]]()
@@ -55,7 +61,7 @@ class Ledger:
             for start in range(0, len(records), _MAX_BATCH):
                 try:
                     await self._write_or_backlog(
-                        [storable(one) for one in records[start : start + _MAX_BATCH]]
+                        [self._encrypted(storable(one)) for one in records[start : start + _MAX_BATCH]]
                     )
                 except Exception:  # Otherwise one fault would end the ledger, and memory would fill.
                     log.exception("A batch of the ledger is lost")

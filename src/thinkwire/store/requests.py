@@ -1,43 +1,46 @@
 """Find single requests in the ledger. Each query has an index. `key` limits one to that key's requests."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
-from typing import Any
 
 import msgspec
 
+from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
 from thinkwire.core.explanation import Applied, Asked, Attempt
 from thinkwire.core.record import Record
 from thinkwire.store.batch import JSON_COLUMNS
 from thinkwire.store.database.base import Database
+from thinkwire.store.filters import Conditions, conditions_for
 from thinkwire.store.storable import storable_name
-
-# Conditions in SQL, each with its parameters.
-Conditions = dict[str, Iterable[Any]]
 
 NOT_FOUND = "A request is recorded within a second of its end."
 
 _ALL = Record.__struct_fields__
-_LISTED = tuple(name for name in _ALL if name not in JSON_COLUMNS)
+_LISTED = tuple(name for name in _ALL if name not in (*JSON_COLUMNS, "message"))
 # SQLite returns booleans as numbers.
 _BOOLEANS = [one.name for one in msgspec.structs.fields(Record) if one.type in (bool, bool | None)]
 _IDS = ("id", "reply_id", "client_request_id")
 _MAX_MATCHES = 21
 
 
-async def recent(database: Database, key: str | None, limit: int, after: str = "") -> list[Json] | None:
-    """List requests, newest first and without their JSON columns. Return None if `after` names no request."""
-    conditions: Conditions = {} if key is None else {"key = ?": [storable_name(key)]}
+async def recent(
+    database: Database, filters: Mapping[str, str | None], limit: int, after: str = ""
+) -> list[Json]:
+    """List requests, newest first and without their text. `after` is the id of the last one listed before."""
+    conditions = conditions_for(filters)
     if after:
-        if not (last := await _with_id(database, key, "id", after)):
-            return None
+        if not (last := await _with_id(database, filters.get("key"), "id", after)):
+            raise bad_field("after", "must be the `id` of a listed request")
         conditions["(time, id) < (?, ?)"] = last[0].values()
     return await _newest(database, _LISTED, conditions, limit)
 
 
 async def explain(database: Database, key: str | None, name: str) -> Json | None:
-    """Return the newest request with this request, reply or client id. A client may reuse its ids."""
+    """Return the newest request with this request, reply or client id. A client may reuse its ids.
+
+    Its text is as it is stored, for `decrypted` to open.
+    """
     for column in _IDS:
         if found := await _with_id(database, key, column, name):
             for row in await _newest(database, _ALL, {"time = ? AND id = ?": found[0].values()}, 1):

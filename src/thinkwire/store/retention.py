@@ -1,4 +1,4 @@
-"""Delete the ledger's old records, in steps so short that no other writer waits long."""
+"""Delete the ledger's old records and messages, in steps so short that no other writer waits long."""
 
 import asyncio
 import logging
@@ -12,14 +12,22 @@ _STEP_SECONDS = 0.05
 _FIRST_ROWS, _MAX_ROWS = 16, 4096
 # A pause is this multiple of its step. Waiting for a lock counts, so many workers slow each other down.
 _PAUSE = 3
-_LAST_OF_STEP = "SELECT MAX(time) FROM (SELECT time FROM ledger WHERE time < ? ORDER BY time LIMIT ?) AS step"
+_LAST_OF_STEP = """
+SELECT MAX(time) FROM (SELECT time FROM ledger WHERE {} AND time < ? ORDER BY time LIMIT ?) AS step
+"""
+# A statement, and the rows that it is for.
+_RECORDS = ("DELETE FROM ledger", "TRUE")
+_MESSAGES = ("UPDATE ledger SET message = NULL", "message IS NOT NULL")
 
 
-async def keep_pruned(database: Database, max_days: float) -> None:
+async def keep_pruned(database: Database, max_days: float | None, message_days: float) -> None:
+    """An error's message can quote the prompt, so it expires even where records are kept forever."""
     warned = False
     while True:
         try:
-            await prune(database, time.time() - max_days * 86400)
+            if max_days:
+                await prune(database, time.time() - max_days * 86400)
+            await prune(database, time.time() - message_days * 86400, _MESSAGES)
             warned = False
         except DatabaseError as error:
             if not warned:
@@ -28,11 +36,11 @@ async def keep_pruned(database: Database, max_days: float) -> None:
         await asyncio.sleep(_EVERY_SECONDS)
 
 
-async def prune(database: Database, before: float) -> None:
-    rows = _FIRST_ROWS
-    while (last := (await database.fetch(_LAST_OF_STEP, (before, rows)))[0][0]) is not None:
+async def prune(database: Database, before: float, what: tuple[str, str] = _RECORDS) -> None:
+    rows, (statement, which) = _FIRST_ROWS, what
+    while (last := (await database.fetch(_LAST_OF_STEP.format(which), (before, rows)))[0][0]) is not None:
         began = time.monotonic()
-        await database.execute("DELETE FROM ledger WHERE time <= ?", (last,))
+        await database.execute(f"{statement} WHERE {which} AND time <= ?", (last,))
         took = time.monotonic() - began
         rows = min(rows * 2, _MAX_ROWS) if took < _STEP_SECONDS else max(rows // 2, 1)
         await asyncio.sleep(took * _PAUSE)

@@ -47,8 +47,7 @@ async def open_stores(settings: Settings) -> AsyncIterator[Stores]:
             # A file that is locked or unreadable may recover. Until then, nobody is served.
             if settings.database_url or isinstance(error, NewerSchemaError):
                 raise
-        secret = settings.secret or (await shared_secret(database) if settings.database_url else None)
-        cipher = Cipher(secret, home() / "secret")
+        cipher = await cipher_for(settings, database)
 
         def open_cache(name: str, limits: CacheSettings) -> Cache | None:
             place = database
@@ -64,13 +63,20 @@ async def open_stores(settings: Settings) -> AsyncIterator[Stores]:
         yield Stores(thinking, open_cache("responses", settings.responses), cipher, database, ledger)
 
 
+async def cipher_for(settings: Settings, database: Database) -> Cipher:
+    secret = settings.secret or (await shared_secret(database) if settings.database_url else None)
+    return Cipher(secret, home() / "secret")
+
+
 async def shared_secret(database: Database, proposed: str | None = None) -> str:
     """Return the secret that gateways share through PostgreSQL. The first one to ask sets it."""
-    await database.execute(
-        "INSERT INTO secrets (name, value) VALUES ('seal', ?) ON CONFLICT DO NOTHING",
-        (proposed or secrets.token_hex(32),),
-    )
-    return str((await database.fetch("SELECT value FROM secrets WHERE name = 'seal'"))[0][0])
+    # It reads first, since a command may have a role that cannot write.
+    while not (rows := await database.fetch("SELECT value FROM secrets WHERE name = 'seal'")):
+        await database.execute(
+            "INSERT INTO secrets (name, value) VALUES ('seal', ?) ON CONFLICT DO NOTHING",
+            (proposed or secrets.token_hex(32),),
+        )
+    return str(rows[0][0])
 
 
 async def _keep_pruned(cache: EncryptedCache) -> None:

@@ -37,6 +37,7 @@ def classified(error: ApiError, call: CallPlan, added_fields: Iterable[str]) -> 
     prompt = _size(error.extra.get("n_prompt_tokens"), patterns.PROMPT_SIZE, text)
     window = _size(error.extra.get("n_ctx"), patterns.CONTEXT_SIZE, text)
     overflow = context_overflow(error.message, prompt, window, call.request.max_tokens or 0)
+    overflow.upstream = error.upstream
     overflow.param, overflow.extra = error.param, error.extra
     return overflow
 

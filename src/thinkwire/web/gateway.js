@@ -3,7 +3,9 @@
 
 import { askForKey, currentKey } from "./key.js";
 
-/** Makes a GET, or a POST if there is a body. A 401 asks for a key, and then tries again. */
+const wordsOf = ({ message, upstream, note }) => (upstream && note ? `${note} It says: ${message}` : message);
+
+/** Makes a GET, or a POST if there is a body. The gateway's own 401 asks for a key, and then tries again. */
 export async function call(path, { body, headers = {}, signal } = {}) {
   for (;;) {
     const key = currentKey();
@@ -22,10 +24,13 @@ export async function call(path, { body, headers = {}, signal } = {}) {
     if (response.ok) return response;
 
     const reply = await response.json().catch(() => null);
-    const message = reply?.error?.message ?? "The request failed.";
-    if (response.status === 401 && (await askForKey(key ? message : "Paste yours to go on.", { refused: true }))) continue;
+    const message = reply?.error ? wordsOf(reply.error) : "The request failed.";
+    // An upstream's 401 is about the gateway's key there, which no key of the user's can replace.
+    const keyRefused = response.status === 401 && !reply?.error?.upstream;
+    if (keyRefused && (await askForKey(key ? message : "Paste yours to go on.", { refused: true }))) continue;
     const wait = response.headers.get("Retry-After");
-    throw new Error(`${message} (HTTP ${response.status}${wait ? `, Retry-After: ${wait}` : ""})`, { cause: response.status });
+    const error = new Error(`${message} (HTTP ${response.status}${wait ? `, Retry-After: ${wait}` : ""})`, { cause: response.status });
+    throw Object.assign(error, { requestId: response.headers.get("x-request-id") });
   }
 }
 
@@ -47,7 +52,7 @@ export async function* chunksOf(response) {
       if (line === "data: [DONE]") finished = true;
       if (finished || !line.startsWith("data: ")) continue;
       const chunk = JSON.parse(line.slice("data: ".length));
-      if (chunk.error) throw new Error(chunk.error.message);
+      if (chunk.error) throw new Error(wordsOf(chunk.error));
       yield chunk;
     }
   }

@@ -47,7 +47,7 @@ const ERRORS = new Map([
   ["upstream_context_overflow", "The prompt was too long for the model"],
   ["upstream_limit_too_high", "The upstream refused max_tokens"],
   ["upstream_field_refused", "The upstream refused a field"],
-  ["upstream_history_refused", "The upstream refused the conversation"],
+  ["upstream_history_refused", "The upstream refused the messages, tools or format"],
   ["upstream_thinking_refused", "The upstream refused earlier thinking"],
   ["upstream_parser_failed", "The upstream's tool parser failed"],
   ["upstream_credentials", "The upstream refused the gateway's key or account"],

@@ -8,7 +8,7 @@ from thinkwire.core.events import Json
 
 def error_body(error: ApiError) -> Json:
     shape = {"message": error.message, "type": error.kind, "param": error.param, "code": error.code}
-    return {"error": error.extra | shape}
+    return {"error": error.extra | shape | error.origin}
 
 
 def error_event(error: ApiError) -> bytes:

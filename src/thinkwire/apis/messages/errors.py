@@ -20,7 +20,7 @@ _TOO_LONG = "prompt is too long"
 def error_body(error: ApiError) -> Json:
     kind = _KINDS.get(error.status, "invalid_request_error" if error.status < 500 else "api_error")
     message = _too_long(error) if error.failure.kind == "context_overflow" else error.message
-    return {"type": "error", "error": {"type": kind, "message": message}}
+    return {"type": "error", "error": {"type": kind, "message": message} | error.origin}
 
 
 def _too_long(error: ApiError) -> str:

@@ -5,4 +5,4 @@ from thinkwire.core.events import Json
 
 
 def error_body(error: ApiError) -> Json:
-    return {"error": error.message}
+    return {"error": error.message} | error.origin

@@ -80,7 +80,7 @@ async def _route(services: Services, path: str, http: Http, stream: Stream, body
                 decoded = client.redaction.of_json(msgspec.json.decode(client.redaction.of_bytes(data)))
                 fields = _top_level(msgspec.json.encode(decoded))
                 if decoded.get("error") is not None:
-                    context.failed(parse_error(decoded))
+                    context.failed(client.redaction.of_error(parse_error(decoded)))
             if usage := _usage(fields):
                 context.spent(Summary(usage=usage), price)
             if not record.reply_id and isinstance(id := msgspec.json.decode(fields.get("id", _NULL)), str):

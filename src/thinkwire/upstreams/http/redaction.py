@@ -34,6 +34,7 @@ class Redaction:
             if _SECRET_NAME.search(name) or (len(value) >= _MIN_LONG_CHARS and "version" not in name.lower())
         }
         real = (one for one in secrets if one.lower() not in (*_PLACEHOLDERS, upstream.lower()))
+        self._upstream = upstream
         self._fixed, self._tokens = set(real), deque[str](maxlen=_MAX_RENEWED_KEYS)
         self._compile()
 
@@ -62,7 +63,8 @@ class Redaction:
         return self._any.sub(_HIDDEN, error) if isinstance(error, str) else error
 
     def of_error(self, error: ApiError) -> ApiError:
-        hide = self._any.sub
+        """Redact an error of this upstream's, and mark it as that."""
+        hide, error.upstream = self._any.sub, self._upstream
         error.message, error.kind = hide(_HIDDEN, error.message), hide(_HIDDEN, error.kind)
         error.code = error.code and hide(_HIDDEN, error.code)
         error.param = error.param and hide(_HIDDEN, error.param)

@@ -65,6 +65,7 @@ export class Reply {
       if (!this.answer.trim()) this.#notice("The model gave no answer.");
     } catch (error) {
       [this.failed, this.#whole] = [!signal.aborted, false];
+      id ??= error.requestId;
       this.#facts = [this.failed ? "Failed" : "Stopped"];
       if (this.failed) say(this.#part("error"), error.message);
     }
@@ -113,7 +114,7 @@ export class Reply {
     this.#budget = held;
     let text = describeBudget(held || asked);
     if (asked === undefined && headers) text = `${held ? text : "none"}, by default`;
-    this.#part("budget").textContent = `Budget: ${text}`;
+    this.#part("budget").textContent = asked === 0 && !held ? "Thinking off" : `Budget: ${text}`;
   }
 
   #take({ id, choices, usage, thinkwire }) {
@@ -139,10 +140,12 @@ export class Reply {
     if (usage) this.#account(usage, thinkwire ?? {});
   }
 
-  #account(usage, { count: source, thinking_ended: ending, settled_at: settled, probe_tokens: probes }) {
+  #account(usage, { count: source, thinking_ended: ending, settled_at: settled, probe_tokens: probes, failed_probes: failed }) {
     const thought = usage.completion_tokens_details?.reasoning_tokens ?? 0;
+    // A model that did not think had no budget.
+    if (!source && this.#request.body.reasoning?.max_tokens !== 0) this.#part("budget").textContent = "No thinking";
     if (source) this.#thinking.counted(thought, source);
-    if (probes !== undefined) this.#thinking.probed(thought, settled, probes);
+    if (probes !== undefined) this.#thinking.probed(thought, settled, probes, failed);
     this.#answerNow.ended(ending);
     const thinking = source ? `${ending ? `Thinking ended by ${endedBy(ending)} · ` : ""}${countedBy(source)}\n` : "";
     this.#facts = [`${thinking}${tokens(usage.completion_tokens)} in all`];

@@ -43,10 +43,11 @@ export class ThinkingPanel {
   }
 
   /** What early stop found: `settled` is the tokens after which the answer was sure, if it ever was. */
-  probed(count, settled, cost) {
+  probed(count, settled, cost, failed) {
     const found = settled === undefined ? "The answer did not settle" : `The answer settled after ${whole(settled)} of ${tokens(count)}`;
     const bar = html("meter", { max: count, value: settled, "aria-hidden": true });
-    const words = `${found} · ${cost ? `the probes cost ${tokens(cost)}` : "no probe was made"}`;
+    const probes = [failed && `${failed} ${failed === 1 ? "probe" : "probes"} got no reply`, cost && `the probes cost ${tokens(cost)}`];
+    const words = `${found} · ${probes.filter(Boolean).join(" · ") || "no probe was made"}`;
     this.#panel.after(html("p", { class: "settled note" }, settled === undefined ? [] : bar, words));
   }
 

@@ -8,12 +8,19 @@ import { countedBy, endedBy, reasonOf } from "../words.js";
 const TOKENS = ["prompt", "cached", "completion", "reasoning", "probe"];
 // What a request has unless it says otherwise.
 const USUAL = { tools: 0, choices: 1, json: false, repair: true, exclude: false, native: false };
+const WITHHELD = {
+  not_yours: "Its text or its error's message, which only its own key sees here. `thinkwire explain` shows them.",
+  other_secret: "Its text or its error's message, which was encrypted with another secret.",
+};
 // The ledger has a request within a second of its end.
 const LAG_MS = 1200;
 const dialog = byId("explanation");
 let reading = null;
 
-export const outcomeOf = (one) => (one.outcome === "error" ? reasonOf(one) : one.outcome);
+export function outcomeOf(one) {
+  if (one.outcome === "error") return reasonOf(one);
+  return one.outcome === "ok" && one.truncated ? "Cut at the token limit (length)" : one.outcome;
+}
 
 const listed = (...parts) => parts.flat().filter(Boolean).join(", ");
 const exactly = (seconds) => `${seconds.toFixed(3)} s`;
@@ -32,6 +39,8 @@ function* rowsOf(one) {
   yield ["Key", one.key];
   yield ["User", one.end_user];
   yield ["Outcome", outcomeOf(one)];
+  yield ["Why", one.message];
+  yield ["Not shown", WITHHELD[one.withheld]];
   yield ["Asked", listed(one.requested, one.api, one.stream && "streamed", settings(one.asked))];
   yield ["Applied", listed(one.model, one.dialect && `dialect ${one.dialect}`, settings(one.applied, { ...USUAL, break_loops: false }))];
   yield ["Adapted", one.adapted];
@@ -42,6 +51,9 @@ function* rowsOf(one) {
     yield [`Attempt ${at + 1}`, `${place}${purpose}, ${when}: ${outcomeOf(call)}`];
   }
   yield ["Repaired", one.repaired];
+  for (const [repair, { tokens, cost }] of Object.entries(one.repair_costs)) {
+    yield ["Further calls", `${whole(tokens)} tokens for ${repair}${cost === null ? "" : `, at a cost of ${money(cost)}`}`];
+  }
   yield ["Thinking", listed(one.thinking_ended && `ended by ${endedBy(one.thinking_ended)}`, one.count && countedBy(one.count))];
   yield ["Early stop", one.early_stop];
   yield ["Tokens", listed(TOKENS.map((kind) => one[`${kind}_tokens`] && `${whole(one[`${kind}_tokens`])} ${kind}`))];
@@ -75,4 +87,8 @@ export async function explain(id, { justEnded = false } = {}) {
   }
 }
 
-dialog.onclose = () => reading.abort();
+dialog.onclose = () => {
+  if (dialog.open) return;
+  reading.abort();
+  dialog.lastElementChild.replaceChildren();
+};

@@ -14,9 +14,9 @@ CREATE INDEX ledger_by_model ON ledger (model, time);
 -- These leave out a plain reply, so they cost it nothing. A query must repeat the condition to use one.
 CREATE INDEX ledger_unfinished ON ledger (outcome, time) WHERE outcome <> 'ok';
 
-CREATE INDEX ledger_truncated ON ledger (time) WHERE truncated;
+CREATE INDEX ledger_truncated ON ledger (time, id) WHERE truncated;
 
-CREATE INDEX ledger_changed ON ledger (time, repaired, adapted) WHERE repaired <> '' OR adapted <> '';
+CREATE INDEX ledger_changed ON ledger (time, id, repaired, adapted) WHERE repaired <> '' OR adapted <> '';
 
 CREATE INDEX ledger_with_message ON ledger (time) WHERE message IS NOT NULL;
 
