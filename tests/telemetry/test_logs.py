@@ -32,6 +32,7 @@ def test_each_request_has_one_line_with_its_id_and_nothing_private(served):
     ]
     replies.append(client.send("/nowhere?key=private"))
     client.send("/v1/health")
+    client.send("/web/markdown", {"text": "private"})
     with socket.create_connection(("127.0.0.1", client.connect().port)) as raw:
         raw.sendall(b"GET / HTTP/1.1\r\nAuthorization: private-key\x00\r\n\r\n")
         assert b" 400 " in raw.recv(100)

@@ -136,7 +136,7 @@ class App:
                 for observe in services.telemetry.observers if http.unauthenticated else services.observers:
                     observe(context.record)
             elif lines := services.telemetry.lines:
-                lines.other_request(context.record, http.method, http.path, polled=route.access != "key")
+                lines.other_request(context.record, http.method, http.path, polled=route.is_polled)
 
     def _watch(self) -> None:
         for http, task in self._unwatched.items():

@@ -37,6 +37,11 @@ class Route(NamedTuple):
     # Who may call it, once the gateway has keys.
     access: Literal["anyone", "key", "admin"] = "key"
 
+    @property
+    def is_polled(self) -> bool:
+        """Health checks, scrapes and the web page call these so often that they would fill the log."""
+        return self.access != "key" or self.path.startswith("/web/")
+
 
 @dataclass
 class Services:
