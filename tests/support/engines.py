@@ -87,12 +87,15 @@ def llama_server(*flags, gguf=None):
 
 @contextmanager
 def ollama(modelfile=None, name=MODEL):
+    # The size that a gateway picks, so that a direct call does not reload the model.
+    context = 8192 if name == MODEL else 16384
     program, port = on_path("ollama"), free_port()
     with _scratch_home() as home:
         env = _environment(home) | {
             "OLLAMA_HOST": f"127.0.0.1:{port}",
             "OLLAMA_NO_CLOUD": "1",
             "OLLAMA_DEBUG": "1",
+            "OLLAMA_CONTEXT_LENGTH": str(context),
         }
         with server([program, "serve"], env, port, "/api/version") as (url, pid, log):
             create = [program, "create", name, "-f", modelfile or think_model().modelfile]

@@ -28,6 +28,8 @@ class Failure(Struct, frozen=True):
     prompt_tokens: int = 0
     output_tokens: int = 0
     context_window: int = 0
+    # transient: the engine lacks the memory to load the model with the context that was asked for.
+    out_of_memory: bool = False
     # field_refused: fields that the client sent, or fields that thinkwire added.
     client_fields: frozenset[str] = frozenset()
     own_fields: frozenset[str] = frozenset()

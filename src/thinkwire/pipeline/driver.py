@@ -92,7 +92,8 @@ class Driver:
         attempts = self._attempts
         while True:
             reader, replica = step.new_reader(step.plan), attempts.replica()
-            call, batching = UpstreamCall(self._model.client, step.plan), Batching(self._tick, self._deadline)
+            call = UpstreamCall(self._model.client, step.plan, self._model.runner)
+            batching = Batching(self._tick, self._deadline)
             exchange = Exchange(call, reader, self._send, self._start, batching)
             if step.seconds:
                 self._pending.append(asyncio.get_running_loop().call_later(step.seconds, reader.close))
@@ -107,6 +108,8 @@ class Driver:
             await self._write(held)
             if not (reader.error and step.purpose):
                 return reader
+            if reader.can_retry and call.resize(reader.error):
+                continue
             if not attempts.failed(replica, reader.error):
                 raise reader.error
             if not (reader.can_retry and await attempts.should_retry(reader.error)):

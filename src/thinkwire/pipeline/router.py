@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ from thinkwire.upstreams.http.slots import Slots
 from thinkwire.upstreams.inspect import inspect
 from thinkwire.upstreams.memo import Memo
 from thinkwire.upstreams.model import Model
+from thinkwire.upstreams.ollama.runner import Runner, native_dialect
 from thinkwire.upstreams.upstream import FACTS_TTL_SECONDS, Upstream
 
 DEFAULT_MODEL = "default"
@@ -197,6 +199,8 @@ class Router:
         options = self._settings.for_model(upstream.name, own_name, ModelOptions(**defaults), aliases)
         if embedded:
             options.context_window = embedded.state.context
+        runner, lookup_failed = await _runner_of(upstream, own_name, ask=ask and not identity.lookup_failed)
+        dialect = native_dialect(dialect, options.context_window) if runner else dialect
         profile = ModelProfile(
             upstream=upstream.name,
             name=own_name,
@@ -205,9 +209,12 @@ class Router:
             options=options,
             tool_syntaxes=self._settings.tool_syntaxes,
         )
-        routes = EngineRoutes(upstream.client, dialect if identity.confirmed else Dialect(), own_name)
+        translate = partial(runner.lookup_body, options.context_window) if runner else None
+        routes = EngineRoutes(
+            upstream.client, dialect if identity.confirmed else Dialect(), own_name, translate
+        )
         model = Model(upstream.client, routes, profile, self._vocabularies.get(options.tokenizer or ""))
-        model.lookup_failed = identity.lookup_failed or not ask
+        model.runner, model.lookup_failed = runner, lookup_failed
         if aliases:
             model.alias = name
             model.defaults = tuple(Defaults(one.request) for one in reversed(aliases.values()) if one.request)
@@ -224,6 +231,15 @@ class Router:
         if upstream.listed is not None:
             return name in upstream.listed or any(one.rpartition(":")[0] == name for one in upstream.listed)
         return bool(self._settings.for_model(upstream.name, name, ModelOptions(), aliases).fallbacks)
+
+
+async def _runner_of(upstream: Upstream, name: str, *, ask: bool) -> tuple[Runner | None, bool]:
+    """A local Ollama model's runner, and whether that is only the last known one."""
+    runner, is_stale = upstream.runners.get(name), True
+    if ask:
+        with suppress(ApiError):
+            runner, is_stale = await upstream.runner(name), False
+    return None if runner and runner.is_remote else runner, is_stale
 
 
 def _means_embedded(name: str, model: str) -> bool:

@@ -91,6 +91,8 @@ class Dialect(Row, frozen=True, kw_only=True):
     headers: dict[str, str] = {}
     # The protocol that the upstream speaks.
     wire: Literal["chat", "messages", "responses"] = "chat"
+    # Calls go to Ollama's own API instead, if the server has it. See `upstreams/ollama`.
+    ollama_api: bool = False
     # The path of a call and of a streaming call, if not the protocol's default. With a leading slash it is
     # from the server's root. If it contains `{model}`, the name is left out of the body.
     path: str = ""
@@ -172,6 +174,8 @@ class Dialect(Row, frozen=True, kw_only=True):
     closed_models: bool = False
     # Error texts which show that the engine's tool parser is missing or has failed.
     tool_parser_faults: tuple[str, ...] = ()
+    # Error texts, in lower case, which show that the engine lacks the memory to load the model.
+    memory_faults: tuple[str, ...] = ()
 
     # The forms in which earlier thinking is sent, all at once. With none, it is removed.
     history: tuple[HistoryForm, ...] = ("as_sent",)

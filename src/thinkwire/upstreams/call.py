@@ -14,11 +14,14 @@ from thinkwire.upstreams.chat import encode as chat
 from thinkwire.upstreams.failures import classified
 from thinkwire.upstreams.http.client import Client, Response
 from thinkwire.upstreams.http.errors import unexpected_body
+from thinkwire.upstreams.http.ndjson import LineDecoder
 from thinkwire.upstreams.http.replicas import Replica
 from thinkwire.upstreams.http.sse import SseDecoder
 from thinkwire.upstreams.http.transfer import Transfer
 from thinkwire.upstreams.json_repair import JsonRepairer
 from thinkwire.upstreams.messages import encode as messages
+from thinkwire.upstreams.ollama import encode as ollama
+from thinkwire.upstreams.ollama.runner import Runner
 from thinkwire.upstreams.responses import encode as responses
 
 # Receives deltas. It may return an awaitable, which pauses reading until it is done.
@@ -36,16 +39,18 @@ _WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError, OverflowErro
 class UpstreamCall:
     """A reply that is being generated. Closing it early cancels the generation, and is not an error."""
 
-    def __init__(self, client: Client, plan: CallPlan) -> None:
+    def __init__(self, client: Client, plan: CallPlan, runner: Runner | None = None) -> None:
         self._client = client
         self._plan = plan
-        self._outgoing = _ENCODERS[plan.model.dialect.wire](plan)
+        # With Ollama's own API, what picks the context size, and the size that this call was sent with.
+        self._runner, self._context_size = runner, 0
+        self._outgoing = (ollama.encode_request if runner else _ENCODERS[plan.model.dialect.wire])(plan)
         self._decoder = self._outgoing.decoder
         self.optional, self.summary = self._outgoing.optional, self._decoder.summary
         # Whether the whole reply comes in one piece.
         self.non_streaming = False
         self._response: Response | None = None
-        self._events = SseDecoder(client.bounds.event_bytes)
+        self._events = (LineDecoder if runner else SseDecoder)(client.bounds.event_bytes)
         self._repairer = JsonRepairer()
         self._error: ApiError | None = None
         self._closed = False
@@ -58,11 +63,14 @@ class UpstreamCall:
     async def start(self, replica: Replica) -> bool:
         """Send the request and wait for the reply to begin. Returns False if the call was closed first."""
         outgoing, plan = self._outgoing, self._plan
-        dialect = plan.model.dialect
+        dialect, body = plan.model.dialect, outgoing.body
+        if self._runner:
+            self._context_size = await self._runner.size_for(plan.original, plan.model.options.context_window)
+            body = ollama.native_body(body, self._context_size)
         self._response = response = await self._client.open(
             replica,
             (dialect.stream_path if outgoing.stream else "") or dialect.path or outgoing.path,
-            outgoing.body | dialect.body if dialect.body else outgoing.body,
+            body | dialect.body if dialect.body else body,
             headers=outgoing.headers,
             traceparent=plan.request.traceparent,
             keep_alive=not (outgoing.stream and dialect.closes_after_stream),
@@ -116,6 +124,13 @@ class UpstreamCall:
 
     def classified(self, error: ApiError) -> ApiError:
         return classified(error, self._plan, self.optional)
+
+    def resize(self, error: ApiError) -> bool:
+        """After a failure, whether the same call is worth sending again with a context of another size."""
+        if not (self._runner and self._context_size):
+            return False
+        fixed = self._plan.model.options.context_window
+        return self._runner.resize(self._plan.original, fixed, self._context_size, error.failure)
 
     def poke(self) -> None:
         """Make `read` call `send` with no deltas, as soon as it is not paused."""

@@ -1,5 +1,6 @@
 """Query an engine's own routes for its template, a rendered prompt or the token ids of a text."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from thinkwire.core.errors import ApiError
@@ -33,9 +34,17 @@ class EngineRoutes:
     """Each method returns None if the engine has no such route, rejects the request, or fails.
 
     `failures` counts the last case. A conclusion drawn while it rises is a guess, and must not be cached.
+    `translate` rewrites the body of a route that takes a chat request, for an engine with an API of its own.
     """
 
-    def __init__(self, client: Client, dialect: Dialect, model: str) -> None:
+    def __init__(
+        self,
+        client: Client,
+        dialect: Dialect,
+        model: str,
+        translate: Callable[[Json], Awaitable[Json]] | None = None,
+    ) -> None:
+        self._translate = translate
         self._client = client
         self._dialect = dialect
         self._model = model
@@ -87,6 +96,8 @@ class EngineRoutes:
             if route.send:
                 body[route.send] = value
         try:
+            if body and fields and self._translate:
+                body = await self._translate(body)
             answer = dig(await ask_route(self._client, route.path, body), route.read)
         except ApiError as error:
             # llama.cpp returns 500 when a template rejects a request. Rendering a plain request tells that
@@ -94,7 +105,7 @@ class EngineRoutes:
             plain = {"messages": QUESTION}
             if error.status == 500 and route is self._dialect.render and fields != plain:
                 await self._ask(route, object, fields=plain)
-            else:
+            elif error.is_transient:
                 self.failures += 1
             return None
         return answer if isinstance(answer, kind) else None

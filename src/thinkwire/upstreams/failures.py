@@ -51,6 +51,8 @@ def classify(error: ApiError, call: CallPlan, added_fields: Iterable[str]) -> Fa
     parses_calls = call.recovers_calls and request.fields.get("tool_choice") != "none"
     if parses_calls and any(phrase in message for phrase in dialect.tool_parser_faults):
         return Failure("parser_failed")
+    if error.status == 500 and any(phrase in message.lower() for phrase in dialect.memory_faults):
+        return Failure("transient", out_of_memory=True)
     if error.status in (400, 422):
         may_lower = request.repair or call.after_thinking
         if may_lower and (max_tokens := fitting_limit(message, request.max_tokens)) is not None:

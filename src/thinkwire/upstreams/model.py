@@ -24,6 +24,7 @@ from thinkwire.upstreams.engine_routes import EngineRoutes
 from thinkwire.upstreams.http.client import Client
 from thinkwire.upstreams.http.replicas import Replica
 from thinkwire.upstreams.memo import Memo
+from thinkwire.upstreams.ollama.runner import Runner
 from thinkwire.upstreams.upstream import FACTS_TTL_SECONDS
 
 # The smallest output limit that the Responses API accepts.
@@ -45,6 +46,8 @@ class Model:
     routes: EngineRoutes
     profile: ModelProfile
     vocabulary: Vocabulary | None = None
+    # Set if calls go to Ollama's own API.
+    runner: Runner | None = None
     # The alias that was requested, if any, and its default fields, highest priority first.
     alias: str = ""
     defaults: tuple[Defaults, ...] = ()
@@ -138,7 +141,7 @@ class Model:
                 stream=True,
             )
             own.refused = self.profile.facts.refused
-            call = UpstreamCall(self.client, own)
+            call = UpstreamCall(self.client, own, self.runner)
             try:
                 if fields & call.optional and await call.start(replica):
                     await call.read(lambda deltas: call.close())

@@ -9,6 +9,9 @@ from thinkwire.upstreams.model import Model
 
 async def planned(request: Request, model: Model) -> CallPlan:
     model.check_ceiling(request)
+    if model.runner:
+        # First, so that the lookups below load the model with the context that the call will need.
+        await model.runner.size_for(request, model.profile.options.context_window)
     await learn_template(model, request)
     call = plan(request, model.profile)
     if call.limits.early_stop and call.model.dialect.cache_per_slot and not await can_resume(call, model):

@@ -13,6 +13,7 @@ from thinkwire.profiles.dialect_table import DialectTable
 from thinkwire.upstreams.engine_routes import EngineRoutes, ask_route
 from thinkwire.upstreams.http.client import Client
 from thinkwire.upstreams.memo import Memo
+from thinkwire.upstreams.ollama.runner import Runner
 
 # How long facts are cached. An engine may be restarted with another model or other flags.
 FACTS_TTL_SECONDS = 60
@@ -48,6 +49,9 @@ class Upstream:
         self._listed_windows: dict[str, int | None] = {}
         self._identity: Memo[Identity] = Memo(FACTS_TTL_SECONDS, is_known=lambda one: not one.lookup_failed)
         self._models: Memo[list[Json]] = Memo(_LIST_SECONDS)
+        # Of Ollama's models. They outlive the facts, since they hold the size that a session runs with.
+        self.runners: dict[str, Runner] = {}
+        self._inspected_runners: Memo[Runner | None] = Memo(FACTS_TTL_SECONDS)
 
     async def identity(self) -> Identity:
         return await self._identity.get(None, self._identify)
@@ -62,12 +66,31 @@ class Upstream:
         dialect = self._dialects.get((await self.identity()).dialect)
         return dialect.name_prefix + model + dialect.default_tag in names
 
+    async def runner(self, model: str) -> Runner | None:
+        """What sizes the model's context, if the server has Ollama's own API."""
+        identity = await self.identity()
+        dialect = self._dialects.get(identity.dialect, model)
+        if not (dialect.ollama_api and identity.confirmed):
+            return None
+
+        async def inspected() -> Runner | None:
+            runner = self.runners.get(model) or Runner(self.client, model, dialect.default_tag)
+            if not await runner.inspect():
+                return None
+            # Only a model that exists is kept, since a client can ask for any name.
+            return self.runners.setdefault(model, runner) if runner.trained else runner
+
+        return await self._inspected_runners.get(model, inspected)
+
     async def context_window(self, model: str) -> int | None:
         """The model's context window by the engine's own route or else its list, if either states it."""
         identity = await self.identity()
         dialect = self._dialects.get(identity.dialect)
         if identity.confirmed and (size := await EngineRoutes(self.client, dialect, model).context_window()):
             return size
+        with suppress(ApiError):
+            if runner := await self.runner(model):
+                return runner.window or None
         # An engine may be restarted with another size. A provider's list is slow, and is not read again.
         if dialect.lists_context_window and (identity.confirmed or self.listed is None):
             with suppress(ApiError):

@@ -15,7 +15,10 @@ from thinkwire.reasoning.switch import template_switch
 
 # Options and their types: those that OpenAI's API shares, and those that only some dialects accept.
 _COMMON = {"temperature": float, "top_p": float, "presence_penalty": float, "frequency_penalty": float}
-_SAMPLERS = {"top_k": int, "min_p": float, "typical_p": float, "repeat_penalty": float, "repeat_last_n": int}
+_SAMPLERS = {
+    "top_k": int, "min_p": float, "typical_p": float, "repeat_penalty": float, "repeat_last_n": int,
+    "num_ctx": int,
+}  # fmt: skip
 _HANDLED_OPTIONS = frozenset({*_COMMON, *_SAMPLERS, "seed", "num_predict", "stop"})
 _HANDLED = frozenset(
     {"model", "messages", "prompt", "system", "images", "stream", "options", "format", "tools"}
@@ -23,7 +26,7 @@ _HANDLED = frozenset(
 )
 # These control how Ollama loads and runs a model. The upstream decides that, so they are dropped.
 _RUNNER_FIELDS = frozenset(
-    {"keep_alive", "truncate", "shift", "options.num_ctx", "options.num_keep", "options.num_batch"}
+    {"keep_alive", "truncate", "shift", "options.num_keep", "options.num_batch"}
     | {"options.num_gpu", "options.main_gpu", "options.use_mmap", "options.num_thread"}
 )
 # They need the prompt as text or as tokens, and the pipeline works on messages.

@@ -78,9 +78,9 @@ class ChatDecoder:
             if data[:6] == b"[DONE]":
                 self.done = True
                 return
-            self._chunk(msgspec.json.decode(self._tokens.trim(data) if self._tokens else data), out)
+            self.chunk(msgspec.json.decode(self._tokens.trim(data) if self._tokens else data), out)
 
-    def _chunk(self, chunk: Any, out: list[Delta]) -> None:
+    def chunk(self, chunk: Any, out: list[Delta]) -> None:
         if chunk.get("error") or chunk.get("object") == "error":
             raise parse_error(chunk)
         for path in self._dialect.usage_at:
@@ -107,7 +107,7 @@ class ChatDecoder:
             for index, call in enumerate(message.get("tool_calls") or ()):
                 call["index"] = index
         self.done = True
-        self._chunk(reply, out)
+        self.chunk(reply, out)
         for delta in out:
             (delta.choice_fields or {}).pop("message", None)
 
