@@ -14,6 +14,7 @@ def model_info(entry: Json) -> Json:
         "display_name": entry["id"],
         "created_at": created,
         "lifecycle": "active",
+        "max_input_tokens": entry.get("context_window"),
     }
 
 

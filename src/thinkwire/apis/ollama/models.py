@@ -20,8 +20,15 @@ def tags_entry(entry: Json) -> Json:
         "modified_at": _created(entry),
         "size": 0,
         "digest": hashlib.sha256(name.encode()).hexdigest(),
-        "details": _details(""),
+        "details": _details("", entry.get("context_window")),
     }
+
+
+def ps_entry(entry: Json) -> Json:
+    """The same for /api/ps. Loading is left to the upstream, so every model counts as loaded for good."""
+    never = datetime.fromtimestamp(_MAX_TIMESTAMP, UTC)
+    window = entry.get("context_window", 0)
+    return tags_entry(entry) | {"expires_at": never, "size_vram": 0, "context_length": window}
 
 
 def show_body(model: ModelProfile, entry: Json) -> Json:
@@ -31,7 +38,7 @@ def show_body(model: ModelProfile, entry: Json) -> Json:
         info[f"{family}.context_length"] = model.context_window
     return {
         "modified_at": _created(entry),
-        "details": _details(family),
+        "details": _details(family, model.context_window),
         "model_info": info,
         "capabilities": ["completion", "tools", *(["thinking"] if model.facts.thinks else [])],
     }
@@ -44,6 +51,7 @@ def _created(entry: Json) -> datetime:
     )
 
 
-def _details(family: str) -> Json:
+def _details(family: str, context_window: int | None) -> Json:
     unknown = dict.fromkeys(("parent_model", "format", "parameter_size", "quantization_level"), "")
-    return unknown | {"family": family, "families": [family] if family else []}
+    known = {"context_length": context_window} if context_window else {}
+    return unknown | {"family": family, "families": [family] if family else []} | known

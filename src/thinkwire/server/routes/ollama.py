@@ -9,7 +9,7 @@ from thinkwire.apis.fields import optional, required
 from thinkwire.apis.ollama.decode import decode_chat, decode_generate
 from thinkwire.apis.ollama.encode import STREAM_TYPE, OllamaEncoder, Shape, as_message, as_response
 from thinkwire.apis.ollama.errors import error_body
-from thinkwire.apis.ollama.models import VERSION, show_body, tags_entry
+from thinkwire.apis.ollama.models import VERSION, ps_entry, show_body, tags_entry
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
 from thinkwire.core.request import Request
@@ -31,7 +31,8 @@ def routes(services: Services) -> list[Route]:
     return [
         Route("POST", "/api/chat", chat, error_body, api="ollama"),
         Route("POST", "/api/generate", generate, error_body, api="ollama"),
-        Route("GET", "/api/tags", partial(_tags, services), error_body),
+        Route("GET", "/api/tags", partial(_list, services, tags_entry), error_body),
+        Route("GET", "/api/ps", partial(_list, services, ps_entry), error_body),
         Route("POST", "/api/show", partial(_show, services), error_body),
         Route("GET", "/api/version", _version, error_body),
     ]
@@ -68,8 +69,8 @@ async def _answer(
         )
 
 
-async def _tags(services: Services, http: Http) -> Response:
-    return json_response({"models": list(map(tags_entry, await allowed_models(services, http)))})
+async def _list(services: Services, convert: Callable[[Json], Json], http: Http) -> Response:
+    return json_response({"models": list(map(convert, await allowed_models(services, http)))})
 
 
 async def _show(services: Services, http: Http) -> Response:
