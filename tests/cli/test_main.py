@@ -50,14 +50,14 @@ def test_serve_loads_no_other_commands_libraries():
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_docs_list_exactly_the_flags_of_each_command(cli, command):
     flags = re.compile(r"--[a-z][a-z-]*")
-    usage = cli(command, "--help").out.split("\n\n")[0]
+    usage = cli(command, *{"launch": ["claude"]}.get(command, []), "--help").out.split("\n\n")[0]
     first_cells = " ".join(re.findall(r"^\| (`--.*?) \|", section(command), re.MULTILINE))
     assert set(flags.findall(first_cells)) - JSON_FLAGS == set(flags.findall(usage)) - JSON_FLAGS
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_takes_both_ways_to_ask_for_json(cli, command):
-    usage = cli(command, *{"keys": ["list"]}.get(command, []), "--help").out
+    usage = cli(command, *{"keys": ["list"], "launch": ["claude"]}.get(command, []), "--help").out
     assert "[--json]" in usage and re.search(r"\[--format \{[a-z,]*json", usage)
 
 

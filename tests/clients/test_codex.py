@@ -33,16 +33,24 @@ class Worker(DeepSeek):
         return super().streamed(replace(turn, call=call), body)
 
 
-def run_codex(upstream, folder, *flags):
-    section = PAGE.partition("\n## Codex\n")[2].partition("\n## ")[0]
+def run_codex(upstream, folder, *flags, catalogue=False):
+    section = PAGE.partition("\n### Codex\n")[2].partition("\n### ")[0]
     ours, theirs = re.findall(r"```toml\n(.*?)```", section, re.DOTALL)
     codex = from_npm({"@openai/codex": version("Codex")})
     config = tomllib.loads(ours)
     config["upstreams"]["deepseek"]["url"] = upstream.url
+    if catalogue:
+        config["context_window"] = 20_000
+        theirs = (
+            re.sub("model_context_window.*", "", theirs) + re.search("`(model_catalog_url.*?)`", section)[1]
+        )
     # With no store, the thinking can only come back through Codex.
     with gateway(**config, carry={"store": False}) as client:
         files = {".codex/config.toml": theirs.replace("http://127.0.0.1:8321", client.url)}
         command = ("codex", "exec", "--skip-git-repo-check", *flags, "Count the hinges.")
+        if catalogue:
+            listed = json.loads(codex.run("codex", "debug", "models", files=files))["models"]
+            assert {one["slug"]: one["context_window"] for one in listed}["thinker"] == 20_000
         return codex.run(*command, files=files, cwd=folder, timeout=60)
 
 
@@ -52,17 +60,19 @@ def assert_thinking_came_back(worker, upstream):
     assert len(upstream.sent) == 4
 
 
-def test_it_finishes_a_task_of_three_steps(upstream, tmp_path):
+def test_with_the_catalogue_it_knows_the_window_and_has_instructions_and_tools(upstream, tmp_path):
     (tmp_path / "stock.txt").write_text("14 hinges")
     worker = Worker(
-        ("exec_command", {"cmd": "ls"}),
+        ("apply_patch", {"input": "*** Begin Patch\n*** Add File: count.txt\n+14\n*** End Patch\n"}),
         ("goals__get_goal", {}),
         ("exec_command", {"cmd": "cat stock.txt"}),
     )
     upstream.chat(worker)
-    answer = run_codex(upstream, tmp_path)
+    answer = run_codex(upstream, tmp_path, "--sandbox", "workspace-write", catalogue=True)
 
     assert "14 hinges" in answer
+    assert (tmp_path / "count.txt").read_text() == "14\n"
+    assert "*** Begin Patch" in upstream.sent[0]["messages"][0]["content"]
     assert_thinking_came_back(worker, upstream)
 
 

@@ -35,7 +35,7 @@ def version(client):
 @contextmanager
 def page_gateway(upstream):
     """With no store, thinking reaches the upstream only if the client brings it back."""
-    config = tomllib.loads(snippet("Setting up a client", language="toml"))
+    config = tomllib.loads(snippet("Without launch", language="toml"))
     config["upstreams"]["vllm"]["url"] = upstream.url
     with gateway(**config, carry={"store": False}) as client:
         yield client

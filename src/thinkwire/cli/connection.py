@@ -37,12 +37,20 @@ def add_connection_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def api_key() -> str:
+    return os.environ.get("THINKWIRE_API_KEY", "").strip()
+
+
+def running_gateway(args: argparse.Namespace) -> str | None:
+    """The URL that the user gave, or else the default one if a server is there."""
+    url: str | None = args.url or os.environ.get("THINKWIRE_URL")
+    return url or ("http://{}:{}".format(*DEFAULT_ADDRESS) if _is_listening(DEFAULT_ADDRESS) else None)
+
+
 @contextmanager
 def connect(args: argparse.Namespace) -> Iterator[Connection]:
-    url = args.url or os.environ.get("THINKWIRE_URL")
-    api_key = os.environ.get("THINKWIRE_API_KEY", "").strip()
-    if url or _is_listening(DEFAULT_ADDRESS):
-        client = GatewayClient(url or "http://{}:{}".format(*DEFAULT_ADDRESS), api_key)
+    if url := running_gateway(args):
+        client = GatewayClient(url, api_key())
         yield Connection(client, args.model, client.address)
         return
 
@@ -51,7 +59,7 @@ def connect(args: argparse.Namespace) -> Iterator[Connection]:
     print_notice("No gateway is up at {}:{}, so the embedded engine is starting.".format(*DEFAULT_ADDRESS))
     embedded = EmbeddedSettings(model=None if args.model == DEFAULT_MODEL else args.model)
     with background(Settings(port=0, embedded=embedded)) as url:
-        yield Connection(GatewayClient(url, api_key), DEFAULT_MODEL, f"embedded:{args.model}")
+        yield Connection(GatewayClient(url, api_key()), DEFAULT_MODEL, f"embedded:{args.model}")
 
 
 def _is_listening(address: tuple[str, int]) -> bool:

@@ -20,6 +20,16 @@ def add_config_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML config file; flags override it")
 
 
+def add_upstream_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--upstream",
+        action="append",
+        default=[],
+        metavar="NAME[=URL]",
+        help="an engine or provider, whose models are named NAME/MODEL; may be repeated",
+    )
+
+
 def add_format_flags(
     parser: argparse.ArgumentParser, meaning: str, formats: tuple[str, ...] = ("text", "json")
 ) -> None:
@@ -30,13 +40,7 @@ def add_format_flags(
 
 def add_gateway_flags(parser: argparse.ArgumentParser) -> None:
     """Add the flags that say which engines there are and how to read them."""
-    parser.add_argument(
-        "--upstream",
-        action="append",
-        default=[],
-        metavar="NAME[=URL]",
-        help="an engine or provider, whose models are named NAME/MODEL; may be repeated",
-    )
+    add_upstream_flag(parser)
     parser.add_argument(
         "--model",
         dest="embedded_model",

@@ -17,6 +17,7 @@ COMMANDS = {
     "serve": "Run the gateway.",
     "chat": "Ask a model, and watch it think.",
     "split": "Separate the thinking in a text, or in JSON Lines of saved replies.",
+    "launch": "Run Claude Code, Codex or OpenCode against the gateway.",
     "sweep": "Run prompts at several thinking budgets, and find the smallest that is good enough.",
     "keys": "Create, list and revoke the keys that callers use.",
     "doctor": "Check what becomes of the thinking on each upstream, and name the fixes.",

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from http.client import responses
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from yarl import URL
 
 from thinkwire.config.settings import Limits
 from thinkwire.core.errors import ApiError, ConfigError, ThinkwireError
+from thinkwire.embedded.progress import Progress
 from thinkwire.tools.chunks import Chunk
 from thinkwire.upstreams.http.sse import SseDecoder
 from thinkwire.upstreams.http.transfer import CUT, NOT_HTTP, Pool, Transfer, TransferError
@@ -61,9 +62,20 @@ class GatewayClient:
         """Whether the gateway ended the thinking of that reply."""
         return (await self._object(f"thinking/{reply_id}/stop", b"")).get("stopped") is True
 
+    async def model(self, name: str) -> dict[str, Any]:
+        """The entry in the list of models that a name leads to."""
+        return await self._object(f"models/{name}", None)
+
+    async def progress(self) -> Progress | None:
+        """How far the embedded engine is from being ready, unless it is ready."""
+        with suppress(ThinkwireError, msgspec.ValidationError):
+            health = await self._object("health", None, also=503)
+            return msgspec.convert(health | {"phase": health.get("status")}, Progress)
+        return None
+
     async def full_name(self, model: str) -> str:
         """The name under which the gateway lists a model, such as the one that `default` stands for."""
-        return str((await self._object(f"models/{model}", None)).get("id", model))
+        return str((await self.model(model)).get("id", model))
 
     async def fingerprint(self, model: str) -> tuple[str, str]:
         """The model that a name or an alias leads to, and a digest of the config that decides its replies."""
@@ -72,14 +84,17 @@ class GatewayClient:
 
     @asynccontextmanager
     async def _request(
-        self, path: str, body: bytes | None
+        self, path: str, body: bytes | None, also: int = 0
     ) -> AsyncIterator[tuple[str, AsyncIterator[bytes]]]:
-        """POST the body to a route under /v1, or GET if there is none. Yields the content type and body."""
+        """POST the body to a route under /v1, or GET if there is none. Yields the content type and body.
+
+        `also` is an error status whose body is wanted too.
+        """
         transfer = Transfer(self._pool, str(self._api / path), body, self._headers)
         try:
             await transfer.started()
             async with aclosing(_pieces(transfer)) as pieces:
-                if transfer.status >= 300:
+                if transfer.status >= 300 and transfer.status != also:
                     raise await self._response_error(transfer.status, pieces)
                 yield transfer.content_type, pieces
         except TransferError as error:
@@ -87,8 +102,8 @@ class GatewayClient:
         finally:
             transfer.close()
 
-    async def _object(self, path: str, body: bytes | None) -> dict[str, Any]:
-        async with self._request(path, body) as (_, pieces):
+    async def _object(self, path: str, body: bytes | None, also: int = 0) -> dict[str, Any]:
+        async with self._request(path, body, also) as (_, pieces):
             try:
                 return msgspec.json.decode(b"".join([data async for data in pieces]), type=dict[str, Any])
             except (msgspec.DecodeError, UnicodeDecodeError):
