@@ -42,7 +42,8 @@ def dig(value: Any, path: str) -> Any:
         return value.get(path)
     for key in path.split("."):
         if isinstance(value, dict):
-            value = value.get(key)
+            if (value := value.get(key)) is None:
+                break
         elif isinstance(value, list) and key.isdigit() and int(key) < len(value):
             value = value[int(key)]
         else:

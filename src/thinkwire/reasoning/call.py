@@ -98,7 +98,8 @@ class CallReader(Reader):
             self.close(_USAGE_SECONDS if unaccounted else 0)
 
     def feed(self, deltas: list[Delta]) -> list[Delta]:
-        out, at = list[Delta](), 0
+        out: list[Delta] = []
+        at = 0
         while len(deltas) - at >= _RUN and (count := self._feed_thinking(deltas[at : at + _SLICE], out)):
             at += count
         if at < len(deltas):

@@ -22,7 +22,8 @@ def stages_before(
     plan: CallPlan, choice: Separator, monitor: Monitor | None, repaired: set[ReplyRepair]
 ) -> list[Stage]:
     """The stages that take the upstream's deltas before they are separated."""
-    request, stages = plan.request, list[Stage]()
+    request = plan.request
+    stages: list[Stage] = []
     if monitor and plan.limits.default_reserve and request.max_tokens:
         stages.append(ReserveHold(repaired, choice, monitor, plan))
     if choice.machine and request.repair and (stripped := FORMATS.get(plan.model.format.when_stripped)):
@@ -34,7 +35,8 @@ def stages_after(
     plan: CallPlan, choice: Separator, repaired: set[ReplyRepair], *, non_streaming: bool, complete: bool
 ) -> list[Stage]:
     """The repairs, then the stages that may end the choice. `complete`: its thinking and answer have come."""
-    request, model, limits, stages = plan.request, plan.model, plan.limits, list[Stage]()
+    request, model, limits = plan.request, plan.model, plan.limits
+    stages: list[Stage] = []
     if reason := _reason_to_hold_thinking(plan, choice, non_streaming):
         must_think = model.format.switch is None or bool(request.control.enabled)
         wanted, hides = request.fields.get("response_format"), request.control.hides_thinking

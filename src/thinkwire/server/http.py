@@ -93,7 +93,8 @@ class Http:
     async def read(self) -> bytes:
         if self._body is None:
             self._check_size(int(self.headers.get(b"content-length", 0)))
-            pieces, size, more = list[bytes](), 0, True
+            pieces: list[bytes] = []
+            size, more = 0, True
             self.wait_for("body")
             while more:
                 if (message := await self._receive())["type"] == "http.disconnect":

@@ -51,7 +51,7 @@ class MessageEncoder:
         # Blocks are sequential, but an upstream may interleave calls. So calls queue with the first one's
         # block open, and text that arrives after the first call is written after the last.
         self._calls: dict[int, Call] = {}
-        self._queue = deque[Call]()
+        self._queue: deque[Call] = deque()
         self._after_calls: list[Delta] = []
         self._finish: str | None = None
         self._refused = False

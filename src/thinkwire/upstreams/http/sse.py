@@ -87,7 +87,8 @@ def _too_large(limit: str) -> ApiError:
 
 def _events_of(lines: list[bytes]) -> Iterator[bytes]:
     """The data of each event. Comments, ids and pings, whose data need not be JSON, are skipped."""
-    parts, is_ping = list[bytes](), False
+    parts: list[bytes] = []
+    is_ping = False
     for line in lines:
         name, _, value = line[:-1].partition(b":")
         if name == b"data":
