@@ -11,6 +11,8 @@ from tests.support.client_programs import from_npm
 from tests.support.gateway import gateway
 from tests.support.providers import thought
 from tests.support.providers.deepseek import DeepSeek
+from tests.support.records import ledger
+from tests.support.scripted import says, usage
 from tests.support.setup_page import PAGE, version
 
 pytestmark = pytest.mark.clients
@@ -88,6 +90,32 @@ def test_under_a_name_that_it_knows_it_searches_for_tools_and_patches(upstream, 
 
     assert (tmp_path / "count.txt").read_text() == "14\n"
     assert_thinking_came_back(worker, upstream)
+
+
+def test_over_a_websocket_it_warms_up_continues_and_compacts_remotely(upstream, tmp_path):
+    def call(command, prompt_tokens):
+        function = {"name": "exec_command", "arguments": json.dumps({"cmd": command})}
+        calls = [{"index": 0, "id": f"call_{command}", "type": "function", "function": function}]
+        return says(
+            [{"reasoning_content": "Hm."}, {"tool_calls": calls}], "tool_calls", usage(prompt_tokens, 9)
+        )
+
+    answers = (says([{"content": text}], counts=usage(9, 9)) for text in ("There were 14.", "14 hinges."))
+    replies = iter([call("pwd", 9), call("ls", 60_000), *answers])
+    upstream.chat(lambda body: next(replies)(body))
+    # Codex asks the server to compact only under a provider's name that it knows.
+    provider = {"supports_websockets": "true", "name": '"azure"', "stream_max_retries": 0}
+    flags = [f"--config=model_providers.thinkwire.{key}={value}" for key, value in provider.items()]
+    answer = run_codex(upstream, tmp_path, *flags, "--config=model_auto_compact_token_limit=50000")
+
+    assert "14 hinges." in answer
+    _, continued, compacting, last = (body["messages"] for body in upstream.sent)
+    assert continued[-2]["reasoning_content"] == "Hm."
+    assert "<transcript>" in compacting[0]["content"]
+    assert "There were 14." in last[-1]["content"]
+    assert "Count the hinges." in last[-1]["content"]
+    # Only a WebSocket has a warm-up, which is a request with no tokens.
+    assert ledger("outcome, completion_tokens") == [("ok", 0), *[("ok", 9)] * 4]
 
 
 def test_pings_keep_it_from_giving_up_on_a_slow_patch(upstream, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """The gateway inside another program: `thinkwire.serve` and `thinkwire.create_app`."""
 
 import asyncio
+import json
 import logging
 import re
 import signal
@@ -17,6 +18,8 @@ import openai
 import pytest
 import uvicorn
 from fastapi import FastAPI
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 import thinkwire
 from tests.support.gateway import HELLO, Client
@@ -81,6 +84,20 @@ def test_serve_keeps_the_promises_and_then_leaves_nothing_running(upstream, conf
         assert not thread.is_alive()
     with pytest.raises(ConnectionRefusedError):
         client_of(gateway).chat(M)
+
+
+def test_a_mounted_app_serves_websockets_and_guards_them(config):
+    with running(host_of(thinkwire.create_app(config))) as client:
+        url = client.url.replace("http", "ws") + "/ai/v1/responses"
+        with connect(url, proxy=None) as socket:
+            socket.send(json.dumps({"type": "response.create", "model": M, "input": "Hello"}))
+            ending = next(event for event in map(json.loads, socket) if event["type"] == "response.completed")
+        with (
+            pytest.raises(InvalidStatus, match="403"),
+            connect(url, proxy=None, origin="https://other.example"),
+        ):
+            pass
+    assert ending["response"]["output"][-1]["content"][0]["text"] == "Hi"
 
 
 def test_a_files_own_address_is_set_aside_so_that_two_can_run(upstream, config, tmp_path):

@@ -1,5 +1,6 @@
 """The one request that every client API decodes to. Messages and fields have the shape of chat's."""
 
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 from msgspec import Struct, field
@@ -118,6 +119,8 @@ class Request(Struct, kw_only=True):
     native_api: Literal["messages", "responses"] | None = None
     # Those tools, as they were sent. `fields` then has `tools`, with the functions, even if there is none.
     native_tools: list[Json] = []
+    # Gives ever shorter versions of the messages, for when they do not fit the model's context.
+    shorten: Callable[[list[Json]], Iterator[list[Json]]] | None = None
     # False forbids every rescue and repair that the request does not ask for.
     repair: bool = True
     # The repairs to apply because the upstream rejected this request.

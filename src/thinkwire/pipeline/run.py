@@ -19,6 +19,7 @@ from thinkwire.pipeline.driver import Driver
 from thinkwire.pipeline.explanation import applied_in, asked_in
 from thinkwire.pipeline.fallbacks import Fallbacks
 from thinkwire.pipeline.pace import Paces
+from thinkwire.pipeline.prompt_count import fitted
 from thinkwire.pipeline.router import Router
 from thinkwire.pipeline.tick import Tick
 from thinkwire.pipeline.writer import ReplyWriter
@@ -121,6 +122,8 @@ class Pipeline:
             writer.notes, context.record.applied = call.request.notes, applied_in(call)
             await context.yield_to_loop()
 
+        if shorter := request.shorten and request.shorten(request.messages):
+            request = await fitted(request, shorter, model)
         await Driver(model, attempts, send, on_plan, self.tick).run(turn(request, replies))
         if len(replies) == 1:
             return await summarize(replies[0], model)

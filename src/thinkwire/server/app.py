@@ -12,13 +12,13 @@ from thinkwire.server import cors
 from thinkwire.server.http import ANTHROPIC_HEADER, Http, Message, Receive, Response, Send, json_response
 from thinkwire.server.routes.table import RouteTable
 from thinkwire.server.services import Route, Services
+from thinkwire.server.websocket import WebSocket
 
 _CLIENT_LEFT = 499
 # Watching for a disconnect costs a task, which a request that ends sooner than this avoids.
 _WATCH_AFTER_SECONDS = 0.02
 # How long the requests that a shutdown cancelled get to send their error.
 _FINAL_ERROR_SECONDS = 1
-_NO_WEBSOCKET = {"type": "websocket.close"}
 
 
 class App:
@@ -46,11 +46,16 @@ class App:
         loop, services_task = asyncio.get_running_loop(), self._services_task
         if services_task is None or services_task.done() or services_task.get_loop().is_closed():
             self._services, self._opened, self._closing = None, loop.create_future(), asyncio.Event()
+            self._draining = asyncio.Event()
             # A fresh context, so that the task does not keep the first request's context variables.
             self._services_task = loop.create_task(self._keep_open(), context=Context())
         elif services_task.get_loop() is not loop:
             raise ThinkwireError("This app is in use on another event loop. Create one for each loop.")
         return await asyncio.shield(self._opened)
+
+    def drain(self) -> None:
+        """Close each WebSocket once its replies have ended."""
+        self._draining.set()
 
     async def close(self) -> None:
         if self._services and (active := self._services.active):
@@ -84,7 +89,11 @@ class App:
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            await (self._lifespan(receive, send) if scope["type"] == "lifespan" else send(_NO_WEBSOCKET))
+            await (
+                self._lifespan(receive, send)
+                if scope["type"] == "lifespan"
+                else self._websocket(scope, receive, send)
+            )
             return
         services, task = self._services, asyncio.current_task()
         assert task
@@ -101,6 +110,10 @@ class App:
         finally:
             services.active.discard(task)
             http.wait_for("idle")
+
+    async def _websocket(self, scope: Message, receive: Receive, send: Send) -> None:
+        max_bytes = (await self.start()).settings.limits.body_bytes
+        await WebSocket(self, scope, receive, send, max_bytes).serve(self._draining)
 
     async def _serve(self, services: Services, http: Http, task: asyncio.Task[Any]) -> Response | None:
         route, context = self._routes.find(http), http.context

@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl
 from msgspec.json import encode
 
 from thinkwire.apis.fields import decode_body
+from thinkwire.apis.responses.lanes import Lane
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
 from thinkwire.core.ids import random_hex
@@ -29,6 +30,8 @@ Send = Callable[[Message], Awaitable[None]]
 
 # Anthropic's clients always send it.
 ANTHROPIC_HEADER = b"anthropic-version"
+# The key of an ASGI scope that marks a request as having come over a WebSocket.
+LANE = "thinkwire.lane"
 _JSON = {"content-type": "application/json"}
 
 
@@ -50,6 +53,7 @@ class Http:
         self._receive, self._body_limit = receive, body_limit
         self.method: str = scope["method"]
         self.path: str = scope["path"].removeprefix(scope.get("root_path", "")) or "/"
+        self.lane: Lane | None = scope.get(LANE)
         # If a header is repeated, the first wins.
         self.headers: dict[bytes, bytes] = dict(reversed(scope["headers"]))
         # The value of the route's path parameter.
@@ -71,9 +75,9 @@ class Http:
         # True until the caller has been admitted.
         self.unauthenticated = True
         self._body: bytes | None = None
-        # Under another program's server, the deadlines are that server's.
+        # Under another program's server, the deadlines are that server's. A WebSocket has its own.
         self.wait_for: Callable[[Phase | None], None] = (
-            current_deadline.get().wait_for if own_server else _no_deadline
+            current_deadline.get().wait_for if own_server and not self.lane else _no_deadline
         )
         self.wait_for(None)
 

@@ -89,7 +89,8 @@ class Stream:
     def end(self, data: bytes) -> Response:
         if self._http.started:
             return Response(data, _HEADERS)
-        self.sent_headers = self._headers()
+        # A WebSocket has no headers for a reply, so all of them go in its last event.
+        self.sent_headers = {} if self._http.lane else self._headers()
         return Response(data, {"content-type": self._media_type} | _HEADERS | self.sent_headers)
 
     def _schedule(self) -> None:

@@ -30,6 +30,7 @@ _CIPHERTEXT = re.compile(r"gAAAA[\w=-]+|[\w+/=-]{200,}", re.ASCII)
 _TEXT_AT = dict.fromkeys(("input_text", "output_text", "text", "summary_text", "reasoning_text"), "text") | {
     "refusal": "refusal"
 }
+_SUMMARY = "[The conversation so far was replaced by this summary. Go on from where it ends.]\n"
 
 
 class _AssistantMessage(NamedTuple):
@@ -91,6 +92,8 @@ class Conversation:
                 case "tool_search_output":
                     found = ", ".join(self._more_tools(item, at)) or "none"
                     self._result(item, at, [_text(f"Tools found: {found}")])
+                case "compaction":
+                    self._compaction(item, at)
                 case "additional_tools":
                     self._more_tools(item, at)
                 case "web_search_call":
@@ -176,6 +179,12 @@ class Conversation:
             self._turn("assistant").setdefault("reasoning", []).append(carried.text)
         if carried.details:
             self._turn("assistant").setdefault("reasoning_details", []).extend(carried.details)
+
+    def _compaction(self, item: Json, at: str) -> None:
+        if carried := self._unseal(required(item, _ENCRYPTED, str, at)):
+            self._turn("user")["content"].append(_text(_SUMMARY + carried.text))
+        else:
+            self._unknown(item, at)
 
     def _call(self, item: Json, at: str, name: str, arguments: str) -> None:
         function = {"name": name, "arguments": arguments}

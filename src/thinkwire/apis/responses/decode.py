@@ -10,6 +10,7 @@ from thinkwire.core.errors import bad_field
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import dig, without
 from thinkwire.core.request import Control, Effort, Notes, Request
+from thinkwire.reasoning.request.truncation import truncated_histories
 
 # Sampling fields that a reply must state, with the API's defaults.
 _NUMBERS = {"temperature": 1.0, "top_p": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
@@ -26,8 +27,7 @@ _REFUSED = {
     "moderation": "Moderate the text before you send it",
 }
 # Fields that thinkwire ignores, each with its default. Any other value is reported as ignored.
-_IGNORED = {
-    "truncation": "disabled",
+_IGNORED: Json = {
     "top_logprobs": 0,
     "max_tool_calls": None,
     "context_management": [],
@@ -46,7 +46,7 @@ _KNOWN = {
     *_IGNORED,
     *("model", "input", "instructions", "previous_response_id", "store", "include", "text", "metadata"),
     *("stream", "stream_options", "tools", "tool_choice", "parallel_tool_calls", "max_output_tokens"),
-    "client_metadata",
+    *("client_metadata", "truncation", "generate"),
 }
 _SUMMARIES = ("auto", "concise", "detailed")
 
@@ -59,13 +59,20 @@ class DecodedRequest(NamedTuple):
     # The response's fields that repeat the request.
     echo: Json
     wants_sealed: bool
+    # The client follows Open Responses where that differs from OpenAI's API.
+    open_responses: bool = False
+
+
+def is_warm_up(body: Json) -> bool:
+    """Whether it asks only for a response to continue from, with no output."""
+    return optional(body, "generate", bool) is False
 
 
 def input_items(body: Json) -> list[Json]:
     given = body.get("input")
     if isinstance(given, str):
         return [{"role": "user", "content": given}]
-    if given is None and body.get("previous_response_id"):
+    if given is None and (body.get("previous_response_id") or is_warm_up(body)):
         return []
     if not isinstance(given, list):
         raise bad_field("input", "must be a string or a list")
@@ -92,7 +99,7 @@ def decode_request(
     conversation = Conversation(optional(body, "instructions", str), tools, unseal, notes)
     conversation.add(earlier, "previous_response_id")
     conversation.add(items, "input")
-    if not (messages := conversation.messages()):
+    if not ((messages := conversation.messages()) or is_warm_up(body)):
         raise bad_field("input", "has no message")
     fields = tools.fields(body) | _response_format(body)
     echo = _echo(body, can_store)
@@ -113,6 +120,7 @@ def decode_request(
         phases=conversation.phases,
         schema_fields=tools.schema_fields | {"": "text.format.schema"},
         only_offered_tools=dig(body, "tool_choice.type") == "allowed_tools",
+        shorten=truncated_histories if echo["truncation"] == "auto" else None,
         notes=notes,
     )
     return DecodedRequest(request, tools, echo, "reasoning.encrypted_content" in include or not echo["store"])
@@ -179,7 +187,7 @@ def _echo(body: Json, can_store: bool) -> Json:
         "max_tool_calls": None,
         "service_tier": "default",
         "top_logprobs": 0,
-        "truncation": "disabled",
+        "truncation": one_of(body, "truncation", ("auto", "disabled")) or "disabled",
     }
 
 

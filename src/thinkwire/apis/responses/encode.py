@@ -12,6 +12,7 @@ from thinkwire.apis.responses.decode import DecodedRequest
 from thinkwire.apis.responses.events import Events
 from thinkwire.apis.responses.output import (
     ANSWER,
+    OPEN_THINKING,
     REFUSAL,
     SUMMARY,
     THINKING,
@@ -42,7 +43,8 @@ def _error_fields(error: ApiError) -> Json:
 
 def _error_event(error: ApiError) -> bytes:
     events = Events(streamed=True)
-    events.write("error", _error_fields(error))
+    # A WebSocket client ignores an error that has no status, and waits on.
+    events.write("error", _error_fields(error) | {"status": error.status})
     return events.take()
 
 
@@ -57,7 +59,8 @@ class ResponseEncoder:
         self.id: str | None = None
         self._decoded = decoded
         self._seal = seal
-        self._thinking = SUMMARY if decoded.echo["reasoning"]["summary"] else THINKING
+        raw = OPEN_THINKING if decoded.open_responses else THINKING
+        self._thinking = SUMMARY if decoded.echo["reasoning"]["summary"] else raw
         self._events = Events(streamed=decoded.request.stream)
         response_id = f"resp_{secrets.token_hex(16)}"
         self._output = Output(response_id, self._events)

@@ -30,7 +30,7 @@ def page(items: list[Json], query: Mapping[str, str]) -> Json:
         if after not in positions:
             raise bad_field("after", "is not an input item of this response")
         items = items[positions[after] + 1 :]
-    data = [_full(item) for item in items[:limit]]
+    data = [in_full(item) for item in items[:limit]]
     first, last = (data[0]["id"], data[-1]["id"]) if data else ("", "")
     return {
         "object": "list",
@@ -41,7 +41,7 @@ def page(items: list[Json], query: Mapping[str, str]) -> Json:
     }
 
 
-def _full(item: Json) -> Json:
+def in_full(item: Json) -> Json:
     item = {"type": "message", "status": "completed"} | {k: v for k, v in item.items() if v is not None}
     if item["type"] == "message":
         content: Any = item["content"]

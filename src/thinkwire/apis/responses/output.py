@@ -23,6 +23,7 @@ class Form(NamedTuple):
 
 
 THINKING = Form("reasoning_text", "reasoning_text")
+OPEN_THINKING = THINKING._replace(events="reasoning")
 SUMMARY = Form("summary_text", "reasoning_summary_text", "summary", "reasoning_summary_part")
 REFUSAL = Form("refusal", "refusal", key="refusal")
 ANSWER = Form(
@@ -38,6 +39,7 @@ _PREFIXES = {
     "function_call": "fc",
     "custom_tool_call": "ctc",
     "tool_search_call": "tsc",
+    "compaction": "cmp",
 }
 
 
@@ -97,7 +99,7 @@ class Text(Item):
     """A reasoning item or a message, with one part."""
 
     def __init__(self, output: Output, form: Form, fields: Json) -> None:
-        thinks = form in (THINKING, SUMMARY)
+        thinks = form in (THINKING, OPEN_THINKING, SUMMARY)
         kind: Json = (
             {"type": "reasoning", "summary": []} if thinks else {"type": "message", "role": "assistant"}
         )

@@ -20,6 +20,28 @@ _NEEDS_H11 = re.compile(rb" HTTP/1\.0(\r|$)|\nupgrade:", re.IGNORECASE)
 
 
 @cache
+def websocket_class() -> type[asyncio.Protocol]:
+    """uvicorn's protocol for the websockets library, which takes a connection over after its upgrade."""
+    config = uvicorn.Config(object, factory=True, ws="websockets-sansio", log_config=None)
+    config.load()
+
+    class Upgraded(config.ws_protocol_class):  # type: ignore[name-defined, misc]
+        def connection_made(self, transport: asyncio.BaseTransport) -> None:
+            self._deadline = current_deadline.get()
+            self._deadline.wait_for(None)
+            super().connection_made(transport)
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            self._deadline.end()
+            super().connection_lost(exc)
+
+        def shutdown(self) -> None:
+            """uvicorn would close at once, in mid-reply. The app closes once its replies have ended."""
+
+    return Upgraded
+
+
+@cache
 def _protocol_class(name: Literal["httptools", "h11"]) -> type[asyncio.Protocol]:
     """uvicorn does not export its protocols, but a loaded config has the one that was named."""
     config = uvicorn.Config(object, factory=True, http=name, ws="none", log_config=None)

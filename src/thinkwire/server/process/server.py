@@ -14,7 +14,7 @@ import uvicorn
 
 from thinkwire.config.settings import Settings
 from thinkwire.server.app import App
-from thinkwire.server.process.connection import HEAD_BYTES, Connection
+from thinkwire.server.process.connection import HEAD_BYTES, Connection, websocket_class
 from thinkwire.server.process.deadlines import Deadlines
 from thinkwire.server.services import Services
 from thinkwire.telemetry.logs import Log, logging_to_stderr
@@ -25,7 +25,6 @@ _REWORDED = {
     "Invalid HTTP request": "A client sent a request that is not valid HTTP.",
     "Cancel %s running": "Draining is over. Requests that are cut: %s.",
     "Unsupported upgrade": "",
-    "No supported WebSocket": "",
 }
 
 
@@ -40,7 +39,12 @@ def _config(settings: Settings, app: App) -> uvicorn.Config:
         http=cast(type[Connection], partial(Connection, Deadlines(settings.limits))),
         reset_contextvars=False,  # A request finds its connection's deadline in a context variable.
         h11_max_incomplete_event_size=HEAD_BYTES,
-        ws="none",
+        ws=websocket_class(),
+        ws_max_size=settings.limits.body_bytes,
+        # A client that is busy with a tool may answer no ping. `stall_seconds` finds one that has gone.
+        ws_ping_timeout=None,
+        # Events are small, and compressing each would cost more than writing it.
+        ws_per_message_deflate=False,
         log_config=None,
         # A gateway without keys trusts the client's address, so no header may override it.
         proxy_headers=False,
@@ -75,6 +79,10 @@ class Server(uvicorn.Server):
 
     def stop(self) -> None:
         self.should_exit = True
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._app.drain()
+        await super().shutdown(sockets)
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:

@@ -9,8 +9,7 @@ from thinkwire.apis.messages.errors import error_body
 from thinkwire.apis.messages.signatures import Signatures
 from thinkwire.core.events import Json
 from thinkwire.core.request import Request
-from thinkwire.pipeline.carry import Carrier
-from thinkwire.pipeline.prompt_count import count_prompt
+from thinkwire.pipeline.prompt_count import count_input
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.server.http import Http, Response, json_response
 from thinkwire.server.reply import reply
@@ -49,11 +48,8 @@ def routes(services: Services) -> list[Route]:
     async def count_tokens(http: Http) -> Response:
         body = await http.json()
         model = await services.router.model(required(body, "model", str))
-        http.context.check_model(model.profile.full_name)
         request = decode_request(body, model.profile.dialect, signatures_for(http, model), counting=True)
-        request = model.with_defaults(request)
-        request.messages = await Carrier(request, model.profile, None, http.context.owner).repaired_history()
-        tokens, source = await count_prompt(request, model)
+        tokens, source = await count_input(request, model, http.context, None)
         return json_response({"input_tokens": tokens}, headers={"thinkwire-count": source})
 
     return [

@@ -1,164 +1,180 @@
-"""The Responses API: create a response, and retrieve, list or delete a stored one."""
+"""The Responses API: create a response, compact a conversation, or count its tokens."""
+
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.json import encode
 
 from thinkwire.apis.fields import optional, required
-from thinkwire.apis.responses.decode import DecodedRequest, decode_request, input_items
+from thinkwire.apis.responses.compaction import (
+    TRIGGER,
+    CompactedEncoder,
+    CompactionEncoder,
+    after_triggers,
+    retained,
+    summary_request,
+)
+from thinkwire.apis.responses.decode import DecodedRequest, decode_request, input_items, is_warm_up
 from thinkwire.apis.responses.encode import UNOPENED, ResponseEncoder
-from thinkwire.apis.responses.listing import page, with_ids
-from thinkwire.apis.responses.output import response_of
-from thinkwire.core.errors import ApiError, ThinkwireError, bad_field
-from thinkwire.core.events import Json, Summary
+from thinkwire.apis.responses.lanes import Remembered
+from thinkwire.apis.responses.listing import with_ids
+from thinkwire.core.errors import ApiError, ThinkwireError
+from thinkwire.core.events import Json, Summary, Usage
+from thinkwire.core.jsontext import without
 from thinkwire.core.request import Request
+from thinkwire.pipeline.prompt_count import count_input
 from thinkwire.reasoning.carry.history import Carried
-from thinkwire.reasoning.model import ModelProfile
 from thinkwire.server.http import Http, Response, json_response, log
 from thinkwire.server.reply import reply
+from thinkwire.server.routes.stored_responses import items_of, resolved
 from thinkwire.server.services import Route, Services
 from thinkwire.server.stream import Stream
-from thinkwire.store.responses import Record, StoredResponses
+from thinkwire.server.websocket import SWITCHING_PROTOCOLS
+from thinkwire.store.responses import StoredResponses
 from thinkwire.upstreams.model import Model
 
-_NOT_FOUND_REASONS = "It has expired, was deleted, was not stored, or was made with another key"
-_REFERENCE_BATCH = 500
+# Under this prefix, the API follows Open Responses where the two specifications contradict each other.
+OPEN_RESPONSES = "/open-responses"
 
 
 def routes(services: Services) -> list[Route]:
-    cache, seal = services.stores.responses, services.stores.seal
-
     async def create(http: Http) -> Response:
         body = await http.json()
-        async with Stream(http, UNOPENED, streams=body.get("stream") is True) as stream:
-            return await answer(http, stream, body)
+        streams = bool(http.lane) or body.get("stream") is True
+        async with Stream(http, UNOPENED, streams=streams) as stream:
+            asked = await _Asked(services, http).read(body)
+            if is_warm_up(body):
+                return await asked.warm_up(body, stream)
+            return await asked.answer(body, stream, CompactionEncoder if asked.compacts else ResponseEncoder)
 
-    async def answer(http: Http, stream: Stream, body: Json) -> Response:
-        owner = http.context.owner
-        stored = StoredResponses(cache, owner)
-        items = await _resolved(stored, input_items(body))
-        chain = await stored.chain(optional(body, "previous_response_id", str))
-        earlier, earlier_ids, thinking_keys = _items_of(chain), list(chain), list[bytes]()
-        del chain  # Otherwise its records would stay in memory until the reply ends.
+    async def compact(http: Http) -> Response:
+        body = await http.json() | {"stream": False, "store": False}
+        async with Stream(http, UNOPENED, streams=False) as stream:
+            asked = await _Asked(services, http).read(body)
+            asked.compacts, window = True, asked.model.profile.context_window
+            kept = retained(after_triggers(asked.earlier, window) + asked.items, window)
+            return await asked.answer(body, stream, partial(CompactedEncoder, kept=kept))
 
-        def decode(body: Json, model: Model) -> DecodedRequest:
-            def unseal(token: str) -> Carried | None:
-                """Signed details are sent only to the upstream that signed them."""
-                carried = seal.open(token, owner)
-                return (
-                    carried
-                    if carried is None or carried.origin == model.client.name
-                    else Carried(carried.text)
-                )
+    async def count(http: Http) -> Response:
+        asked = await _Asked(services, http).read(body := await http.json())
+        request = asked.decode(body, asked.model).request
+        tokens, source = await count_input(request, asked.model, http.context, services.stores.thinking)
+        counted = {"object": "response.input_tokens", "input_tokens": tokens}
+        return json_response(counted, headers={"thinkwire-count": source})
 
-            decoded = decode_request(body, earlier, items, unseal, can_store=bool(cache))
-            decoded.request.store = body.get("store") is not False
-            decoded.request.thinking_keys = thinking_keys
-            return decoded
-
-        def close(carried: Carried) -> str:
-            carried.origin = http.context.record.model.partition("/")[0]
-            return seal.close(carried, owner)
-
-        async def decode_for(fallback: Model) -> Request:
-            return decode(await http.json(), fallback).request
-
-        decoded = decode(body, await services.router.model(required(body, "model", str)))
-        model = await services.router.model_for(decoded.request)
-
-        def new_encoder(serving: ModelProfile) -> ResponseEncoder:
-            return ResponseEncoder(decoded, close)
-
-        async def store_response(encoder: ResponseEncoder, summary: Summary) -> None:
-            encoder.complete(summary)
-            named = with_ids(items)
-            await http.context.yield_to_loop()
-            try:
-                await stored.put(encoder.response, named, thinking_keys, earlier_ids)
-            except ThinkwireError as error:
-                log.warning("A response was not stored. %s", error)
-                encoder.response["store"] = False
-
-        before_end = store_response if decoded.echo["store"] else None
-        return await reply(
-            services,
-            http,
-            stream,
-            decoded.request,
-            model,
-            new_encoder,
-            before_end=before_end,
-            decode_for=decode_for,
-        )
-
-    async def find(http: Http) -> tuple[StoredResponses, Record]:
-        stored = StoredResponses(cache, http.context.owner)
-        if record := await stored.get(http.param):
-            return stored, record
-        raise ApiError(404, f"There is no such response. {_NOT_FOUND_REASONS}.", code="response_not_found")
-
-    async def retrieve(http: Http) -> Response:
-        if http.query().get("stream") == "true":
-            raise bad_field("stream", "is not supported here: a response's events are not stored")
-        _, record = await find(http)
-        return json_response(record.response)
-
-    async def delete(http: Http) -> Response:
-        stored, record = await find(http)
-        if thinking := services.stores.thinking:
-            await thinking.delete(record.thinking_keys)
-        await stored.delete(http.param)
-        return json_response({"id": http.param, "object": "response", "deleted": True})
-
-    async def list_input(http: Http) -> Response:
-        stored, record = await find(http)
-        earlier = _items_of(await stored.chain(record.previous))
-        return json_response(page(earlier + record.input, http.query()))
+    async def connect(http: Http) -> Response:
+        if not http.lane:
+            problem = f"{http.path} takes POST, or a WebSocket's handshake."
+            raise ApiError(405, problem, headers={"Allow": "POST"})
+        return Response(b"", {}, SWITCHING_PROTOCOLS)
 
     return [
         Route("POST", "/v1/responses", create, api="responses"),
-        Route("GET", "/v1/responses/{id}/input_items", list_input),
-        Route("GET", "/v1/responses/{id}", retrieve),
-        Route("DELETE", "/v1/responses/{id}", delete),
+        Route("GET", "/v1/responses", connect),
+        Route("POST", "/v1/responses/compact", compact, api="responses"),
+        Route("POST", "/v1/responses/input_tokens", count),
     ]
 
 
-def _items_of(chain: dict[str, Record | None]) -> list[Json]:
-    """The items of a chain of responses, oldest first. A missing response is an error."""
-    items: list[Json] = []
-    for response_id, record in reversed(chain.items()):
-        if record is None:
-            which = (
-                f"{response_id}, an earlier response in the chain,"
-                if len(chain) > 1
-                else "The previous response"
-            )
-            raise ApiError(
-                400,
-                f"{which} was not found. {_NOT_FOUND_REASONS}. Send the whole conversation as `input`.",
-                code="previous_response_not_found",
-                param="previous_response_id",
-            )
-        items += record.input + record.output
-    return items
+class _Asked:
+    """A request's conversation: its own `items`, and the `earlier` ones of the responses that it follows."""
 
+    def __init__(self, services: Services, http: Http) -> None:
+        self._services, self._http = services, http
+        self._stored = StoredResponses(services.stores.responses, http.context.owner)
+        self._earlier_ids: list[str] = []
+        self._thinking_keys: list[bytes] = []
 
-async def _resolved(stored: StoredResponses, items: list[Json]) -> list[Json]:
-    """The items, with each reference replaced by the stored output item that it names."""
-    references = {
-        index: required(item, "id", str, f"input[{index}].")
-        for index, item in enumerate(items)
-        if item.get("type") == "item_reference" or (len(item) == 1 and "id" in item)
-    }
-    known: dict[str, Json] = {}
-    used: set[str] = set()
-    ids = list(references.values())
-    for at, (index, item_id) in enumerate(references.items()):
-        if at % _REFERENCE_BATCH == 0:
-            records = await stored.get_all(
-                {response_of(one) for one in ids[at : at + _REFERENCE_BATCH] if one not in known}
-            )
-            known |= {one["id"]: one for record in records.values() for one in record.output}
-        if item_id not in known:
-            raise bad_field(f"input[{index}].id", f"names no stored output item. {_NOT_FOUND_REASONS}")
-        if item_id in used:  # Otherwise a small body could expand to a conversation of any size.
-            raise bad_field(f"input[{index}].id", "repeats an earlier reference")
-        used.add(item_id)
-        items[index] = known[item_id]
-    return items
+    async def read(self, body: Json) -> "_Asked":
+        self.items = await resolved(self._stored, input_items(body))
+        previous, lane = optional(body, "previous_response_id", str), self._http.lane
+        self._remembered = lane.find(previous) if lane else None
+        if self._remembered:
+            self._remembered.check_results(self.items)
+            self.earlier = self._remembered.items
+        else:
+            chain = await self._stored.chain(previous)
+            self.earlier, self._earlier_ids = items_of(chain), list(chain)
+        self._has_trigger = bool(self.items) and self.items[-1].get("type") == TRIGGER
+        self.compacts = self._has_trigger
+        self.model = await self._services.router.model(required(body, "model", str))
+        return self
+
+    def decode(self, body: Json, model: Model) -> DecodedRequest:
+        http, window = self._http, model.profile.context_window
+        if http.lane:
+            body = without(without(body, "type"), "stream_id") | {"stream": True}
+        decoded = decode_request(
+            body,
+            after_triggers(self.earlier, window),
+            self.items[:-1] if self._has_trigger else self.items,
+            partial(self._unseal, model),
+            can_store=bool(self._services.stores.responses),
+        )
+        request = summary_request(decoded.request, window) if self.compacts else decoded.request
+        request.store, request.thinking_keys = body.get("store") is not False, self._thinking_keys
+        return decoded._replace(request=request, open_responses=http.path.startswith(OPEN_RESPONSES))
+
+    async def answer(
+        self,
+        body: Json,
+        stream: Stream,
+        encoder: Callable[[DecodedRequest, Callable[[Carried], str]], ResponseEncoder],
+    ) -> Response:
+        decoded = self.decode(body, self.model)
+
+        async def decode_for(fallback: Model) -> Request:
+            again = self.decode(await self._http.json(), fallback).request
+            again.stream = decoded.request.stream
+            return again
+
+        return await reply(
+            self._services,
+            self._http,
+            stream,
+            decoded.request,
+            await self._services.router.model_for(decoded.request),
+            lambda serving: encoder(decoded, self._seal),
+            before_end=self._keep if decoded.echo["store"] or self._http.lane else None,
+            decode_for=decode_for,
+        )
+
+    async def warm_up(self, body: Json, stream: Stream) -> Response:
+        """A response with no output, from which the next can continue. The model is not called."""
+        self._http.context.use_model(self.model.profile.full_name)
+        decoded, summary = self.decode(body, self.model), Summary(usage=Usage())
+        encoder = ResponseEncoder(decoded, self._seal)
+        stream.attach(encoder, dict, None)
+        await self._keep(encoder, summary)
+        stream.stop_pinging()
+        last = encoder.finish(summary)
+        return stream.end(last) if decoded.request.stream else json_response(last)
+
+    async def _keep(self, encoder: ResponseEncoder, summary: Summary) -> None:
+        """Store the response, or else let its WebSocket remember it."""
+        encoder.complete(summary)
+        response, remembered = encoder.response, self._remembered
+        if response["store"]:
+            # What only the connection had is stored with this response, so that its chain is whole.
+            named = with_ids(self.earlier + self.items if remembered else self.items)
+            await self._http.context.yield_to_loop()
+            try:
+                await self._stored.put(
+                    response, named, self._thinking_keys, self._earlier_ids, is_whole=bool(remembered)
+                )
+            except ThinkwireError as error:
+                log.warning("A response was not stored. %s", error)
+                response["store"] = False
+        if (lane := self._http.lane) and not response["store"]:
+            new = self.items + response["output"]
+            size = len(encode(new)) + (remembered.size if remembered else len(encode(self.earlier)))
+            lane.remember(Remembered(response["id"], self.earlier + new, size, bool(response["output"])))
+
+    def _seal(self, carried: Carried) -> str:
+        carried.origin = self._http.context.record.model.partition("/")[0]
+        return self._services.stores.seal.close(carried, self._http.context.owner)
+
+    def _unseal(self, model: Model, token: str) -> Carried | None:
+        """Signed details are sent only to the upstream that signed them."""
+        carried = self._services.stores.seal.open(token, self._http.context.owner)
+        return carried if carried is None or carried.origin == model.client.name else Carried(carried.text)

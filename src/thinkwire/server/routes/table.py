@@ -16,6 +16,7 @@ from thinkwire.server.routes import (
     readiness,
     requests,
     responses,
+    stored_responses,
     usage,
 )
 from thinkwire.server.services import Route, Services
@@ -31,9 +32,17 @@ class RouteTable:
     """A path may have one parameter in braces, which matches any text. The first match wins."""
 
     def __init__(self, services: Services) -> None:
-        groups = (chat, responses, messages, ollama, models, readiness, usage, requests, keys, forward, page)
+        groups = (
+            *(chat, responses, stored_responses, messages, ollama, models),
+            *(readiness, usage, requests, keys, forward, page),
+        )
         self.all: list[Route] = [route for group in groups for route in group.routes(services)]
         self.all += [one._replace(path=path) for one in self.all for path in _PATH_ALIASES.get(one.path, ())]
+        self.all += [
+            one._replace(path=responses.OPEN_RESPONSES + one.path)
+            for one in self.all
+            if one.path.startswith(("/v1/responses", "/v1/models"))
+        ]
         # LiteLLM's clients leave out the /v1.
         self.all += [one._replace(path=one.path[3:]) for one in self.all if one.path.startswith("/v1/")]
         # A browser sends no key with a preflight.
