@@ -19,8 +19,8 @@ async def test_no_budget_is_shown_where_there_was_no_thinking(visit, upstream, t
     await page.get_by_label("Thinking budget").first.press("Home")
     await ask(page)
     await answered(page)
-    await expect(page.locator(".budget")).to_have_text(["No thinking", "Thinking off"])
-    await expect(page.locator("#turns")).not_to_contain_text("budget", ignore_case=True)
+    await expect(page.locator(".budget:visible")).to_have_text(["Thinking off"])
+    assert "budget" not in (await page.locator("#turns").inner_text()).lower()
 
 
 async def test_probes_that_failed_are_said_to_have(visit, upstream):

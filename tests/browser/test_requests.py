@@ -55,6 +55,7 @@ async def test_the_list_goes_back_page_by_page_and_an_id_is_looked_up(visit, ref
         await page.get_by_role("button", name="Close").click()
     await page.set_viewport_size({"width": 340, "height": 700})
     assert await page.evaluate("() => document.documentElement.scrollWidth") == 340
+    assert await page.locator("#recent .scrolls").evaluate("(one) => one.scrollWidth == one.clientWidth")
 
 
 async def test_a_failure_says_why_and_whose_it_is(visit, upstream, refusals):

@@ -104,7 +104,9 @@ async def test_refusals_stand_apart_with_their_reasons(visit, upstream, through,
     await give_key(page, made["boss"])
 
     await refresh_until(page, "Requests", "5", "3 failed, 0 cancelled, 0 cut at the token limit")
-    while len(await table_of(page, "Refusals")) < 4:
+    for _ in range(100):
+        if len(await table_of(page, "Refusals")) == 4:
+            break
         await page.locator("#refresh").click()
     await expect(tile(page, "Cost")).to_have_text(["2.80", "All priced"])
     assert sorted(await table_of(page, "Refusals")) == [

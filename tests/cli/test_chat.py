@@ -118,6 +118,7 @@ def test_a_reply_that_ran_out_of_tokens_says_so(cli, gateway):
     [
         (404, "application/json", [b'{"error": {"message": "No model\\nm."}}'], "answered 404: No model m."),
         (401, "application/json", [b'{"error": "Bad key."}'], "THINKWIRE_API_KEY"),
+        (401, "application/json", [b'{"error": {"message": "No.", "upstream": "x"}}'], "upstream 'x')"),
         (502, "text/html", [b"<html>"], "answered 502: Bad Gateway."),
         (200, "text/html", [b"<html>"], "text/html, not a stream"),
         (200, "text/event-stream", [event({"error": {"message": "Cut."}}), DONE], "The reply failed: Cut."),

@@ -9,7 +9,8 @@ from aiohttp import web
 from tests.support.gateway import HELLO, gateway
 from tests.support.keys import new_key, printed
 from tests.support.records import ledger
-from tests.support.scripted import chunk, error, event
+from tests.support.scripted import chunk, error, event, says
+from thinkwire.cli.main import main
 
 NOTE = "This comes from the upstream 'vllm', and is not about your key for this gateway."
 APIS = {
@@ -78,3 +79,24 @@ def test_no_message_is_kept_where_no_responses_are(upstream):
     with gateway({"vllm": upstream.url}, responses={"store": False}) as client:
         client.chat("vllm/m")
     assert ledger("failure, message") == [("fatal", None)]
+
+
+def test_the_commands_filter_and_explain_the_last(upstream, capsys):
+    too_long = "This model's maximum context length is 8 tokens.\n\x1b[31m"
+    with gateway({"vllm": upstream.url}) as client:
+        for script in (lambda body: error(400, too_long), says([{"content": "Ye"}], "length")):
+            upstream.chat(script)
+            client.chat("vllm/m")
+    head, cut, failed = printed("requests").splitlines()
+    assert " length " in cut and "(upstream: context_overflow)" in failed
+    assert printed("requests", "--outcome=length", "--since=1h").split() == f"{head} {cut}".split()
+    assert printed("requests", "--until=1h") == "The ledger has no such requests.\n"
+    assert main(["requests", "--limit=1", "--json"]) == 0
+    out, err = capsys.readouterr()
+    assert f"--after {json.loads(out)[0]['id']}" in err
+
+    assert cut.split()[1] in printed("explain", "last")
+    assert "maximum context length is 8 tokens.\\n\\u001b" in printed("explain", "last", "--outcome=error")
+    for words, problem in [(["last", "--key=bo"], "no such request"), (["req_1", "--key=bo"], "Filters go")]:
+        assert main(["explain", *words]) == 1
+        assert problem in capsys.readouterr().err

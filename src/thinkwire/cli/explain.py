@@ -21,7 +21,7 @@ from thinkwire.store.private import decrypted
 from thinkwire.store.requests import NOT_FOUND, explain, recent
 from thinkwire.store.stores import cipher_for
 
-_TOKENS = ("prompt", "cached", "completion", "reasoning", "probe")
+_TOKENS = ("prompt", "completion", "reasoning", "probe")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -97,6 +97,7 @@ def _rows(one: Json) -> Iterator[tuple[str, str]]:
     billed = one["billed_prompt_tokens"], one["billed_completion_tokens"]
     if billed != (one["prompt_tokens"], one["completion_tokens"]):
         yield "billed", "{:,} prompt, {:,} completion".format(*billed)
+    yield "cached", one["cached_tokens"] and f"{one['cached_tokens']:,} of {billed[0]:,} prompt tokens"
     if one["cost"] is not None:
         yield "cost", f"{one['cost']:.6f}, of which thinking {one['thinking_cost'] or 0:.6f}"
     times = {"first token": one["first_token"], "first answer": one["first_answer"], "end": one["duration"]}

@@ -22,6 +22,7 @@ COMMANDS = {
     "keys": "Create, list and revoke the keys that callers use.",
     "doctor": "Check what becomes of the thinking on each upstream, and name the fixes.",
     "usage": "Show tokens and cost from the ledger, by model, key or day.",
+    "requests": "List recent requests, by outcome, repair, model, key or time.",
     "explain": "Show what happened to one request.",
     "import": "Write the config that matches one of LiteLLM's, and name what did not carry over.",
 }

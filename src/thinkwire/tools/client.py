@@ -13,6 +13,7 @@ from yarl import URL
 
 from thinkwire.config.settings import Limits
 from thinkwire.core.errors import ApiError, ConfigError, ThinkwireError
+from thinkwire.core.jsontext import dig
 from thinkwire.embedded.progress import Progress
 from thinkwire.tools.chunks import Chunk
 from thinkwire.upstreams.http.sse import SseDecoder
@@ -128,10 +129,11 @@ class GatewayClient:
             body += data
         try:
             reply = msgspec.json.decode(body, type=dict[str, Any])
-            cause = _error_message(reply.get("error", reply))
+            cause, origin = _error_message(reply.get("error", reply)), dig(reply, "error.upstream")
+            cause += f" (from its upstream {origin!r})" if origin else ""
         except (msgspec.DecodeError, UnicodeDecodeError):
-            cause = f"{responses.get(status, 'An unknown status')}. Is it a gateway?"
-        advice = " (The key is taken from THINKWIRE_API_KEY.)" if status == 401 else ""
+            cause, origin = f"{responses.get(status, 'An unknown status')}. Is it a gateway?", None
+        advice = " (The key is taken from THINKWIRE_API_KEY.)" if status == 401 and not origin else ""
         return ApiError(status, f"{self._name} answered {status}: {cause}{advice}")
 
     def _failure(self, error: TransferError) -> str:

@@ -25,7 +25,7 @@ export const loading = () => html("p", { class: "empty", role: "status" }, "Load
 
 /** The first cell of a row is its heading. The columns from `numbersFrom` on are aligned as numbers. */
 export function table(headings, rows, numbersFrom = 1) {
-  const cell = (tag, content, at) => html(tag, at < numbersFrom ? {} : { class: "right" }, content);
+  const cell = (tag, content, at) => html(tag, { "data-heading": content === "–" ? "" : headings[at], ...(at >= numbersFrom && { class: "right" }) }, content);
   const head = html("tr", {}, headings.map((heading, at) => cell("th", heading, at)));
   const body = rows.map(([first, ...rest]) =>
     html("tr", {}, html("th", { scope: "row" }, first), rest.map((content, at) => cell("td", content, at + 1))),

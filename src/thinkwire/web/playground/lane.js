@@ -8,7 +8,7 @@ const BUDGETS = [0, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32
 
 export function describeBudget(budget) {
   if (budget === undefined) return "default";
-  return budget ? tokens(budget) : "off";
+  return budget ? tokens(budget) : "thinking off";
 }
 
 export class Lane {

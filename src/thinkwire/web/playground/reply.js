@@ -127,6 +127,8 @@ export class Reply {
       this.#answerNow.thoughtMore();
     }
     if (text) {
+      // An answer that begins without thinking had no budget, unless the usage shows thinking that was hidden.
+      if (!this.answer && this.#request.body.reasoning?.max_tokens !== 0) this.#part("budget").hidden = !this.#thinking.running;
       this.#thinking.end();
       this.answer += text;
       this.#unshown += text;
@@ -142,8 +144,7 @@ export class Reply {
 
   #account(usage, { count: source, thinking_ended: ending, settled_at: settled, probe_tokens: probes, failed_probes: failed }) {
     const thought = usage.completion_tokens_details?.reasoning_tokens ?? 0;
-    // A model that did not think had no budget.
-    if (!source && this.#request.body.reasoning?.max_tokens !== 0) this.#part("budget").textContent = "No thinking";
+    if (source) this.#part("budget").hidden = false;
     if (source) this.#thinking.counted(thought, source);
     if (probes !== undefined) this.#thinking.probed(thought, settled, probes, failed);
     this.#answerNow.ended(ending);

@@ -5,7 +5,7 @@ import { read } from "../gateway.js";
 import { money, utc, whole } from "../numbers.js";
 import { countedBy, endedBy, reasonOf } from "../words.js";
 
-const TOKENS = ["prompt", "cached", "completion", "reasoning", "probe"];
+const TOKENS = ["prompt", "completion", "reasoning", "probe"];
 // What a request has unless it says otherwise.
 const USUAL = { tools: 0, choices: 1, json: false, repair: true, exclude: false, native: false };
 const WITHHELD = {
@@ -60,6 +60,7 @@ function* rowsOf(one) {
   if (one.billed_prompt_tokens !== one.prompt_tokens || one.billed_completion_tokens !== one.completion_tokens) {
     yield ["Billed", `${whole(one.billed_prompt_tokens)} prompt, ${whole(one.billed_completion_tokens)} completion`];
   }
+  yield ["Cached", one.cached_tokens && `${whole(one.cached_tokens)} of ${whole(one.billed_prompt_tokens)} prompt tokens`];
   yield ["Cost", one.cost !== null && `${money(one.cost)}, of which thinking ${money(one.thinking_cost ?? 0)}`];
   const times = Object.entries({ "first token": one.first_token, "first answer": one.first_answer, end: one.duration });
   yield ["Timings", listed(times.map(([name, at]) => at !== null && `${name} ${exactly(at)}`))];

@@ -82,18 +82,19 @@ export function repairs(groups, field) {
       known(one.cost, money),
     ]),
   );
-  const method = note("Tokens and cost are those of the further calls that a repair made. They are part of the totals.");
+  const method = note("Tokens and cost are those of the further calls that a repair made. The total cost includes them.");
   return lines.length ? [card("Repairs", table([HEADINGS[field], "Repair", "Replies", "Tokens", "Cost"], lines, 2), method)] : [];
 }
 
 /** The reasons for which requests had one of these `kinds` of outcome, the most common first. */
-export function reasons(title, outcomes, kinds) {
+export function reasons(title, outcomes, kinds, field) {
   const groups = [...Map.groupBy(outcomes.filter((row) => kinds.includes(row.outcome)), reasonOf)];
   const lines = groups.sort(([, one], [, other]) => requests(other) - requests(one)).map(([reason, rows]) => {
-    const keys = [...new Set(rows.map((row) => nameOf(row, "key")))];
-    return [reason, keys.length > 3 ? `${keys.length} keys` : keys.map((key) => html("div", {}, short(key))), whole(requests(rows))];
+    const names = [...new Set(rows.map((row) => nameOf(row, field)))];
+    const whose = names.length > MAX_NAMED ? `${names.length} ${field}s` : names.map((name) => html("div", {}, short(name)));
+    return [reason, whose, whole(requests(rows))];
   });
-  return lines.length ? [card(title, table(["Reason", "Key", "Requests"], lines, 2))] : [];
+  return lines.length ? [card(title, table(["Reason", HEADINGS[field], "Requests"], lines, 2))] : [];
 }
 
 /** Among all keys, only those that have run out are news. */

@@ -74,7 +74,7 @@ function empty() {
 function parts(usage) {
   const field = CONTROLS.by.value;
   const figures = plots(usage, field);
-  figures.append(...reasons("Refusals", usage.outcomes, REFUSED), ...reasons("Failures", usage.outcomes, ["error"]));
+  figures.append(...reasons("Refusals", usage.outcomes, REFUSED, "key"), ...reasons("Failures", usage.outcomes, ["error"], field));
   const tables = [replies, repairs].flatMap((card) => card(usage.groups, field));
   return [tiles(usage.total), ...advice(usage.advice), ...tables, figures, ...earlyStops(usage.groups, field)];
 }
