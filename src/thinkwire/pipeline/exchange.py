@@ -94,7 +94,7 @@ class Exchange:
             transfer := self._call.transfer
         ):
             self._reader.batched = True
-            self._tick.pause(transfer)
+            self._tick.pause(transfer, chunks)
 
     def _close(self) -> None:
         seconds, transfer = self._reader.close_after, self._call.transfer

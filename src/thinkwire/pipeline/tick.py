@@ -16,6 +16,8 @@ BUSY_STREAMS = 16
 _LEAST_CHUNKS = 2
 # A stream is not paused within this many ticks of a cut, which allows for an engine that speeds up.
 _MARGIN_TICKS = 2
+# libcurl stops reading after 22 TLS records, and a server may write one chunk as three.
+_FULL_READ_CHUNKS = 7
 # This many transfers are resumed in each pass of the event loop, so that answers flow in between.
 _RESUMED_AT_ONCE = 32
 
@@ -30,12 +32,16 @@ class Tick:
         self._loop = asyncio.get_running_loop()
         self._paused: list[Transfer] = []
 
-    def pause(self, transfer: Transfer) -> None:
-        """Pause it until the next tick, unless the loop's next pass finds that it has more to read.
+    def pause(self, transfer: Transfer, chunks: int) -> None:
+        """Pause it until the next tick, after a read of this many chunks.
 
-        One read takes only so many TLS records or bytes. A backlog that was left would grow with each tick.
+        A backlog that was left behind would grow with each tick. So a read that may have left one pauses
+        only if the loop's next pass finds nothing more.
         """
-        self._loop.call_soon(self._pause_if_drained, transfer)
+        if chunks < _FULL_READ_CHUNKS:
+            self._pause_if_drained(transfer)
+        else:
+            self._loop.call_soon(self._pause_if_drained, transfer)
 
     def _pause_if_drained(self, transfer: Transfer) -> None:
         if transfer.pause():

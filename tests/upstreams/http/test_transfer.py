@@ -209,8 +209,30 @@ async def test_resuming_does_not_override_a_slow_reader():
     assert b"".join(pieces) == b"a" + TEXT * 10
 
 
+async def test_a_pause_outlasts_a_wait_for_the_reader():
+    async with replying(CHUNKED + framed(b"a", 1)) as (get, connections):
+        pieces, written = [], asyncio.Event()
+
+        async def write():
+            connections[0].write(framed(b"b", 1) + END)
+            written.set()
+
+        def consume(data):
+            pieces.append(data)
+            return write() if data == b"a" and transfer.pause() else None
+
+        reading = asyncio.create_task((transfer := get()).stream(consume))
+        await written.wait()
+        await asyncio.sleep(0.05)
+        assert pieces == [b"a"]
+        transfer.resume()
+        await reading
+    assert pieces == [b"a", b"b"]
+
+
+@pytest.mark.parametrize("records", [[b"1\r\nb\r\n"], [b"1\r\n", b"b", b"\r\n"]], ids=["whole", "split"])
 @pytest.mark.parametrize("run", [uvloop.run, asyncio.run])
-def test_one_tick_takes_a_backlog_of_many_tls_records(tls, run):
+def test_one_tick_takes_a_backlog_of_many_tls_records(tls, run, records):
     async def read_backlog():
         async with replying(CHUNKED + framed(b"a", 1), tls=tls) as (get, connections):
             tick, pieces = Tick(60), []
@@ -218,11 +240,11 @@ def test_one_tick_takes_a_backlog_of_many_tls_records(tls, run):
             def consume(data):
                 pieces.append(data)
                 if data != b"a":
-                    tick.pause(transfer)
+                    tick.pause(transfer, len(data))
 
             transfer, reading = await started_and_paused(get, consume)
-            for _ in range(200):
-                connections[0].write(framed(b"b", 1))
+            for record in records * 200:
+                connections[0].write(record)
                 await asyncio.sleep(0)
             await asyncio.sleep(0.05)
             transfer.resume()

@@ -167,7 +167,7 @@ class Transfer:
                 self._consume = None if self.closed else consume
                 self._flush()
                 if self._pending is None and self._curl and not self.closed:
-                    self._set_paused(False)
+                    self._set_paused(self.paused_at is not None)
                     await self._wait()
                 if (pending := self._pending) is not None:
                     self._pending = None
