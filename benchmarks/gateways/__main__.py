@@ -17,12 +17,13 @@ import uvloop
 
 from benchmarks.gateways import figures, meter, report
 from benchmarks.gateways.apis import APIS
+from benchmarks.gateways.delays import Reads
 from benchmarks.gateways.figures import BASELINE, REST, START, SUBJECT, Figures
 from benchmarks.gateways.hotspots import profile
-from benchmarks.gateways.load import WrongReply, drive, held_open, rehearsal, warm_up
+from benchmarks.gateways.load import WrongReply, delays, drive, held_open, rehearsal, warm_up
 from benchmarks.gateways.peers import PEERS, PY_SPY, UPSTREAM, Peer
 from benchmarks.gateways.servers import Server, ServerFailed, install, running
-from benchmarks.gateways.workloads import WORKLOADS, Workload
+from benchmarks.gateways.workloads import PACED, WORKLOADS, Workload
 
 DEFAULT_PEERS = [name for name in PEERS if not name.startswith("bare-")]
 
@@ -40,23 +41,14 @@ class Plan:
         """How many samples to take of one case."""
         if api not in peer.apis or (workload.plain and not (peer.splits_and_counts and api == "chat")):
             return 0
-        spared = peer.slow and not self.thorough
+        if peer.workloads and workload.name not in peer.workloads:
+            return 0
         if workload.held:
-            return 0 if spared else 1
-        return 1 if spared and api != "chat" else self.repeats
+            return 0 if peer.slow and not self.thorough else 1
+        return self.repeats
 
     def starts(self, peer: Peer) -> int:
         return self.repeats if self.thorough or peer.name in (SUBJECT, BASELINE) else 1
-
-
-async def cpu_per_unit(server: Server, api: str, workload: Workload, seconds: float, warm: bool) -> float:
-    """In microseconds."""
-    if not warm:
-        await warm_up(server, api, workload)
-        await meter.settled_cpu_seconds(server.pid)
-    before = meter.cpu_seconds(server.pid)
-    units = await drive(server, api, workload, seconds)
-    return (await meter.settled_cpu_seconds(server.pid) - before) / units * 1e6
 
 
 async def memory_per_stream(server: Server, api: str, workload: Workload, upstream: Server) -> float:
@@ -91,6 +83,19 @@ class Run:
             self.samples[peer.name][measure] = []
             self.say(f"{peer.name}, {measure}: failed, {errors.exceptions[0]!r}")
 
+    async def cpu_per_unit(self, server: Server, api: str, workload: Workload, warm: bool) -> float:
+        """In microseconds. The delays of `paced` are noted too."""
+        if not warm:
+            await warm_up(server, api, workload)
+            await meter.settled_cpu_seconds(server.pid)
+        before, reads = meter.cpu_seconds(server.pid), dict[int, Reads]()
+        units = await drive(server, api, workload, self.plan.seconds, reads)
+        spent = await meter.settled_cpu_seconds(server.pid) - before
+        if workload is PACED:
+            for name, value in (await delays(self.upstream, api, workload, reads)).items():
+                self.samples[server.peer.name].setdefault(f"{name} {api}", []).append(value)
+        return spent / units * 1e6
+
     @asynccontextmanager
     async def started(self, peer: Peer) -> AsyncIterator[Server]:
         async with running(peer, self.upstream.url) as server:
@@ -124,7 +129,7 @@ class Run:
                         if failed or done >= plan.rounds(peer, api, workload):
                             continue
                         path = (peer.name, api, rehearsal(workload))
-                        sample = cpu_per_unit(server, api, workload, plan.seconds, path in warmed)
+                        sample = self.cpu_per_unit(server, api, workload, path in warmed)
                         await self.take(peer, measure, sample)
                         warmed.add(path)
 
@@ -139,7 +144,7 @@ async def measure(plan: Plan) -> Figures:
         except asyncio.CancelledError:
             run.say("Interrupted. The samples so far are kept.")
     versions = {
-        peer.name: peer.requirements[0].partition("==")[2] if peer.requirements else version(peer.name)
+        peer.name: peer.requirements[0].partition("==")[2] if peer.requirements else version(SUBJECT)
         for peer in plan.peers
     }
     return Figures(figures.hardware(), run.samples, versions)

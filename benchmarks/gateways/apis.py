@@ -26,6 +26,7 @@ class Api:
     ending: bytes  # Found in a stream's last event.
     ask: Callable[[Workload, list[Json]], Json]
     read: Callable[[bytes, bool], Delivered]  # Takes the body, and whether it is a stream.
+    text: Callable[[Json], str]  # The thinking or answer that one event of a stream adds.
 
 
 def events_of(reply: bytes) -> list[Json]:
@@ -60,6 +61,11 @@ def read_chat(reply: bytes, stream: bool) -> Delivered:
     return Delivered(thinking, joined(parts, "content"), *usage)
 
 
+def text_in_chat(event: Json) -> str:
+    delta = event["choices"][0]["delta"] if event.get("choices") else {}
+    return (delta.get("reasoning") or delta.get("reasoning_content") or "") + (delta.get("content") or "")
+
+
 def ask_responses(workload: Workload, messages: list[Json]) -> Json:
     # An agent that sends its whole history has no use for a stored response, and says so, as Codex does.
     return {"input": messages} | ({"store": False} if workload.history else {})
@@ -89,6 +95,10 @@ def read_responses(reply: bytes, stream: bool) -> Delivered:
     return Delivered(thinking, answer, *counts(response.get("usage"), "output_tokens", "reasoning_tokens"))
 
 
+def text_in_responses(event: Json) -> str:
+    return event["delta"] if event["type"].endswith("_text.delta") else ""
+
+
 def ask_messages(workload: Workload, messages: list[Json]) -> Json:
     return {"messages": messages, "max_tokens": 8192}
 
@@ -105,8 +115,15 @@ def read_messages(reply: bytes, stream: bool) -> Delivered:
     return Delivered(joined(parts, "thinking"), joined(parts, "text"), *tokens)
 
 
+def text_in_messages(event: Json) -> str:
+    delta = event.get("delta") or {}
+    return delta.get("thinking") or delta.get("text") or ""
+
+
 APIS = {
-    "chat": Api("/v1/chat/completions", b"[DONE]", ask_chat, read_chat),
-    "responses": Api("/v1/responses", b"response.completed", ask_responses, read_responses),
-    "messages": Api("/v1/messages", b"message_stop", ask_messages, read_messages),
+    "chat": Api("/v1/chat/completions", b"[DONE]", ask_chat, read_chat, text_in_chat),
+    "responses": Api(
+        "/v1/responses", b"response.completed", ask_responses, read_responses, text_in_responses
+    ),
+    "messages": Api("/v1/messages", b"message_stop", ask_messages, read_messages, text_in_messages),
 }

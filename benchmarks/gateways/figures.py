@@ -33,7 +33,8 @@ def hardware() -> str:
 
 class Figures(Struct):
     hardware: str
-    # By gateway, then by measure: REST, START or "WORKLOAD API". A measure that failed has an empty list.
+    # By gateway, then by measure: REST, START, "WORKLOAD API", or a delay such as "thinking p99 API".
+    # A measure that failed has an empty list.
     samples: dict[str, dict[str, list[float]]] = {}
     versions: dict[str, str] = {}
 

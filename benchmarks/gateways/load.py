@@ -12,6 +12,7 @@ import aiohttp
 from msgspec import DecodeError, json
 
 from benchmarks.gateways.apis import APIS
+from benchmarks.gateways.delays import Reads, percentiles, token_delays
 from benchmarks.gateways.peers import Peer
 from benchmarks.gateways.servers import Server
 from benchmarks.gateways.workloads import SEEDS, WARM_UP, Workload, messages, script
@@ -63,29 +64,48 @@ def client_of(server: Server) -> aiohttp.ClientSession:
     )
 
 
-async def drive(server: Server, api: str, workload: Workload, seconds: float) -> int:
-    """Start requests for `seconds`, let them finish, and return how many of the workload's units came."""
-    model = server.peer.model
-    bodies = itertools.cycle([(seed, request_body(model, api, workload, seed)) for seed in range(SEEDS)])
+async def drive(
+    server: Server, api: str, workload: Workload, seconds: float, reads: dict[int, Reads] | None = None
+) -> int:
+    """Start requests for `seconds`, let them finish, and return how many of the workload's units came.
+
+    `reads` is filled with each seed's latest reply. Paced streams have a seed each, which tells them apart.
+    """
+    seeds = range(workload.connections if workload.rate else SEEDS)
+    bodies = [request_body(server.peer.model, api, workload, seed) for seed in seeds]
+    in_turn = itertools.cycle(seeds)
     deadline = time.monotonic() + seconds
     units = 0
 
-    async def connection(client: aiohttp.ClientSession, delay: float) -> None:
+    async def connection(client: aiohttp.ClientSession, index: int) -> None:
         nonlocal units
-        await asyncio.sleep(delay)
-        for seed, body in bodies:
-            async with client.post(APIS[api].path, data=body) as response:
-                check(server.peer, api, workload, seed, response.status, await response.read())
+        await asyncio.sleep(index * gap)
+        for seed in itertools.repeat(index) if workload.rate else in_turn:
+            async with client.post(APIS[api].path, data=bodies[seed]) as response:
+                timed = [(time.monotonic(), data) async for data in response.content.iter_any()]
+            check(server.peer, api, workload, seed, response.status, b"".join(data for _, data in timed))
+            if reads is not None:
+                reads[seed] = timed
             units += len(script(workload, seed).tokens) if workload.unit == "chunk" else 1
             if time.monotonic() >= deadline:
                 return
 
-    # Paced streams start spread over one interval between chunks, so that they do not move in step.
-    gap = 1 / workload.rate / workload.connections if workload.rate else 0
+    # Paced streams start spread over seven chunks, so that they move in step neither with each other nor
+    # with a gateway's tick.
+    gap = 7 / workload.rate / workload.connections if workload.rate else 0
     async with client_of(server) as client, asyncio.TaskGroup() as group:
         for index in range(workload.connections):
-            group.create_task(connection(client, index * gap))
+            group.create_task(connection(client, index))
     return units
+
+
+async def delays(upstream: Server, api: str, workload: Workload, reads: dict[int, Reads]) -> dict[str, float]:
+    """The percentiles of the tokens' delays in the paced streams that have just ended."""
+    async with client_of(upstream) as control:
+        written = await (await control.get("/written")).json()
+    return percentiles(
+        [token_delays(api, script(workload, seed), written[str(seed)], one) for seed, one in reads.items()]
+    )
 
 
 def rehearsal(workload: Workload) -> Workload:

@@ -1,6 +1,7 @@
 """Reads the CPU time and memory of a process and all its children."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -18,7 +19,15 @@ def total(pid: int, read: Callable[[psutil.Process], float]) -> float:
 
 def cpu_seconds(pid: int) -> float:
     """User and system time, including that of children which have ended."""
-    return total(pid, lambda process: sum(process.cpu_times()[:4]))
+    return total(pid, lambda process: _own_seconds(process) + sum(process.cpu_times()[2:4]))
+
+
+def _own_seconds(process: psutil.Process) -> float:
+    """From the clock that Linux's `clock_getcpuclockid` names, since `cpu_times` counts in steps of 10 ms."""
+    try:
+        return time.clock_gettime(~process.pid << 3 | 2)
+    except OSError:
+        raise psutil.NoSuchProcess(process.pid) from None
 
 
 def megabytes(pid: int) -> float:
@@ -32,6 +41,6 @@ async def settled_cpu_seconds(pid: int) -> float:
     for _ in range(50):
         await asyncio.sleep(0.2)
         before, now = now, cpu_seconds(pid)
-        if now - before < 0.015:  # One tick of the kernel's clock passes as idle.
+        if now - before < 0.015:
             break
     return now

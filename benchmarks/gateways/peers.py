@@ -1,7 +1,7 @@
 """The gateways that can be measured, as rows of data."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from benchmarks.gateways.apis import APIS
 from benchmarks.gateways.workloads import MODEL
@@ -27,8 +27,9 @@ class Peer:
     conda: bool = False  # The requirements are conda-forge's, not Python packages.
     key_command: str | None = None  # Run before it starts; prints the key that clients send.
     apis: tuple[str, ...] = ("chat",)
+    workloads: tuple[str, ...] | None = None  # The only ones that it runs.
     ends_streams: bool = True  # Whether it sends a stream's closing event, such as [DONE].
-    slow: bool = False  # By default it is spared the longest measurements: see `gateways.Plan`.
+    slow: bool = False  # By default it is spared the open streams: see `gateways.Plan`.
     env: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
     splits_and_counts: bool = False  # Whether it must split inline tags and give the right count.
@@ -112,19 +113,29 @@ STACKS = {
 
 UPSTREAM = Peer("upstream", "$bin/python -m benchmarks.gateways.upstream $port", env={"PYTHONPATH": "$root"})
 
+THINKWIRE = Peer(
+    "thinkwire",
+    "$bin/python -m thinkwire serve --upstream vllm=$upstream/v1 --port $port"
+    " --upstream llamacpp=$upstream/v1 --upstream ollama=$upstream/v1",
+    health="/v1/health",
+    model=f"vllm/{MODEL}",
+    key_command="$bin/python -m thinkwire keys create benchmark",
+    apis=tuple(APIS),
+    splits_and_counts=True,
+)
+UNBATCHED = replace(
+    THINKWIRE,
+    name="unbatched",
+    command=f"{THINKWIRE.command} --config unbatched.toml",
+    files={"unbatched.toml": "stream_interval = 0"},
+    workloads=("paced",),
+)
+
 PEERS = {
     peer.name: peer
     for peer in (
-        Peer(
-            "thinkwire",
-            "$bin/python -m thinkwire serve --upstream vllm=$upstream/v1 --port $port"
-            " --upstream llamacpp=$upstream/v1 --upstream ollama=$upstream/v1",
-            health="/v1/health",
-            model=f"vllm/{MODEL}",
-            key_command="$bin/python -m thinkwire keys create benchmark",
-            apis=tuple(APIS),
-            splits_and_counts=True,
-        ),
+        THINKWIRE,
+        UNBATCHED,
         Peer(
             "litellm",
             "$bin/litellm --config config.yaml --host 127.0.0.1 --port $port --num_workers 1",

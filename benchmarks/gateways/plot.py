@@ -3,6 +3,7 @@
 import math
 
 from benchmarks.gateways.figures import REST, START, SUBJECT, Figures, figure
+from benchmarks.gateways.peers import UNBATCHED
 
 PANELS = ("paced chat", "burst chat", "short chat", "agent chat", REST, START)
 WIDTH, ROW, LEFT, RIGHT = 420, 20, 100, 64
@@ -45,11 +46,19 @@ def panel(title: str, values: dict[str, float]) -> list[str]:
     return parts
 
 
+def shown(figures: Figures, measure: str) -> list[str]:
+    return [name for name in figures.samples if name != UNBATCHED.name or measure == "paced chat"]
+
+
 def plot(figures: Figures, titles: dict[str, str]) -> str:
     panels = [
         panel(titles[measure.split()[0]], values)
         for measure in PANELS
-        if (values := {name: one for name in figures.samples if (one := figures.middle(name, measure))})
+        if (
+            values := {
+                name: one for name in shown(figures, measure) if (one := figures.middle(name, measure))
+            }
+        )
     ]
     each = 60 + ROW * len(figures.samples)
     width, height = 2 * WIDTH, each * math.ceil(len(panels) / 2) + 32

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from benchmarks.gateways.apis import APIS
+from benchmarks.gateways.delays import KINDS, PERCENTILES
 from benchmarks.gateways.figures import BASELINE, REST, START, SUBJECT, Figures, figure
+from benchmarks.gateways.peers import UNBATCHED
 from benchmarks.gateways.plot import plot
 from benchmarks.gateways.servers import ROOT
 from benchmarks.gateways.workloads import VARIANTS, WORKLOADS
@@ -27,12 +29,11 @@ class Target:
 
 
 TARGETS = (
-    Target("paced", 1 / 18),
-    Target("paced", 2.3, "nginx"),
+    Target("paced", 1.3, "nginx"),
+    Target("paced", 1, "vllm-router"),
     Target("burst", 1 / 200),
-    Target("burst", 2, "vllm-router"),
-    Target("short", 1 / 40),
-    Target("agent", 1 / 20),
+    Target("short", 1 / 25),
+    Target("agent", 1 / 12),
     Target("open", 100, None),
     Target(REST, 1 / 5),
     Target(START, 1 / 15),
@@ -85,6 +86,21 @@ def variants_table(figures: Figures) -> str:
     return table(["A chunk's CPU, against the plain stream's", *VARIANTS], rows)
 
 
+def delays_table(figures: Figures) -> str:
+    def delay(gateway: str, kind: str, api: str) -> str:
+        return " / ".join(f"{figures.middle(gateway, f'{kind} p{one} {api}'):,.1f}" for one in PERCENTILES)
+
+    names = {UNBATCHED.name: f"{SUBJECT}, `stream_interval = 0`"}
+    rows = [
+        [names.get(who, who), api, cell(own[f"paced {api}"], cpu), *(delay(who, kind, api) for kind in KINDS)]
+        for who, own in figures.samples.items()
+        for api in APIS
+        if (cpu := figures.middle(who, f"paced {api}"))
+    ]
+    caption = "On `paced`, a token's delay from the upstream's write to the client's read, in ms (p50 / p99):"
+    return f"{caption}\n\n" + table(["Gateway", "API", UNITS["chunk"], *KINDS.values()], rows)
+
+
 def cell(values: list[float] | None, middle: float | None) -> str:
     if not values:
         return "–" if values is None else "failed"
@@ -92,17 +108,16 @@ def cell(values: list[float] | None, middle: float | None) -> str:
 
 
 def samples_table(figures: Figures) -> str:
-    rows = []
+    rows, gateways = [], {who: own for who, own in figures.samples.items() if who != UNBATCHED.name}
     for name, title in TITLES.items():
         for api in APIS if name in WORKLOADS else [""]:
             measure = f"{name} {api}".strip()
-            if any(measure in own for own in figures.samples.values()):
+            if name != "paced" and any(measure in own for own in gateways.values()):
                 cells = [
-                    cell(own.get(measure), figures.middle(who, measure))
-                    for who, own in figures.samples.items()
+                    cell(own.get(measure), figures.middle(who, measure)) for who, own in gateways.items()
                 ]
                 rows.append([title, api, *cells])
-    return table(["Measure", "API", *(f"{name} {figures.versions[name]}" for name in figures.samples)], rows)
+    return table(["Measure", "API", *(f"{name} {figures.versions[name]}" for name in gateways)], rows)
 
 
 def tables(figures: Figures) -> str:
@@ -110,7 +125,7 @@ def tables(figures: Figures) -> str:
     if "†" in targets:
         targets += "\n\n† Against the peer's chat figure, as it has none on this API."
     return (
-        f"{targets}\n\n{variants_table(figures)}\n\n{samples_table(figures)}\n\n"
+        f"{targets}\n\n{delays_table(figures)}\n\n{variants_table(figures)}\n\n{samples_table(figures)}\n\n"
         "Medians, with the least and the most where there are several samples. A dash was not measured.\n"
         f"Hardware: {figures.hardware}."
     )

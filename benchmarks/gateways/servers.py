@@ -5,6 +5,7 @@ import grp
 import hashlib
 import os
 import pwd
+import random
 import signal
 import socket
 import subprocess
@@ -82,8 +83,10 @@ def install(peer: Peer) -> Path:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Below the range that Linux hands out, so that no other program gets it while a slow peer starts."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := random.randrange(20_000, 32_768))):
+            return port
 
 
 def create_key(command: list[str], env: dict[str, str]) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import re
 import secrets
 import sys
+import time
 from functools import cache
 from typing import Any
 
@@ -20,6 +21,9 @@ TOKEN = re.compile("|".join(map(re.escape, sorted(IDS, key=len, reverse=True))))
 REPLY_ID = "chatcmpl-0000000000000000"
 HEAD = {"id": REPLY_ID, "created": 1_800_000_000, "model": MODEL}
 HELD: list[asyncio.Event] = []
+# By seed: when the latest paced stream wrote each chunk that has text.
+WRITTEN: dict[int, list[float]] = {}
+HAS_TEXT = re.compile(rb'"(?:content|reasoning)":"[^"]')
 
 
 @cache
@@ -149,11 +153,18 @@ async def chat(request: web.Request) -> web.StreamResponse:
     if workload.rate is None:
         request.transport.write(framed(writes).replace(*rename))
         return response
+    WRITTEN[seed] = times = []
     for event in writes:
+        if HAS_TEXT.search(event):
+            times.append(time.monotonic())
         await response.write(event.replace(*rename))
         # No catching up after a delay: that would put two chunks in one read, and flatter the gateway.
         await asyncio.sleep(1 / workload.rate)
     return response
+
+
+async def written(request: web.Request) -> web.Response:
+    return web.json_response(WRITTEN)
 
 
 async def held(request: web.Request) -> web.Response:
@@ -194,6 +205,6 @@ if __name__ == "__main__":
     app = web.Application(client_max_size=2**24)
     app.add_routes([web.post("/v1/chat/completions", chat), web.post("/tokenize", tokenize)])
     app.add_routes([web.get("/v1/models", models), web.get("/health", health), web.get("/version", version)])
-    app.add_routes([web.get("/held", held), web.post("/go-on", go_on)])
+    app.add_routes([web.get("/held", held), web.post("/go-on", go_on), web.get("/written", written)])
     options = {"access_log": None, "handler_cancellation": True, "loop": uvloop.new_event_loop()}
     web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), **options)
