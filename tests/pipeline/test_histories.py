@@ -4,8 +4,21 @@ import json
 
 import pytest
 
-from tests.support.histories import CHAT, MESSAGES, OLLAMA, RESPONSES, WIRES, answering, has, send, user
+from tests.support.every_api import ask
+from tests.support.histories import (
+    ANSWER,
+    CHAT,
+    MESSAGES,
+    OLLAMA,
+    RESPONSES,
+    WIRES,
+    answering,
+    has,
+    send,
+    user,
+)
 from tests.support.keys import new_key
+from tests.support.scripted import error, says, usage
 
 pytestmark = pytest.mark.usefixtures("reloaded_gateway")
 
@@ -184,3 +197,60 @@ def test_an_empty_list_of_tools_is_left_out_with_its_choice(through, upstream, w
 def test_a_call_cannot_be_required_of_no_tools(through, upstream):
     answering(upstream, lambda body: "tool_choice" in body, "`tool_choice` needs `tools`")
     assert send(through("local"), CHAT, "local/m", [HI], tools=[], tool_choice="required")[0] == 400
+
+
+def test_an_engine_is_not_made_to_continue_an_empty_turn_or_a_call(through, upstream):
+    answering(upstream)
+    client, call = (
+        through("llamacpp"),
+        {"id": "a", "type": "function", "function": {"name": "f", "arguments": "{}"}},
+    )
+    for last, sent in (
+        ({"content": ""}, ["user"]),
+        ({"tool_calls": [call]}, ["user", "assistant", "tool", "user"]),
+    ):
+        assert "last_turn" in send(client, CHAT, "llamacpp/m", [HI, {"role": "assistant"} | last])[1]
+        assert roles(upstream.sent[-1]) == sent
+
+
+@pytest.mark.parametrize("wire", WIRES)
+def test_a_reply_with_nothing_in_it_is_asked_for_again(through, upstream, wire, stream):
+    answering(upstream, says=lambda: ANSWER if len(upstream.sent) == 3 else "")
+    client = through(wire)
+    for api in CHAT, MESSAGES, RESPONSES, OLLAMA:
+        upstream.sent.clear()
+        assert ask(client, api, f"{wire}/m", stream=stream).answer == ANSWER
+        assert upstream.sent == upstream.sent[:1] * 3
+
+
+def test_a_model_that_means_to_say_nothing_may(through, upstream, stream):
+    upstream.chat(says([{"content": ""}], counts=usage(20, 1)))
+    client = through("openrouter")
+    reply = client.chat("openrouter/m", stream=stream)
+    assert (reply.answer, reply.finishes, reply.usage["prompt_tokens"]) == ("", ["stop"], 20)
+    assert len(upstream.sent) == 3
+    client.chat("openrouter/m", stream=stream, stop=["\n"])
+    client.chat("openrouter/m", [HI, {"role": "assistant", "content": "Done."}], stream=stream)
+    upstream.chat(says([{"content": ""}], "content_filter"))
+    client.chat("openrouter/m", stream=stream)
+    assert len(upstream.sent) == 6
+
+
+@pytest.mark.parametrize("dialect", ["ollama", "local"])
+def test_a_call_that_ollama_cannot_parse_is_made_again(through, upstream, dialect, stream):
+    call = {"index": 0, "id": "a", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+    faults = ["XML syntax error on line 3: unexpected EOF", "failed to parse JSON: invalid character '}'"]
+    good, tools = (
+        says([{"tool_calls": [call]}], "tool_calls"),
+        [{"name": "f", "parameters": {"type": "object"}}],
+    )
+    upstream.chat(lambda body: error(500, left.pop()) if left else good(body))
+    client = through(dialect)
+    for api in CHAT, MESSAGES, RESPONSES, OLLAMA:
+        left = list(faults)
+        assert ask(client, api, f"{dialect}/m", stream=stream, tools=tools).calls == ["f"]
+        assert [has("could not be parsed")(one) for one in upstream.sent[-3:]] == [False, False, True]
+        assert "tool_choice" not in upstream.sent[-1]
+    left = faults * 9
+    reply = client.chat(f"{dialect}/m", stream=stream, tools=[{"type": "function", "function": tools[0]}])
+    assert (reply.status, len(left)) == (500, 14)

@@ -6,7 +6,9 @@ import pytest
 
 from tests.reasoning.models import model, request
 from tests.support.histories import CHAT, MESSAGES, OLLAMA, RESPONSES, WIRES, answering, send, user
-from tests.support.scripted import chunk, error, event
+from tests.support.protocols import Said
+from tests.support.protocols.messages import Messages
+from tests.support.scripted import chunk, error, event, says, usage
 from thinkwire.apis.messages.errors import error_body
 from thinkwire.core.errors import ApiError
 from thinkwire.reasoning.plan import plan
@@ -130,3 +132,54 @@ def test_an_error_in_the_middle_of_a_stream_is_named_too(through, upstream):
     client = through("local")
     for api in CHAT, MESSAGES, RESPONSES, OLLAMA:
         assert compacts(api, send(client, api, "local/m", HI, stream=True)[2])
+
+
+@pytest.mark.parametrize(
+    ("deltas", "counts", "is_full"),
+    [
+        ([{"reasoning": "Hm"}], usage(900, 100), True),
+        ([], usage(1000, 0), True),
+        # An answer has begun, a limit ended the thinking, or the thinking took most of the context.
+        ([{"content": "It is"}], usage(900, 100), False),
+        ([{"reasoning": "Hm"}], usage(600, 100), False),
+        ([{"reasoning": "Hm"}], usage(100, 900), False),
+    ],
+)
+def test_output_that_fills_the_context_before_an_answer(through, upstream, stream, deltas, counts, is_full):
+    upstream.chat(says(deltas, "length", counts))
+    client = through("openrouter", context_window=1000)
+    for api in CHAT, RESPONSES, OLLAMA:
+        assert compacts(api, send(client, api, "openrouter/m", HI, stream=stream)[2]) is is_full
+
+
+def test_a_finish_reason_may_say_so_where_the_window_is_unknown(through, upstream, stream):
+    whole = Messages().whole(Said(), {"model": "m", "max_tokens": 9, "messages": []}) | {
+        "stop_reason": "model_context_window_exceeded"
+    }
+    upstream.routes[MESSAGES] = Messages().streamed(whole) if stream else whole
+    assert compacts(MESSAGES, send(through("messages"), MESSAGES, "messages/m", HI, stream=stream)[2])
+    upstream.chat(says([{"reasoning": "Hm"}], "model_length"))
+    assert compacts(RESPONSES, send(through("mistral"), RESPONSES, "mistral/m", HI, stream=stream)[2])
+
+
+@pytest.mark.parametrize(
+    ("text", "prompt", "was_cut"),
+    [("otter " * 1500, 600, True), ("otter " * 1500, 1510, False), ("otter" + " " * 9000, 600, False)],
+    ids=["truncated", "taken whole", "few tokens for its size"],
+)
+def test_a_prompt_that_was_silently_truncated(through, upstream, stream, text, prompt, was_cut):
+    upstream.chat(says([{"content": "Fine."}], counts=usage(prompt, 2)))
+    client = through("lmstudio", context_window=1000)
+    reply = send(client, MESSAGES, "lmstudio/m", [user(CHAT, text)], stream=stream)[2]
+    assert ("prompt is too long: 1500 tokens > 1000 maximum" in reply) is was_cut
+
+
+def test_opencode_gets_an_error_in_a_stream_as_json_in_the_message(through, upstream):
+    upstream.chat([chunk({"reasoning": "Hm"}), event({"error": {"message": LLAMA}})])
+    client = through("local")
+    told = client.chat("local/m", stream=True, headers={"User-Agent": "opencode/1.19.5"}).error["message"]
+    assert (json.loads(told)["type"], json.loads(told)["error"]["code"]) == (
+        "error",
+        "context_length_exceeded",
+    )
+    assert client.chat("local/m", stream=True).error["message"].startswith(MOST)

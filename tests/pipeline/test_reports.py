@@ -1,6 +1,5 @@
 """The cases from public bug reports, and the correct replies that a repair could damage."""
 
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -17,17 +16,8 @@ def verdict_on(cases):
 
 
 @pytest.mark.shared
-@pytest.mark.parametrize("name", ["reports.jsonl", "harm.jsonl"])
+@pytest.mark.parametrize("name", ["reports.jsonl", "harm.jsonl", "agents.jsonl"])
 def test_every_case_passes(name):
     cases = SHARED / "cases" / name
     count = len(cases.read_bytes().splitlines())
     assert verdict_on(cases) == f"{count}/{count}"
-
-
-@pytest.mark.shared
-def test_the_cases_of_invalid_calls_and_answers_pass(tmp_path):
-    lines = (SHARED / "cases/agents.jsonl").read_text(encoding="utf-8").splitlines()
-    kinds = ("tool-schema-refused", "tools-unsupported", "control")
-    chosen = [line for at, line in enumerate(lines) if at < 10 or json.loads(line)["kind"] in kinds]
-    (cases := tmp_path / "valid.jsonl").write_text("\n".join(chosen), encoding="utf-8")
-    assert verdict_on(cases) == f"{len(chosen)}/{len(chosen)}"

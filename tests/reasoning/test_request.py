@@ -171,7 +171,7 @@ def test_a_server_of_no_known_dialect_gets_the_history_as_it_is(profile, message
 
 @pytest.mark.parametrize("dialect", DialectTable().names)
 def test_a_sound_history_stays_the_same_objects(dialect):
-    messages = [system("A"), Q, calls("a1b2c3d4e"), result("a1b2c3d4e"), assistant("B"), Q, assistant("")]
+    messages = [system("A"), Q, calls("a1b2c3d4e"), result("a1b2c3d4e"), assistant("B"), Q, assistant("C")]
     made = sent(model(dialect), messages)
     assert (made.messages is messages, made.notes.adapted) == (True, set())
 

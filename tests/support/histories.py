@@ -2,10 +2,10 @@
 
 import json
 
+from tests.support import scripted
 from tests.support.protocols import Said
 from tests.support.protocols.messages import Messages
 from tests.support.protocols.responses import Responses
-from tests.support.scripted import error, says
 
 CHAT, MESSAGES, RESPONSES, OLLAMA = "/v1/chat/completions", "/v1/messages", "/v1/responses", "/api/chat"
 # The dialect of a server that speaks each protocol, and of which nothing else is known.
@@ -73,16 +73,16 @@ def send(client, api, model, history, *, stream=False, headers=None, **fields):
     return response.status, set(response.headers.get("thinkwire-adapted", "").split(", ")) - {""}, text
 
 
-def answering(upstream, refuses=lambda body: False, message="", status=400):
+def answering(upstream, refuses=lambda body: False, message="", status=400, says=lambda: ANSWER):
     """Serve all three protocols. A body for which `refuses` holds gets the error."""
 
     def script(server):
         def reply(body):
             if refuses(body):
-                return error(status, message)
+                return scripted.error(status, message)
             if server is None:
-                return says([{"content": ANSWER}])(body)
-            whole = server.whole(Said(text=ANSWER), body)
+                return scripted.says([{"content": says()}])(body)
+            whole = server.whole(Said(text=says()), body)
             return server.streamed(whole) if body.get("stream") else whole
 
         return reply

@@ -33,6 +33,8 @@ class Failure(Struct, frozen=True):
     # field_refused: fields that the client sent, or fields that thinkwire added.
     client_fields: frozenset[str] = frozenset()
     own_fields: frozenset[str] = frozenset()
+    # parser_failed: the fault is in this one call, and the model may well write the next one right.
+    malformed_call: bool = False
     # history_refused: the sets of repairs to try, best first.
     repairs: tuple[tuple[Any, ...], ...] = ()
 

@@ -89,6 +89,8 @@ class Summary(Struct, kw_only=True):
     billed: Usage | None = None
     # The size of the prompt, if the stream reported it before any usage.
     prompt_tokens: int | None = None
+    # The upstream's finish reason said that the context, and not `max_tokens`, ended the output.
+    context_is_full: bool = False
     # The thinking of all choices together, and of each one.
     thought: Thought | None = None
     thoughts: list[Thought] = []

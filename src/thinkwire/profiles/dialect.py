@@ -251,6 +251,8 @@ class Dialect(Row, frozen=True, kw_only=True):
     context_window: Route | None = None
     # The list of models states each context window, so it is worth reading for that alone.
     lists_context_window: bool = False
+    # Returns a list, or a table of flags, that has "vision" and "audio" if the model takes such input.
+    modalities: Route | None = None
     render: Route | None = None
     # Returns the size of a chat request's prompt, for a call that was cancelled before its usage.
     prompt_size: Route | None = None

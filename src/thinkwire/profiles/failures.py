@@ -74,6 +74,15 @@ OUTPUT_LIMIT = _any_of(r"max[_ ]?(?:completion|output|new)?[_ ]?tokens|output to
 BOUND = _any_of(r"maximum|at most|less than|range|limit|too (?:large|high)|exceed|[<>]")
 OTHER_LIMIT = _any_of(r"input|prompt|messages|budget|thinking|per minute|credits")
 
+# The errors of Ollama's parsers, most of them Go's own, and Groq's code for the same.
+MALFORMED_CALL = _any_of(
+    r"pars\w+ .{0,30}(?:tool|function).call|tool_use_failed|xml syntax|expected element type",
+    r"(?:(?:failed|unable) to|could not|cannot) parse .{0,20}(?:xml|json|arguments)",
+    r"\Ainvalid character '|\Aunexpected end of json|empty (?:function|argument|\w+ tool call) name",
+    r"(?:invalid|incomplete|malformed) (?:\w+ )?(?:tool|function) call|mismatched arg_key|\bATEM\b|Glimmer",
+    r"\Atool \W.{1,80}\W (?:not found|is not declared)|\A(?:unexpected )?EOF\Z",
+)
+
 # No repair of the history fixes these, so they go to the caller.
 CALLERS_FAULT = _any_of(r"context.(?:length|size|window)|invalid (?:json )?schema(?! in format)")
 

@@ -43,6 +43,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     broken_methods: tuple[Continuation, ...] = ()
     # For each request repair, whether the template was seen to drop or refuse a history that lacks it.
     template_needs: dict[Repair, bool | None] = {}
+    # The repairs for the kinds of attachment that the engine says the model cannot take.
+    lacks_inputs: tuple[Repair, ...] = ()
     # The syntax of tool calls that the template's source shows.
     tool_syntax: str | None = None
     # The syntax in which past tool calls are written as text if the template drops them. Most models read it.
@@ -154,7 +156,8 @@ class ModelProfile:
     def repairs(self) -> frozenset[Repair]:
         """The request repairs that this model needs. A rendered sample overrules the dialect and the name."""
         dialect, seen = self.dialect, self.facts.template_needs
-        expected = dialect.all_repairs + (self.family.repairs if dialect.open_models else ())
+        expected = dialect.all_repairs + self.facts.lacks_inputs
+        expected += self.family.repairs if dialect.open_models else ()
         return frozenset(
             one for one in (*expected, *seen) if seen.get(one) or (one in expected and seen.get(one) is None)
         )

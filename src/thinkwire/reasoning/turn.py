@@ -13,12 +13,15 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from thinkwire.core.errors import ApiError, upstream_fault
 from thinkwire.core.events import Delta
 from thinkwire.core.request import Request
 from thinkwire.reasoning.call import CallReader
 from thinkwire.reasoning.cap.closing import close_thinking
 from thinkwire.reasoning.continuations import answer_calls, opening_calls
+from thinkwire.reasoning.overflow import check_for_overflow
 from thinkwire.reasoning.plan import CallPlan, for_each_choice, thinking_call
 from thinkwire.reasoning.reply import Reply
 from thinkwire.reasoning.request.refusals import repaired_after
@@ -80,6 +83,13 @@ def think(reply: Reply, call: CallPlan) -> Flow[None]:
     new_reader = partial(thinking_reader, reply)
     # The last of these is the plain call, so one of them is made or an error is raised.
     yield from first_accepted(reply, opening_calls(call), new_reader)
+    check_for_overflow(reply.thinking)
+    if "empty" in reply.thinking.stop_reasons.values():
+        # Providers now and then send nothing at all. If that goes on, the model means it, and it stands.
+        call = replace(call, limits=replace(call.limits, retries_if_empty=call.limits.retries_if_empty - 1))
+        reply.expect_thinking(call)
+        yield from think(reply, call)
+        return
     if "grammar" in reply.thinking.stop_reasons.values():
         # The engine's grammar left no room to think. So think without it, and keep it for the answer.
         call = thinking_call(call.original, call.model, call.limits, call.contract, "later")
@@ -170,9 +180,8 @@ def correct(reply: Reply, contract: Contract, draft: Draft) -> Flow[None]:
             if problem.is_minor:
                 break
             # A rate limit or an outage is the client's to wait for. A refusal would only be repeated.
-            raise (
-                problem.as_error(first.model.upstream) if error.status in _METHOD_REFUSED else error
-            ) from None
+            refused = error.status in _METHOD_REFUSED and error.failure.kind != "context_overflow"
+            raise (problem.as_error(first.model.upstream) if refused else error) from None
         remaining = rewritten.problem(contract)
         if remaining and problem.is_minor:
             break
@@ -215,9 +224,9 @@ def call_without_refused(
     """Make a call, and make it again for as long as the upstream refuses something that it can do without.
 
     What was refused is left out of this reply's later calls too, and of no other reply. What is left out
-    cannot be refused again, so the loop ends. It ends too once the client has had output of the failed call,
-    which `can_retry` tells. The result is the last call's reader, with its error if it failed, or None if the
-    template would alter the call's prefill.
+    cannot be refused again, and malformed calls are counted, so the loop ends. It ends too once the client
+    has had output of the failed call, which `can_retry` tells. The result is the last call's reader, with its
+    error if it failed, or None if the template would alter the call's prefill.
     """
     while True:
         call = reply.refusals.left_out_of(candidate)
@@ -228,8 +237,13 @@ def call_without_refused(
             return reader
         failure = reader.error.failure
         if failure.kind == "parser_failed":
-            # The engine's tool parser is missing or broke. Ask for the calls as text, and read them here.
-            reply.refusals.tool_parser = True
+            if failure.malformed_call:
+                reply.refusals.malformed_calls += 1
+                if reply.refusals.malformed_calls > MAX_TRIES:
+                    return reader
+            else:
+                # The engine's tool parser is missing or broke. Ask for the calls as text, and read them here.
+                reply.refusals.tool_parser = True
             if not reader.can_retry:
                 if reply.end_thinking("model"):
                     reader.error = None  # The thinking that the client has had stands. Its answer follows.

@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from contextvars import Context
 from typing import Any
 
+from thinkwire.apis.chat.errors import for_opencode
 from thinkwire.apis.messages.errors import error_body as messages_error
 from thinkwire.core.errors import ApiError, ThinkwireError
 from thinkwire.server import cors
@@ -174,7 +175,8 @@ def _error_response(http: Http, route: Route, error: ApiError) -> Response:
         error.status = 502
     http.context.failed(error)
     if http.started and http.error_event:
-        return Response(http.error_event(error), {})
+        is_opencode = http.header(b"user-agent").startswith("opencode")
+        return Response(http.error_event(for_opencode(error) if is_opencode else error), {})
     # Routes that several APIs share, such as the model list, use the caller's error shape.
     shape = messages_error if not route.api and ANTHROPIC_HEADER in http.headers else route.error_body
     return json_response(shape(error), error.status, error.headers)

@@ -62,6 +62,12 @@ class EngineRoutes:
         capabilities = await self._ask(self._dialect.capabilities, list)
         return None if capabilities is None else "thinking" in capabilities
 
+    async def modalities(self) -> list[Any] | None:
+        stated = await self._ask(self._dialect.modalities, object)
+        if isinstance(stated, dict):
+            return [name for name, is_taken in stated.items() if is_taken]
+        return stated if isinstance(stated, list) else None
+
     async def context_window(self) -> int | None:
         return await self._ask(self._dialect.context_window, int) or None
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from thinkwire.core.errors import ApiError, Failure, context_overflow
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import dig
+from thinkwire.core.request import Repair
 from thinkwire.profiles import failures as patterns
 from thinkwire.reasoning.carry.history import text_of
 from thinkwire.reasoning.plan import CallPlan
@@ -67,10 +68,14 @@ def classify(error: ApiError, call: CallPlan, added_fields: Iterable[str]) -> Fa
             return Failure("field_refused", own_fields=named)
     if error.status in _OVERFLOW_STATUSES and _is_overflow(text, request.messages):
         return Failure("context_overflow")
-    if error.status not in _REFUSAL_STATUSES or patterns.CALLERS_FAULT.search(text):
-        return error.failure
-    complaint = f"{error.param or ''} {message}"
-    repairs = tuple(names for pattern, names in patterns.HISTORY_REFUSED if pattern.search(complaint))
+    repairs: tuple[tuple[Repair, ...], ...] = ()
+    if error.status in _REFUSAL_STATUSES and not patterns.CALLERS_FAULT.search(text):
+        complaint = f"{error.param or ''} {message}"
+        repairs = tuple(names for pattern, names in patterns.HISTORY_REFUSED if pattern.search(complaint))
+    wording = message if error.status in (500, 502) else error.code or ""
+    if call.recovers_calls and not dialect.tool_parser_faults and patterns.MALFORMED_CALL.search(wording):
+        # If it fails every time, the call that cannot be parsed may be one in the history.
+        return Failure("parser_failed", malformed_call=True, repairs=repairs)
     last_resorts = patterns.LAST_RESORTS if error.status in (400, 422) else ()
     if repairs:
         return Failure("history_refused", repairs=repairs + last_resorts)

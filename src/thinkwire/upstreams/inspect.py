@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import nested
-from thinkwire.core.request import Effort
+from thinkwire.core.request import Effort, Repair
 from thinkwire.profiles.detect import detect_format
 from thinkwire.profiles.format import Format
 from thinkwire.profiles.template import read_template
@@ -22,11 +22,14 @@ from thinkwire.upstreams.continuation import broken_methods
 from thinkwire.upstreams.model import Model
 from thinkwire.upstreams.upstream import FACTS_TTL_SECONDS
 
+# By the engines' name for a kind of input, the repair for a model that lacks it.
+_INPUTS: dict[str, Repair] = {"vision": "images", "audio": "audio"}
+
 
 async def inspect(model: Model, find_format: Callable[[str], Format], context_window: int | None) -> None:
     """Give the model's profile its facts."""
     profile, routes = model.profile, model.routes
-    source, capable = await asyncio.gather(routes.template(), routes.thinks())
+    source, capable, taken = await asyncio.gather(routes.template(), routes.thinks(), routes.modalities())
     template = await model.sample({}) if source is None else source
     parser = profile.options.reasoning_parser if profile.split else None
     name = parser or profile.dialect.format or detect_format(profile.name, template)
@@ -54,6 +57,9 @@ async def inspect(model: Model, find_format: Callable[[str], Format], context_wi
         marker_ids=marker_ids,
         tool_syntax=detect_tool_syntax(source),
         context_window=context_window,
+        lacks_inputs=()
+        if taken is None
+        else tuple(one for name, one in _INPUTS.items() if name not in taken),
         has_routes=routes.available,
         renders=routes.renders,
         evidence={

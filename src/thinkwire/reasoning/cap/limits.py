@@ -29,6 +29,7 @@ CLOSING_PHRASE = (
 )
 # The default reserve is this many tokens, or this share of a larger `max_tokens`.
 _LEAST_RESERVE, _RESERVE_SHARE = 1024, 8
+_RETRIES_IF_EMPTY = 2
 
 
 class ThinkingLimits(Struct, kw_only=True):
@@ -51,6 +52,8 @@ class ThinkingLimits(Struct, kw_only=True):
     # word for word is cut.
     rescues: bool = False
     repeats: bool = False
+    # How many more times the call is made if its reply has nothing in it.
+    retries_if_empty: int = 0
     # `tokens` is what the default reserve leaves, and binds only if the reply runs out of `max_tokens`.
     # A larger budget binds in any case.
     default_reserve: bool = False
@@ -143,7 +146,7 @@ def _add_defaults(
 ) -> None:
     """Add the default safeguards. They are never sent upstream or reported as ignored."""
     control, most = request.control, request.max_tokens
-    limits.rescues = True
+    limits.rescues, limits.retries_if_empty = True, _RETRIES_IF_EMPTY
     if not _can_watch(dialect, abilities) or will_think(control, abilities) is False:
         return
     limits.repeats = (options.break_loops if control.break_loops is None else control.break_loops) is None

@@ -46,9 +46,16 @@ def repairs_for(request: Request, model: ModelProfile) -> frozenset[Repair]:
             repairs -= {"tools_as_text"}
         else:
             repairs |= {"calls_as_text", "results_as_text", "allowed_tools", "named_tool", "tool_choice"}
+    if may_repair(request, model) and (last := model.client_prefill(request)) and not _is_continuable(last):
+        repairs |= {"last_turn", "unpaired_calls"}
     if request.native_api not in (None, model.dialect.wire):
         repairs |= {"unknown_content"}
     return repairs.union(_WIRE_REPAIRS[model.dialect.wire])
+
+
+def _is_continuable(turn: Json) -> bool:
+    """llama.cpp garbles its prompt for a turn that is empty, and drops the calls of one that has some."""
+    return not turn.get("tool_calls") and any(map(turn.get, ("content", "reasoning", "reasoning_content")))
 
 
 def repaired(request: Request, model: ModelProfile) -> Request:

@@ -10,6 +10,9 @@ from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.plan import CallPlan, without_fields
 from thinkwire.reasoning.request.apply import may_repair, repaired
 from thinkwire.reasoning.request.native_tools import with_native_tools
+from thinkwire.reasoning.request.turns import with_question_text
+
+_MIND_THE_FORMAT = "Your last tool call could not be parsed. Write each call exactly in the required format."
 
 
 class Refusals(Struct):
@@ -19,6 +22,8 @@ class Refusals(Struct):
     own_fields: frozenset[str] = frozenset()
     signed_thinking: bool = False
     tool_parser: bool = False
+    # How many calls of the model's the upstream could not parse.
+    malformed_calls: int = 0
     # The highest `max_tokens` that the upstream accepts, or 0 to send none.
     max_tokens: int | None = None
 
@@ -41,6 +46,11 @@ class Refusals(Struct):
             adapted.add("tool_choice=none")
             fields = call.model.dialect.keep_special_tokens | request.fields | {"tool_choice": "none"}
             request = replace(request, fields=fields)
+        if self.malformed_calls:
+            adapted.add("call_repeated")
+        if self.malformed_calls > 1:
+            # At a low temperature, the same prompt would only give the same call again.
+            request = replace(request, messages=with_question_text(request.messages, _MIND_THE_FORMAT))
         if self.max_tokens is not None:
             request = request.with_max_tokens(self.max_tokens)
         call = call if request is call.request else replace(call, request=request)

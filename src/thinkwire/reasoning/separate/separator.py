@@ -14,8 +14,8 @@ from thinkwire.reasoning.repair.leaked_closer import LeakedCloser
 from thinkwire.reasoning.separate.splitter import Answer, Machine, Thinking
 
 # Why thinkwire ended a choice: an ending of its thinking, a stop string in the answer, a grammar that left no
-# room to think, or a pause for a probe.
-StopReason = Ending | Literal["stop_string", "grammar", "pause"]
+# room to think, a pause for a probe, or a reply with nothing in it.
+StopReason = Ending | Literal["stop_string", "grammar", "pause", "empty"]
 # The average size of a token of English prose, in the common vocabularies.
 BYTES_PER_TOKEN = 4
 _OTHER_ANSWERS = ("refusal", "function_call", "audio", "images")

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from thinkwire.core.errors import ApiError
+from thinkwire.core.errors import ApiError, context_overflow
 from thinkwire.core.events import Delta, Json, Summary, Usage
 from thinkwire.core.jsontext import dig
 from thinkwire.profiles.dialect import Dialect
@@ -18,15 +18,14 @@ from thinkwire.upstreams.chat.shapes import Details, Increments
 from thinkwire.upstreams.chat.usage import read_usage
 from thinkwire.upstreams.http.errors import parse_error
 
-_OVERFLOW = "model_context_window_exceeded"
+_CONTEXT_FULL = ("model_context_window_exceeded", "model_length")
 _FINISH_REASONS = {
     "eos": "stop",
     "eos_token": "stop",
     "end_turn": "stop",
     "stop_sequence": "stop",
     "max_tokens": "length",
-    "model_length": "length",
-    _OVERFLOW: "length",
+    **dict.fromkeys(_CONTEXT_FULL, "length"),
     "sensitive": "content_filter",
 }
 _FAILED_FINISHES = frozenset({"abort", "error", "network_error", "insufficient_system_resource"})
@@ -51,7 +50,7 @@ class ChatDecoder:
         self._increments: defaultdict[tuple[int, str], Increments] = defaultdict(Increments)
         self._finished: dict[int, bool] = {}
         self._last_finished: int | None = None
-        self._wrote = False
+        self._wrote = self._context_is_full = False
         self._usage: Usage | None = None
         # The fields of chunks that had no choice, until a delta or the summary can carry them.
         self._pending_fields: Json = {}
@@ -122,7 +121,12 @@ class ChatDecoder:
 
     def summary(self) -> Summary:
         prompt = self._tokens.prompt if self._tokens else None
-        return Summary(usage=self._usage, prompt_tokens=prompt, reply_fields=self._pending_fields)
+        return Summary(
+            usage=self._usage,
+            prompt_tokens=prompt,
+            reply_fields=self._pending_fields,
+            context_is_full=self._context_is_full,
+        )
 
     def _choice(self, chunk: Json, choice: Json, out: list[Delta]) -> None:
         index = choice.get("index") or 0
@@ -154,9 +158,10 @@ class ChatDecoder:
         if self._tokens:
             self._tokens.read(delta, chunk, choice)
         self._wrote = self._wrote or bool(thinking or answer or delta.calls)
-        if choice.get("finish_reason") == _OVERFLOW and not self._wrote:
-            problem = f"The prompt exceeds the context window of the model ({_OVERFLOW})."
-            raise ApiError(400, problem, code="context_length_exceeded")
+        if choice.get("finish_reason") in _CONTEXT_FULL:
+            self._context_is_full = True
+            if not self._wrote:  # Raised before the finish is passed on, so that the error has its status.
+                raise context_overflow(f"The upstream ended the reply with {choice['finish_reason']}.")
         out.append(delta)
         if finish := choice.pop("finish_reason", None):
             if finish in _FAILED_FINISHES or type(finish) is not str:

@@ -10,10 +10,11 @@ from thinkwire.core.jsontext import dig
 from thinkwire.upstreams.http.errors import parse_error
 from thinkwire.upstreams.wire import TypedEvents
 
+_CONTEXT_FULL = "model_context_window_exceeded"
 _FINISH_REASONS = {
     "tool_use": "tool_calls",
     "max_tokens": "length",
-    "model_context_window_exceeded": "length",
+    _CONTEXT_FULL: "length",
     "pause_turn": "length",
     "refusal": "content_filter",
 }
@@ -47,7 +48,7 @@ class MessagesDecoder(TypedEvents):
         self._chars = 0
         # Whether the last block of text had citations.
         self._cited = False
-        self._finished = False
+        self._finished = self._context_is_full = False
         self._usage: Json = {}
         # The open thinking block.
         self._thinking: list[str] = []
@@ -109,7 +110,11 @@ class MessagesDecoder(TypedEvents):
             fields={"prompt_tokens_details": cache},
         )
         # Until the finish, `output_tokens` is only the first event's count.
-        return Summary(usage=usage if self._finished else None, prompt_tokens=prompt)
+        return Summary(
+            usage=usage if self._finished else None,
+            prompt_tokens=prompt,
+            context_is_full=self._context_is_full,
+        )
 
     def _start(self, message: Json, out: list[Delta]) -> None:
         self._count(message.get("usage"))
@@ -178,7 +183,7 @@ class MessagesDecoder(TypedEvents):
             raise ApiError(502, f"The upstream gave up on the reply ({reason}).", code="upstream_cut")
         if self._finished:
             return
-        self._finished = True
+        self._finished, self._context_is_full = True, reason == _CONTEXT_FULL
         last = Delta(finish=_FINISH_REASONS.get(reason or "", "tool_calls" if self._calls else "stop"))
         if matched := ending.get("stop_sequence"):
             last.choice_fields = {"stop_reason": matched}
