@@ -1,40 +1,131 @@
-"""Time questions through a gateway, one at a time, with an early stop and with no limit."""
+"""Ask questions through a gateway to a llama-server, with early stop and without: tokens, time and accuracy.
+
+A file of questions is JSON Lines with `id`, `prompt` and `expected`, or one of MGSM's tables. The files take
+turns, shortest question first, so a run can be stopped at any point, and go on later.
+"""
 
 import argparse
 import json
+import queue
 import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, product, zip_longest
 from pathlib import Path
 
+import numpy as np
 import openai
+
+from thinkwire.core.intervals import score_interval
+from thinkwire.tools.sweep.grading import check_for
+
+# Both ways have this budget, which a slot of 2,048 tokens has room for.
+MOST_THINKING = 1200
+
+
+def questions(path):
+    lines = path.read_text("utf-8").splitlines()
+    if path.suffix == ".tsv":
+        cells = enumerate(line.split("\t") for line in lines)
+        rows = [{"id": f"{path.stem}-{at}", "prompt": one[0], "expected": one[1]} for at, one in cells]
+        # Every language has the same questions, so each starts at another.
+        rows = rows[sum(path.stem.encode()) % 5 :: 5]
+    else:
+        rows = map(json.loads, lines)
+    return sorted((row | {"set": path.stem} for row in rows), key=lambda row: len(row["prompt"]))
+
+
+def ask(sdk, model, question, early_stop, slot):
+    reasoning = {"early_stop": early_stop, "max_tokens": MOST_THINKING}
+    messages, start = [{"role": "user", "content": question["prompt"]}], time.monotonic()
+    reply = sdk.chat.completions.create(
+        model=model, messages=messages, temperature=0, extra_body={"reasoning": reasoning, "id_slot": slot}
+    )
+    return question | {
+        "early_stop": early_stop,
+        "seconds": time.monotonic() - start,
+        "reply": reply.to_dict(),
+    }
+
+
+def ratio(figures, base):
+    """The ratio of two sums, with a bootstrap interval that is paired by question."""
+    figures, base = np.array(figures), np.array(base)
+    draws = np.random.default_rng(0).integers(len(base), size=(10_000, len(base)))
+    low, high = np.quantile(figures[draws].sum(1) / base[draws].sum(1), [0.025, 0.975])
+    return f"{figures.sum() / base.sum():.2f} ({low:.2f} to {high:.2f})"
+
+
+def share(rights):
+    low, high = score_interval(sum(rights) / len(rights), len(rights))
+    return f"{sum(rights)} ({low:.0%} to {high:.0%})"
+
+
+def tokens(row):
+    return row["reply"]["usage"]["completion_tokens"] + row["reply"]["thinkwire"].get("probe_tokens", 0)
+
+
+def is_right(row):
+    answer = row["reply"]["choices"][0]["message"]["content"] or ""
+    return check_for([row["expected"]], "auto", row["prompt"])(answer)
+
+
+def report(rows):
+    whole = {row["id"]: row for row in rows if not row["early_stop"]}
+    stopped = [row for row in rows if row["early_stop"] and row["id"] in whole]
+    groups = {
+        "MGSM": [row for row in stopped if row["set"].startswith("mgsm")],
+        "Others": [row for row in stopped if not row["set"].startswith("mgsm")],
+        "All": stopped,
+    }
+    print("| Questions | Tokens | With early stop | Share | Share of the time | Right | With early stop |")
+    for name, early in filter(lambda group: group[1], groups.items()):
+        ways = [whole[row["id"]] for row in early], early
+        cells = (
+            f"{name}, {len(early)}",
+            *(round(np.mean([*map(tokens, way)])) for way in ways),
+            ratio(*([*map(tokens, way)] for way in reversed(ways))),
+            ratio(*([row["seconds"] for row in way] for way in reversed(ways))),
+            *(share([*map(is_right, way)]) for way in ways),
+        )
+        print("", *cells, "", sep=" | ")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("questions", type=Path)
+    parser.add_argument("results", type=Path, help="it is added to; with no questions, it is only reported")
+    parser.add_argument("questions", type=Path, nargs="*")
     parser.add_argument("--url", default="http://127.0.0.1:8321/v1")
     parser.add_argument("--model", default="default")
+    parser.add_argument("--slots", type=int, nargs="+", default=[0], help="the server's slots to use")
+    parser.add_argument("--count", type=int, help="the most questions to ask")
     args = parser.parse_args()
-    seconds = {True: 0, False: 0}
-    with openai.OpenAI(base_url=args.url, api_key="unused", timeout=3600) as sdk:
+    slots = queue.SimpleQueue()
+    for slot in args.slots:
+        slots.put(slot)
 
-        def ask(prompt, **fields):
-            messages = [{"role": "user", "content": prompt}]
-            return sdk.chat.completions.create(model=args.model, messages=messages, temperature=0, **fields)
+    def run(job):
+        slot = slots.get()
+        try:
+            rows.append(row := ask(sdk, args.model, *job, slot))
+            print(json.dumps(row) + "\n", end="", file=out, flush=True)
+        finally:
+            slots.put(slot)
 
-        for line in args.questions.read_text("utf-8").splitlines():
-            prompt = json.loads(line)["prompt"]
-            ask(prompt, max_tokens=1)  # So that both find the prompt cached.
-            for early in seconds:
-                start = time.monotonic()
-                reply = ask(prompt, extra_body={"reasoning": {"early_stop": early}})
-                seconds[early] += (took := time.monotonic() - start)
-                told = (
-                    reply.usage.completion_tokens,
-                    reply.thinkwire,
-                    reply.choices[0].message.content[-80:],
-                )
-                print(f"{took:.0f} s", *map(json.dumps, told), flush=True)
-    print(f"Wall time, as a share of no limit's: {seconds[True] / seconds[False]:.2f}")
+    with (
+        args.results.open("a+", encoding="utf-8") as out,
+        openai.OpenAI(base_url=args.url, api_key="unused", timeout=None, max_retries=0) as sdk,
+        ThreadPoolExecutor(len(args.slots)) as pool,
+    ):
+        out.seek(0)
+        rows = [json.loads(line) for line in out]
+        done = {(row["id"], row["early_stop"]) for row in rows}
+        turns = [*filter(None, chain(*zip_longest(*map(questions, args.questions))))][: args.count]
+        list(
+            pool.map(
+                run, [job for job in product(turns, (False, True)) if (job[0]["id"], job[1]) not in done]
+            )
+        )
+    report(rows)
 
 
 if __name__ == "__main__":

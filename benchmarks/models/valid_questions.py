@@ -53,14 +53,14 @@ def grade(question, message):
         return False, False
     if not values or (len(values) > 1 and body.get("parallel_tool_calls") is False):
         return False, False
-    expected = [(_plain_name(name), one) for call in question.right or () for name, one in call.items()]
+    expected = [(plain_name(name), one) for call in question.right or () for name, one in call.items()]
     matches = (
-        any(name == other and _is_right(value, one) for other, one in expected) for name, value in values
+        any(name == other and is_right(value, one) for other, one in expected) for name, value in values
     )
     return True, question.right is not None and all(matches)
 
 
-def _is_right(arguments, accepted):
+def is_right(arguments, accepted):
     """BFCL lists the values that it accepts for each argument, with "" for one that may be left out."""
     return arguments.keys() <= accepted.keys() and all(
         any(_equals(arguments.get(key, ""), one) for one in values) for key, values in accepted.items()
@@ -69,7 +69,7 @@ def _is_right(arguments, accepted):
 
 def _equals(value, wanted):
     if isinstance(value, dict) and isinstance(wanted, dict):
-        return _is_right(value, wanted)
+        return is_right(value, wanted)
     if isinstance(value, list) and isinstance(wanted, list):
         return len(value) == len(wanted) and all(map(_equals, value, wanted))
     if isinstance(value, str) and isinstance(wanted, str):
@@ -79,19 +79,19 @@ def _equals(value, wanted):
 
 def _bfcl(folder, name, seed):
     file = f"BFCL_v4_{name}.json"
-    rows = zip(_lines(folder / file), _lines(folder / "possible_answer" / file), strict=True)
+    rows = zip(lines(folder / file), lines(folder / "possible_answer" / file), strict=True)
     short = [(row, answer["ground_truth"]) for row, answer in rows if len(json.dumps(row)) <= _MAX_CHARS]
     return random.Random(seed).sample(short, len(short))
 
 
 def _with_tools(kind, row, right):
     tools = [
-        _tool(_plain_name(one["name"]), one["description"], _standard(one["parameters"]))
+        _tool(plain_name(one["name"]), one["description"], standard(one["parameters"]))
         for one in row["function"]
     ]
     body = {"messages": row["question"][0], "tools": tools, "tool_choice": "required"}
     if kind == "named":
-        body["tool_choice"] = {"type": "function", "function": {"name": _plain_name(next(iter(right[0])))}}
+        body["tool_choice"] = {"type": "function", "function": {"name": plain_name(next(iter(right[0])))}}
     if kind == "one call":
         body["parallel_tool_calls"] = False
     return Question(row["id"], kind, body, right)
@@ -101,8 +101,8 @@ def _with_format(row, right):
     """The function's arguments are asked for as the answer, so only the schema says what its fields mean."""
     (function,) = row["function"]
     wanted = {
-        "name": _plain_name(function["name"]),
-        "schema": _standard(function["parameters"]),
+        "name": plain_name(function["name"]),
+        "schema": standard(function["parameters"]),
         "strict": True,
     }
     messages = [
@@ -119,7 +119,7 @@ def _of_schemas(folder):
     found = [
         (f"{file.parent.name}_{at}", schema)
         for file in sorted(folder.glob("**/validator_cases/*/valid.jsonl"))
-        for at, schema in enumerate(_lines(file))
+        for at, schema in enumerate(lines(file))
         if schema.get("type") == "object"
         and schema.get("required")
         and len(json.dumps(schema)) <= _MAX_CHARS / 2
@@ -139,7 +139,7 @@ def _tool(name, description, parameters):
     return {"type": "function", "function": function}
 
 
-def _standard(schema):
+def standard(schema):
     """BFCL writes Python's names for types."""
     schema = {
         key: value for key, value in schema.items() if (key, value) != ("type", "any") and key != "optional"
@@ -147,16 +147,16 @@ def _standard(schema):
     if "type" in schema:
         schema["type"] = _TYPES.get(schema["type"], schema["type"])
     if "items" in schema:
-        schema["items"] = _standard(schema["items"])
+        schema["items"] = standard(schema["items"])
     if "properties" in schema:
-        schema["properties"] = {name: _standard(one) for name, one in schema["properties"].items()}
+        schema["properties"] = {name: standard(one) for name, one in schema["properties"].items()}
         schema["additionalProperties"] = False
     return schema
 
 
-def _plain_name(name):
+def plain_name(name):
     return name.replace(".", "_")
 
 
-def _lines(path):
+def lines(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").split("\n") if line.strip()]

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.engines import in_front_of
-from thinkwire.reasoning.save import early_stop
+from thinkwire.reasoning.save import early_stop, tool_steps
 from thinkwire.reasoning.save.rule import Probe, Rule
 
 LONG = "Explain step by step why the sky is blue."
@@ -41,3 +41,23 @@ def test_the_thinking_goes_on_after_a_probe_and_ends_after_the_next(engine, prob
     assert [any((one.choice_fields or {}).get("logprobs") for one in deltas) for deltas in probes] == [
         True
     ] * 2
+
+
+def test_a_tool_step_ends_with_the_reply_of_its_last_probe(engine, monkeypatch, stream):
+    seen = []
+
+    def note(at, reader):
+        seen.append(reader)
+        return Probe(at, "7", 1)
+
+    monkeypatch.setattr(early_stop, "read_step_probe", note)
+    monkeypatch.setattr(early_stop, "STEP_RULE", Rule(first=8, steady=16))
+    monkeypatch.setattr(tool_steps, "STEP_TOKENS", 12)
+    tools = [{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}]
+    with in_front_of(engine) as client:
+        reply = client.chat(
+            f"e/{engine.model}", LONG, stream=stream, reasoning={"early_stop": True}, tools=tools, **FIELDS
+        )
+    assert (reply.ended, [bool(reader.logprobs) for reader in seen]) == ("settled", [True] * 2)
+    assert (bool(reply.answer), reply.answer) == (True, "".join(seen[-1].written.answer))
+    assert not any(choice.get("logprobs") for choice in reply.choices())

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.gateway import gateway
 from tests.support.records import ledger
-from tests.support.scripted import HANG, error
+from tests.support.scripted import HANG, error, usage
 from tests.support.settler import PROBE_PROMPT, PROMPT, kind_of, sentences, settler
 
 EARLY = {"early_stop": True, "closing_phrase": ""}
@@ -109,13 +109,66 @@ def test_a_probe_has_none_of_the_callers_sampling(ask, upstream):
 @pytest.mark.parametrize(
     "fields",
     [
-        {"tools": [{"type": "function", "function": {"name": "f"}}]},
+        {"response_format": {"type": "json_object"}},
         {"logprobs": True},
     ],
 )
 def test_where_it_cannot_be_tried_it_is_reported_and_costs_nothing(ask, upstream, fields):
-    reply = ask(settler(sure), **fields)
-    assert (reply.headers["thinkwire-ignored"], kinds(upstream)) == ("reasoning.early_stop", ["think"])
+    reply = ask(settler(sure, reply=lambda words: ([{"content": "{}"}], "stop")), **fields)
+    assert (reply.headers["thinkwire-ignored"], "probe" in kinds(upstream)) == ("reasoning.early_stop", False)
+
+
+def answering(text, finish="stop"):
+    pieces = [{"content": text[at : at + 3]} for at in range(0, len(text), 3)]
+    return settler(sure, reply=lambda words: (pieces, finish))
+
+
+@pytest.mark.parametrize(
+    ("text", "finish", "kept", "ends"),
+    [
+        ("It is 3 + 4.\n\nWait, is it? Let me see", "length", "It is 3 + 4.\n", "stop"),
+        ("It is 3 + 4. But wait, is it? Let me see", "stop", "It is 3 + 4.", "stop"),
+        ("三加四。等等，再想想", "length", "三加四。", "stop"),
+        ("First take 3, then", "length", "First take 3, then", "length"),
+    ],
+)
+def test_an_answer_that_reasons_on_ends_with_the_settled_one(ask, text, finish, kept, ends, stream):
+    reply = ask(answering(text, finish), stream=stream)
+    assert (reply.answer, reply.finishes) == (kept + "\n\nFinal answer: \\boxed{7}", [ends])
+    assert reply.body["thinkwire"]["repaired"] == ["settled_answer"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Mix.\nWait 7 minutes.\nWait", 'He said, "Wait, 7."', "苹果、梨等等，共7个。", "A step. " * 99 + "7."],
+)
+def test_an_answer_that_only_looks_like_that_comes_whole(ask, text):
+    reply = ask(answering(text))
+    assert (reply.ended, reply.answer, reply.body["thinkwire"].get("repaired")) == ("settled", text, None)
+
+
+def test_an_answer_may_quote_a_doubt_from_the_question(ask):
+    text, messages = "The line is:\nWait, 7.", [{"role": "user", "content": "Which line starts 'Wait,'?"}]
+    assert ask(answering(text), messages=messages).answer == text
+
+
+@pytest.mark.parametrize("details", [{}, {"prompt_tokens_details": {"cached_tokens": 0}}])
+def test_a_prompt_that_is_not_known_to_be_cached_counts_in_full_and_does_not_delay_the_stop(
+    ask, upstream, details
+):
+    told = ask(settler(sure, counts=lambda words: usage(250, 1) | details)).body["thinkwire"]
+    assert (told["settled_at"], told["probe_tokens"]) == (32, 2 * (251 + ("resume" in kinds(upstream))))
+
+
+def test_probes_become_rare_where_each_reads_a_long_prompt_again(ask, upstream):
+    ask(settler(unsure, counts=lambda words: usage(20_000, 1)))
+    assert kinds(upstream).count("probe") == 2
+
+
+@pytest.mark.parametrize("dialect", ["vllm"])
+def test_a_probe_that_the_thinking_outlasts_is_counted(ask):
+    reply = ask(settler(sure, probe=lambda: [HANG]))
+    assert (reply.ended, reply.body["thinkwire"]["probe_tokens"]) == ("model", PROMPT + 32)
 
 
 def test_each_choice_settles_by_itself(ask):

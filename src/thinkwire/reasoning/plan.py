@@ -247,11 +247,12 @@ def _contract(request: Request, model: ModelProfile) -> Contract | None:
 
 
 def _can_probe(request: Request, model: ModelProfile) -> bool:
-    """Whether early stop can apply. It needs a short text answer, and a reply that may span several calls."""
+    """Whether early stop can apply. It needs a reply that the model is free in, and that may span calls."""
     fields = request.fields
     wants_tokens = fields.get("logprobs") or fields.get("return_token_ids")
     unfit = model.format.inline or not model.split or model.client_prefill(request)
-    structured = request.may_call or request.constrained
+    # A probe's call has to be checked, which is one of the repairs.
+    structured = request.constrained or (request.may_call and not request.repair)
     return not (structured or wants_tokens or unfit) and bool(model.continuation_methods(request))
 
 

@@ -1,14 +1,15 @@
 """What has happened so far in one reply: its calls, its thinking and its repairs."""
 
-from thinkwire.core.events import Ending, ReplyRepair
+from thinkwire.core.events import Delta, Ending, ReplyRepair
 from thinkwire.reasoning.call import CallReader
-from thinkwire.reasoning.cap.answer import AnswerReader
+from thinkwire.reasoning.cap.answer import AnswerReader, HeldAnswerReader
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.request.refusals import Refusals
 from thinkwire.reasoning.save.early_stop import EarlyStop
-from thinkwire.reasoning.save.reader import ProbeReader
+from thinkwire.reasoning.save.ending import SettledAnswerReader
+from thinkwire.reasoning.save.probes import ProbeReader
+from thinkwire.reasoning.save.tool_steps import StepProbeReader
 from thinkwire.reasoning.separate.separator import BYTES_PER_TOKEN
-from thinkwire.reasoning.valid.corrections import CorrectionReader
 from thinkwire.reasoning.valid.draft import Draft
 
 # The repairs that end the thinking, after which a further call gets the answer.
@@ -21,7 +22,7 @@ class Reply:
     # The latest call in which the model could think.
     thinking: CallReader
     # The latest call that corrected an invalid draft.
-    correction: CorrectionReader
+    correction: HeldAnswerReader
 
     def __init__(self, plan: CallPlan) -> None:
         self.plan = plan
@@ -30,10 +31,14 @@ class Reply:
         # The calls that were made only for a repair, each with its name.
         self.repair_calls: list[tuple[ReplyRepair, CallReader]] = []
         self.refusals = Refusals()
-        self.early_stop = EarlyStop(holdout=plan.original.control.holdout) if plan.limits.early_stop else None
+        self.early_stop: EarlyStop | None = None
+        if plan.limits.early_stop:
+            self.early_stop = EarlyStop(
+                holdout=plan.original.control.holdout, tool_step=plan.original.may_call
+            )
         # The calls whose thinking a later call resumed, and the reader of the latest probe.
         self.paused: list[CallReader] = []
-        self.probe: ProbeReader | None = None
+        self.probe: ProbeReader | StepProbeReader | None = None
         self.expect_thinking(plan)
 
     @property
@@ -48,6 +53,10 @@ class Reply:
     @property
     def is_paused(self) -> bool:
         return self.thinking.stop_reasons.get(0) == "pause"
+
+    @property
+    def has_settled(self) -> bool:
+        return self.thinking.stop_reasons.get(0) == "settled"
 
     def expect_thinking(self, call: CallPlan) -> None:
         """Use an empty reader until the call starts, so that its thinking can be cut even before then."""
@@ -65,21 +74,46 @@ class Reply:
         """Use an empty reader until the probe's call starts, so that it can be cancelled even before then."""
         self.probe = ProbeReader(self.plan)
 
-    def probe_reader(self, call: CallPlan) -> ProbeReader:
+    def probe_reader(self, call: CallPlan) -> ProbeReader | StepProbeReader:
         assert self.probe
-        reader = ProbeReader(call)
+        reader = StepProbeReader(call) if call.contract else ProbeReader(call)
         reader.close_after, self.probe = self.probe.close_after, reader
         return reader
 
+    def abandon_probe(self) -> None:
+        """Close a probe that the thinking has outlasted, and count what it has cost."""
+        if self.early_stop and self.early_stop.is_probing:
+            generated = self.probe.generated if self.probe else 0
+            self.early_stop.abandon_probe(self.thinking.reported, generated)
+            if self.probe:
+                self.probe.close()
+
+    def adopt_probe(self, tokens_left: int | None) -> list[Delta]:
+        """The reply that a tool step has settled on, if there is one and it fits in `max_tokens`."""
+        probe = self.probe
+        if not (self.early_stop and self.has_settled and isinstance(probe, StepProbeReader)):
+            return []
+        if tokens_left is not None and probe.generated > tokens_left:
+            return []
+        self.early_stop.refund_probe()
+        self.calls.append(probe)
+        self.repaired |= probe.repaired
+        return probe.deltas
+
     def answer_reader(self, choice: int, last_candidate: CallPlan, call: CallPlan) -> CallReader:
-        is_last = call.prefill == last_candidate.prefill
-        self.calls.append(reader := AnswerReader(call, self.repaired, choice, may_give_up=not is_last))
+        may_give_up = call.prefill != last_candidate.prefill
+        reader: AnswerReader
+        if self.early_stop and self.has_settled and (settled := self.early_stop.settled_text):
+            reader = SettledAnswerReader(call, self.repaired, settled, may_give_up=may_give_up)
+        else:
+            reader = AnswerReader(call, self.repaired, choice, may_give_up=may_give_up)
+        self.calls.append(reader)
         if rescue := next((name for name in _RESCUES if name in self.repaired), None):
             self.repair_calls.append((rescue, reader))
         return reader
 
     def correction_reader(self, repair: ReplyRepair, call: CallPlan) -> CallReader:
-        self.correction = CorrectionReader(call, self.repaired)
+        self.correction = HeldAnswerReader(call, self.repaired)
         self.calls.append(self.correction)
         self.repair_calls.append((repair, self.correction))
         return self.correction

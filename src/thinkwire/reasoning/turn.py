@@ -25,8 +25,9 @@ from thinkwire.reasoning.overflow import check_for_overflow
 from thinkwire.reasoning.plan import CallPlan, for_each_choice, thinking_call
 from thinkwire.reasoning.reply import Reply
 from thinkwire.reasoning.request.refusals import repaired_after
-from thinkwire.reasoning.save.probes import PROBE_SECONDS, probe_calls, resuming_calls
+from thinkwire.reasoning.save.probes import probe_calls, resuming_calls
 from thinkwire.reasoning.save.reader import ProbedReader
+from thinkwire.reasoning.save.tool_steps import step_probe_calls
 from thinkwire.reasoning.steps import Call, CheckRefusal, Concurrently, Flow, Plan, Render, Send, Timer, Wait
 from thinkwire.reasoning.valid.contract import Contract
 from thinkwire.reasoning.valid.corrections import MAX_TRIES, corrected, correction_calls
@@ -60,6 +61,7 @@ def generate(reply: Reply) -> Flow[None]:
     if seconds := reply.plan.limits.seconds:
         yield Timer(seconds, partial(reply.end_thinking, "time"))
     yield from think(reply, reply.plan)
+    reply.abandon_probe()
     for choice in reply.unanswered():
         yield from answer(reply, choice)
     if contract := reply.plan.contract:
@@ -68,6 +70,7 @@ def generate(reply: Reply) -> Flow[None]:
     if reply.early_stop and reply.early_stop.probing.cut_at:
         # This reply is in early stop's control group: it thought on past the place where it would have been
         # cut. One last probe shows whether that changed its answer.
+        reply.early_stop.begin_probe()
         yield from probe(reply, reply.thinking.thinking_text(0))
 
 
@@ -118,26 +121,32 @@ def thinking_reader(reply: Reply, call: CallPlan) -> CallReader:
 
 
 def probe(reply: Reply, thinking: str) -> Flow[None]:
-    """Ask what the model would answer after this thinking, for an early stop. It never fails a reply."""
-    assert reply.early_stop
+    """Ask what the model would answer or call after this thinking. It never fails a reply."""
+    early_stop, plan = reply.early_stop, reply.thinking.plan
+    assert early_stop
     reply.expect_probe()
-    for candidate in probe_calls(reply.thinking.plan, thinking, nested=reply.early_stop.nested):
+    if early_stop.tool_step:
+        candidates = step_probe_calls(plan, thinking)
+    else:
+        candidates = probe_calls(plan, thinking, nested=early_stop.nested)
+    reader = None
+    for candidate in candidates:
         with suppress(ApiError):
-            if call := (yield Render(reply.refusals.left_out_of(candidate))):
-                reader = yield Call(call, reply.probe_reader, purpose=None, seconds=PROBE_SECONDS)
+            if early_stop.is_probing and (call := (yield Render(reply.refusals.left_out_of(candidate)))):
+                reader = yield Call(call, reply.probe_reader, purpose=None, seconds=early_stop.probe_seconds)
                 if reader.error is None:
-                    finished = reader.close_after is None
-                    reply.early_stop.end_probe(reader.deltas if finished else [], reader.reported.usage)
-                    return
-    reply.early_stop.end_probe([], None)
+                    break
+    if early_stop.is_probing:  # Otherwise the thinking has ended meanwhile, and the probe was abandoned.
+        early_stop.end_probe(reader if reader and reader.error is None else None)
 
 
 def answer(reply: Reply, choice: int) -> Flow[None]:
     """Get the answer of a choice whose thinking was ended, with what is left of `max_tokens`.
 
-    The thinking gets its closing phrase. Then the model is handed that thinking as a closed block, by each
-    of the upstream's continuation methods in turn. Last, it is asked again with thinking off and with its
-    thinking as notes. The first call that begins an answer is the one that the client gets.
+    A tool step that has settled takes the reply of its last probe. Otherwise the thinking gets its closing
+    phrase, and the model is handed it as a closed block, by each of the upstream's continuation methods in
+    turn. Last, it is asked again with thinking off and with its thinking as notes. The first call that begins
+    an answer is the one that the client gets.
     """
     tokens_left = reply.tokens_left(choice)
     if tokens_left is not None and tokens_left < 1:
@@ -145,6 +154,9 @@ def answer(reply: Reply, choice: int) -> Flow[None]:
         return
     thinking, last_deltas = close_thinking(reply, choice)
     yield Send(last_deltas)
+    if settled := reply.adopt_probe(tokens_left):
+        yield Send(settled)
+        return
     calls = answer_calls(reply.thinking.plan, choice, thinking, tokens_left)
     if not (yield from first_accepted(reply, calls, partial(reply.answer_reader, choice, calls[-1]))):
         problem = "gave no answer after its thinking was ended"

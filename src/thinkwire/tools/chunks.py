@@ -6,11 +6,12 @@ import msgspec
 
 
 class Delta(msgspec.Struct):
-    """The text in one chunk. Its thinking may be in either field."""
+    """The text and the pieces of calls in one chunk. Its thinking may be in either field."""
 
     reasoning: str | None = None
     reasoning_content: str | None = None
     content: str | None = None
+    tool_calls: list[dict[str, Any]] | None = None
 
 
 class Choice(msgspec.Struct):

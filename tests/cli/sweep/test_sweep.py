@@ -306,3 +306,43 @@ def test_a_result_with_no_fingerprint_counts_if_it_named_the_model_itself(sweep,
     sweep("--model", name)
     gateway.routes[f"/v1/fingerprints/{name}"] = {"model": "vllm/m", "fingerprint": "abc"}
     assert (sweep("--model", name).status, len(gateway.sent)) == (0, requests)
+
+
+TOOLS = [{"type": "function", "function": {"name": "add", "parameters": {"maxProperties": 1}}}]
+
+
+def agent(body):
+    """Odd prompts need a call. With no thinking, the model calls for every prompt."""
+    number = number_in(body)
+    pieces = {"name": "add", "arguments": '{"n": '}, {"arguments": f"{number}}}"}
+    call = [chunk({"tool_calls": [{"index": 0, "function": piece}]}) for piece in pieces]
+    calls = number % 2 or body.get("reasoning") == {"max_tokens": 0}
+    reply = [*call, chunk(finish="tool_calls")] if calls else [chunk({"content": "No need."}, "stop")]
+    return [chunk({"reasoning": "Hm."}), *reply, usage_chunk(usage(10, 9, 1)), DONE]
+
+
+@pytest.mark.parametrize("measure", ["accuracy", "agreement"])
+def test_tool_steps_are_graded_by_their_calls(sweep, gateway, measure):
+    rows = [{"prompt": f"{n}?", "tools": TOOLS} for n in range(1, 5)]
+    for n, row in enumerate(rows if measure == "accuracy" else (), 1):
+        row["expected_calls"] = [{"name": "add", "arguments": {"n": n}}] * (n % 2)
+    Path("quiz.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    gateway.chat(agent)
+    summary = sweep("--json").summary
+    assert (summary["measure"], column(summary, "score")) == (measure, [50, 100, 100, 100])
+    assert (column(summary, "no_answer"), gateway.sent[0]["tools"]) == ([0] * 4, TOOLS)
+    assert (sweep("--json").summary, gateway.sent) == (summary, [])
+
+
+@pytest.mark.parametrize(
+    ("row", "words"),
+    [
+        ({"tools": "add"}, "the tools must be a JSON list"),
+        ({"expected_calls": [{"name": "add"}]}, "no `tools`"),
+        ({"tools": TOOLS, "expected_calls": [{"add": {}}]}, "a call must be written as"),
+    ],
+)
+def test_a_bad_tool_step_stops_the_sweep_before_any_request(sweep, gateway, row, words):
+    Path("quiz.jsonl").write_text(json.dumps({"prompt": "1?"} | row))
+    error = sweep().err
+    assert ("line 1" in error, words in error, gateway.sent) == (True, True, [])

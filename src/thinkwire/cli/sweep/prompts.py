@@ -3,14 +3,16 @@
 import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from thinkwire.cli.terminal import print_notice
 from thinkwire.core.errors import ThinkwireError
+from thinkwire.tools.sweep.calls import read_calls
 from thinkwire.tools.sweep.grading import check_for
-from thinkwire.tools.sweep.rows import BadLine, Row, read_rows
+from thinkwire.tools.sweep.rows import BadLine, Row, read_rows, with_numbers
 from thinkwire.tools.sweep.trials import Prompt
 
 # The names that a column is known by. One of an earlier group wins, and two of one group are ambiguous.
@@ -22,6 +24,8 @@ _NAMES: dict[str, list[tuple[str, ...]]] = {
         ("label", "solution", "output", "a"),
     ],
     "system": [("system", "systemprompt")],
+    "tools": [("tools",)],
+    "calls": [("expectedcalls", "expectedtoolcalls", "toolcalls")],
 }
 # Where a comma may be the decimal mark, 1.234 and 1,234 can each be read in two ways.
 _AMBIGUOUS_NUMBER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -35,7 +39,7 @@ def read_prompts(
         if not rows:
             raise ThinkwireError("has no prompts.")
         names = list(dict.fromkeys(name for _, row in rows for name in row))
-        requested = {"prompt": prompt_field, "expected": expected_field, "system": None}
+        requested = dict.fromkeys(_NAMES) | {"prompt": prompt_field, "expected": expected_field}
         fields = {role: _field(role, name, names, rows[0][0]) for role, name in requested.items()}
         prompts = _prompts(rows, fields, grade, decimal_comma=delimiter == ";")
     except ThinkwireError as error:
@@ -65,7 +69,7 @@ def _matches(role: str, requested: str | None, names: Iterable[str]) -> list[str
 def _field(role: str, requested: str | None, names: list[str], line: int) -> str | None:
     found = _matches(role, requested, names)
     if len(found) > 1:
-        fix = "Remove one." if role == "system" else f"Choose one with --{role}-field."
+        fix = f"Choose one with --{role}-field." if role in ("prompt", "expected") else "Remove one."
         raise BadLine(line, f"both {found[0]!r} and {found[1]!r} could be the {role} field. {fix}")
     if not found and (requested is not None or role == "prompt"):
         wanted = f"{role} field" if requested is None else f"field {requested!r}"
@@ -85,14 +89,17 @@ def _prompts(rows: list[Row], fields: dict[str, str | None], grade: str, decimal
                     f"in a file with semicolons, {answers[0]!r} could be thousands or a decimal. "
                     "Write thousands with no separator, and add a 0 to a decimal, as in 1.2340."
                 )
-            prompt = Prompt(line, messages)
+            tools, calls = (_list_of(role, value[role]) for role in ("tools", "calls"))
+            if calls and not tools:
+                raise ThinkwireError("a call is expected, but the row has no `tools`.")
+            prompt = Prompt(line, messages, tools=tools, calls=calls and read_calls(calls))
             if answers:
                 prompt = replace(prompt, check=check_for(answers, grade, prompt.text))
         except ThinkwireError as error:
             raise BadLine(line, str(error)) from None
         # A prompt that counted twice would make the intervals too narrow.
-        first, expected = prompts.setdefault(json.dumps(messages), (prompt, answers))
-        if expected != answers:
+        first, expected = prompts.setdefault(json.dumps([messages, tools]), (prompt, answers))
+        if (expected, first.calls) != (answers, prompt.calls):
             raise BadLine(line, f"line {first.line} has the same prompt with another expected answer.")
     return [prompt for prompt, _ in prompts.values()]
 
@@ -107,6 +114,17 @@ def _messages(prompt: Any, system: Any) -> list[dict[str, Any]]:
     elif prompt[-1]["role"] == "assistant":
         raise ThinkwireError("the last message is the assistant's. Move its answer to a field `expected`.")
     return [{"role": "system", "content": system}, *prompt] if system else prompt
+
+
+def _list_of(role: str, value: Any) -> list[Any] | None:
+    """A list of objects, which a table's cell holds as JSON text."""
+    if value in (None, ""):
+        return None
+    with suppress(ValueError, RecursionError):
+        value = json.loads(value) if isinstance(value, str) else with_numbers(value)
+        if isinstance(value, list) and all(isinstance(one, dict) for one in value):
+            return value
+    raise ThinkwireError(f"the {role} must be a JSON list of objects, as in a chat request.")
 
 
 def _answers(expected: Any) -> list[str]:

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from thinkwire.core.events import Delta, ReplyRepair
+from thinkwire.core.fold import Choice, Fold
 from thinkwire.reasoning.call import CallReader
 from thinkwire.reasoning.choice import ChoiceReader
 from thinkwire.reasoning.plan import CallPlan
@@ -50,6 +51,45 @@ class AnswerReader(CallReader):
         if self._may_give_up and self._gate and self._gate.thinks_again:
             self.close()
         return out
+
+
+class HeldAnswerReader(AnswerReader):
+    """Keeps all of an answer, since the client gets it only once it has been checked."""
+
+    def __init__(self, plan: CallPlan, repaired: set[ReplyRepair]) -> None:
+        super().__init__(plan, repaired, 0, may_give_up=False)
+        self.deltas: list[Delta] = []
+
+    @property
+    def can_retry(self) -> bool:
+        return True
+
+    @property
+    def succeeded(self) -> bool:
+        return super().succeeded and not any(one.broken_markup for one in self.choices.values())
+
+    @property
+    def generated(self) -> int:
+        usage = self.reported.usage
+        return usage.completion if usage else sum(one.generated() for one in self.choices.values())
+
+    @property
+    def written(self) -> Choice:
+        fold = Fold()
+        fold.add_output(self.deltas)
+        return fold.choices.get(0) or Choice()
+
+    def feed(self, deltas: list[Delta]) -> list[Delta]:
+        self.deltas += super().feed(deltas)
+        return []
+
+    def flush(self) -> list[Delta]:
+        self.deltas += super().flush()
+        return []
+
+    def stop_holding(self) -> list[Delta]:
+        self.holding = False
+        return []
 
 
 class AnswerGate(Stage):

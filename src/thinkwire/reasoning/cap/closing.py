@@ -23,7 +23,9 @@ def close_thinking(reply: Reply, choice: int) -> tuple[str, list[Delta]]:
     # Some formats leave the thinking in the answer's text, so the phrase and the closer go there too.
     separator = reader.separator if reader else None
     inline = bool(separator and separator.machine and separator.format.inline and separator.ended_inside)
-    if (phrase := plan.limits.phrase) and thinking and reason != "model":
+    # A tool step that has settled keeps the reply of its probe, which followed no phrase.
+    is_answered = reason == "settled" and reply.early_stop and reply.early_stop.tool_step
+    if (phrase := plan.limits.phrase) and thinking and reason != "model" and not is_answered:
         phrase = phrase if thinking[-1].isspace() or phrase[0].isspace() else f"\n\n{phrase}"
         deltas.append(Delta(choice, answer=phrase) if inline else Delta(choice, thinking=phrase))
         thinking += phrase

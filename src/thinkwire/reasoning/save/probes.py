@@ -13,15 +13,30 @@ from thinkwire.reasoning.cap.limits import ThinkingLimits
 from thinkwire.reasoning.continuations import answer_call, in_open_block
 from thinkwire.reasoning.plan import CallPlan, Prefill
 from thinkwire.reasoning.save.rule import Probe
+from thinkwire.reasoning.steps import Reader
 
 # Models put a short answer in the box whatever the language, and leave it open for prose or code.
 LEAD = "Final answer: \\boxed{"
 PROBE_TOKENS = 12
-# A probe's timeout. It allows for a slow model with other requests in its queue.
-PROBE_SECONDS = 30
 # The sampling fields that a probe leaves out, since they could change the model's likeliest answer.
 _SAMPLING = re.compile(r"penalty|logit_bias|stop|max_.*tokens|n_predict|min_tokens|ignore_eos|^dry_|^xtc_")
 _MARKUP = re.compile(r"\\(?:text|math)[a-z]*|\\[dt](?=frac)|\\[,;! ]|[\s{}$]")
+
+
+class ProbeReader(Reader):
+    """Collects the deltas of a probe for a short answer. The client gets none of them."""
+
+    def __init__(self, plan: CallPlan) -> None:
+        super().__init__(plan)
+        self.deltas: list[Delta] = []
+
+    @property
+    def generated(self) -> int:
+        return sum(delta.tokens or 1 for delta in self.deltas)
+
+    def feed(self, deltas: list[Delta]) -> list[Delta]:
+        self.deltas += deltas
+        return []
 
 
 def probe_calls(first: CallPlan, thinking: str, *, nested: bool) -> list[CallPlan]:
@@ -57,12 +72,12 @@ def read_probe(at: int, deltas: list[Delta]) -> tuple[Probe, bool]:
     if end is None and (not stopped or text.count("{") > text.count("}")):
         return Probe(at), stopped
     logprob, depth, seen = 0.0, 1, False
-    for token, one in (pair for delta in deltas for pair in _logprobs(delta.choice_fields or {})):
+    for token, one in (pair for delta in deltas for pair in logprobs_of(delta.choice_fields or {})):
         # The closing brace has many tokens, such as "}." and "}\n", so its probability is left out.
         if (depth := depth + token.count("{") - token.count("}")) < 1:
             break
         logprob, seen = logprob + one, True
-    return (Probe(at, normal_form(text[:end]), math.exp(logprob)) if seen else Probe(at)), False
+    return (Probe(at, normal_form(text[:end]), math.exp(logprob), text[:end]) if seen else Probe(at)), False
 
 
 def normal_form(answer: str) -> str | None:
@@ -79,7 +94,7 @@ def _closing_brace(text: str) -> int | None:
     return None
 
 
-def _logprobs(choice: Json) -> list[tuple[str, float]]:
+def logprobs_of(choice: Json) -> list[tuple[str, float]]:
     """Each token with its logprob, from the chat route's shape or the completions route's."""
     entries = [(one.get("token"), one.get("logprob")) for one in dig(choice, "logprobs.content") or ()]
     lists = (dig(choice, f"logprobs.{key}") for key in ("tokens", "token_logprobs"))

@@ -1,4 +1,4 @@
-"""Read thinking that is probed for an early stop, and the probes."""
+"""Read thinking that is probed for an early stop."""
 
 from collections.abc import Callable
 
@@ -8,19 +8,7 @@ from thinkwire.reasoning.cap.sentences import LOOK_BACK_TOKENS
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.save.early_stop import EarlyStop
 from thinkwire.reasoning.separate.separator import Separator
-from thinkwire.reasoning.steps import Flow, Reader
-
-
-class ProbeReader(Reader):
-    """Collects a probe's deltas. The client gets none of them."""
-
-    def __init__(self, plan: CallPlan) -> None:
-        super().__init__(plan)
-        self.deltas: list[Delta] = []
-
-    def feed(self, deltas: list[Delta]) -> list[Delta]:
-        self.deltas += deltas
-        return []
+from thinkwire.reasoning.steps import Flow
 
 
 class ProbedReader(CallReader):
@@ -35,6 +23,8 @@ class ProbedReader(CallReader):
     ) -> None:
         super().__init__(plan, repaired)
         self._early_stop, self._probe = early_stop, probe
+        # Thinking is held back while it may be a tool call, and a break would split that call.
+        self._is_held = False
 
     def feed(self, deltas: list[Delta]) -> list[Delta]:
         early_stop, out = self._early_stop, list[Delta]()
@@ -45,7 +35,8 @@ class ProbedReader(CallReader):
                 self._at_break(delta)
             if thinks and not self.stop_reasons:
                 early_stop.take(delta)
-            out += super().feed([delta])
+            out += (passed := super().feed([delta]))
+            self._is_held = early_stop.tool_step and not any(one.thinking for one in passed)
         return out
 
     def flush(self) -> list[Delta]:
@@ -61,7 +52,9 @@ class ProbedReader(CallReader):
         spent = choice.tokens or choice.generated()
         limits = (most for most in (plan.limits.tokens, plan.request.max_tokens) if most is not None)
         has_room = all(most - spent > 2 * LOOK_BACK_TOKENS for most in limits)
-        return choice.thought and has_room and bool(unread.thinking or not may_be_answer)
+        return (
+            choice.thought and has_room and not self._is_held and bool(unread.thinking or not may_be_answer)
+        )
 
     def _at_break(self, unread: Delta) -> None:
         early_stop = self._early_stop

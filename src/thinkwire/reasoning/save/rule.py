@@ -12,6 +12,10 @@ class Probe(Struct, frozen=True):
     at: int
     answer: str | None = None
     probability: float = 0
+    # A short answer as the model wrote it. `answer` is its normal form.
+    text: str = ""
+    # The reply to a request with tools did not fit in a probe.
+    too_long: bool = False
 
 
 class Rule(Struct, frozen=True, kw_only=True):
@@ -54,3 +58,7 @@ class Rule(Struct, frozen=True, kw_only=True):
         answer = probes[-1].answer if probes else None
         agree = takewhile(lambda one: one.answer == answer and one.probability >= self.sure, reversed(probes))
         return list(agree) if answer else []
+
+
+# A probe of a tool step writes a whole call, so these probes thin out faster.
+STEP_RULE = Rule(sure=0.5, steady=32, steady_share=1 / 2, gap=32, gap_share=1, back_off=2)

@@ -6,11 +6,10 @@ from typing import Any
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from thinkwire.core.events import Delta, Json, ReplyRepair
-from thinkwire.core.fold import Choice, Fold
+from thinkwire.core.events import Json
+from thinkwire.core.fold import Choice
 from thinkwire.core.jsontext import decode_json, dig
 from thinkwire.core.request import Notes, Repair, Request
-from thinkwire.reasoning.cap.answer import AnswerReader
 from thinkwire.reasoning.cap.ask_again import with_user_text
 from thinkwire.reasoning.cap.limits import ThinkingLimits
 from thinkwire.reasoning.continuations import answer_call
@@ -28,38 +27,6 @@ MAX_TRIES = 3
 _QUOTED_CHARS = 4000
 _OF_THE_REPLY = ("tool_choice", "parallel_tool_calls", "response_format")
 _NO_CALLS = {"tool_choice": "none"}
-
-
-class CorrectionReader(AnswerReader):
-    """Keeps all of a correction, since the client gets it only once it has been checked."""
-
-    def __init__(self, plan: CallPlan, repaired: set[ReplyRepair]) -> None:
-        super().__init__(plan, repaired, 0, may_give_up=False)
-        self._fold = Fold()
-
-    @property
-    def can_retry(self) -> bool:
-        return True
-
-    @property
-    def succeeded(self) -> bool:
-        return super().succeeded and not any(one.broken_markup for one in self.choices.values())
-
-    @property
-    def written(self) -> Choice:
-        return self._fold.choices.get(0) or Choice()
-
-    def feed(self, deltas: list[Delta]) -> list[Delta]:
-        self._fold.add_output(super().feed(deltas))
-        return []
-
-    def flush(self) -> list[Delta]:
-        self._fold.add_output(super().flush())
-        return []
-
-    def stop_holding(self) -> list[Delta]:
-        self.holding = False
-        return []
 
 
 def correction_calls(

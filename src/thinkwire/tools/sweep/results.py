@@ -40,6 +40,8 @@ class Result(msgspec.Struct, kw_only=True):
     cost: float | None = None
     # The gateway's digest of the model and its config, if it gave one.
     fingerprint: str | None = None
+    # Each tool call's `name` and `arguments`.
+    calls: list[dict[str, Any]] = []
 
 
 class _Version(msgspec.Struct):

@@ -26,6 +26,19 @@ class BadLine(ThinkwireError):
         super().__init__(f"line {line}: {problem}")
 
 
+class _Number(str):
+    """A number of a JSON file, as it was written."""
+
+
+def with_numbers(value: Any) -> Any:
+    """A row's value with real numbers in it, for a part that is JSON itself, such as a tool's schema."""
+    if isinstance(value, dict):
+        return {key: with_numbers(one) for key, one in value.items()}
+    if isinstance(value, list):
+        return list(map(with_numbers, value))
+    return json.loads(value) if isinstance(value, _Number) else value
+
+
 def read_rows(path: Path, is_header: Callable[[list[str]], bool]) -> tuple[list[Row], str | None]:
     """The rows, and the delimiter if the file is a table. Numbers stay as they were written."""
     try:
@@ -53,7 +66,7 @@ def read_rows(path: Path, is_header: Callable[[list[str]], bool]) -> tuple[list[
 
 
 def _json_rows(text: str) -> Iterator[Row]:
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+    decoder = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=lambda _: None)
     line, counted, end = 1, 0, 0
     while record := _RECORD.search(text, end):
         line += text.count("\n", counted, record.start())

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from statistics import fmean
 
 import msgspec
@@ -9,11 +10,11 @@ import numpy as np
 
 from thinkwire.core.errors import ThinkwireError
 from thinkwire.core.intervals import Interval, score_interval
-from thinkwire.tools.sweep.grading import Check, agreement_with
+from thinkwire.tools.sweep.grading import agreement_with
 from thinkwire.tools.sweep.intervals import gap_intervals
 from thinkwire.tools.sweep.policy import Policy, policy
 from thinkwire.tools.sweep.results import Result
-from thinkwire.tools.sweep.trials import EARLY_STOP, REFERENCE, Budget, Trial
+from thinkwire.tools.sweep.trials import EARLY_STOP, REFERENCE, Budget, Prompt, Trial
 
 # A cut can come one upstream chunk late. Thinking that is longer by more than this was not cut.
 _LATE_TOKENS = 32
@@ -70,7 +71,7 @@ def summarize(
 ) -> Summary:
     """Only prompts with every result count, so all budgets are measured on the same prompts."""
     unfinished = {trial.prompt.line for trial in trials if trial.key not in results}
-    checks: dict[int, Check | None] = {}
+    prompts: dict[int, Prompt] = {}
     replies: dict[tuple[int, Budget], list[Result]] = defaultdict(list)
     measure = "accuracy"
     for trial in trials:
@@ -79,12 +80,11 @@ def summarize(
         result = results[trial.key]
         if trial.repeat == REFERENCE:
             measure = "agreement"
-            whole = result.finish_reason != "length"
-            checks[line] = agreement_with(result.answer, grade, trial.prompt.text) if whole else None
+            prompts[line] = _expecting(result, trial.prompt, grade)
         else:
-            checks.setdefault(line, trial.prompt.check)
+            prompts.setdefault(line, trial.prompt)
             replies[line, trial.budget].append(result)
-    graded = {line: check for line, check in checks.items() if check}
+    graded = {line: prompt for line, prompt in prompts.items() if prompt.is_graded}
     if not graded:
         raise ThinkwireError(
             "No prompt has all its replies, so there is nothing to compare."
@@ -92,17 +92,14 @@ def summarize(
             else "Every no-limit answer was empty or cut off. Raise --max-tokens, or give expected answers."
         )
 
-    tried = any(one.probe_tokens is not None for line in checks for one in replies[line, EARLY_STOP])
+    tried = any(one.probe_tokens is not None for line in prompts for one in replies[line, EARLY_STOP])
     ignored = EARLY_STOP in budgets and not tried
     budgets = [budget for budget in budgets if tried or budget != EARLY_STOP]
     scores = 100 * np.array(
-        [
-            [fmean(check(r.answer) for r in replies[line, b]) for b in budgets]
-            for line, check in graded.items()
-        ]
+        [[fmean(map(prompt.is_right, replies[line, b])) for b in budgets] for line, prompt in graded.items()]
     )
     means = scores.mean(axis=0)
-    used = {budget: [result for line in checks for result in replies[line, budget]] for budget in budgets}
+    used = {budget: [result for line in prompts for result in replies[line, budget]] for budget in budgets}
     figures = [
         _figures(budget, used[budget], float(mean), float(means.max()), gaps, len(graded))
         for budget, mean, gaps in zip(budgets, means, gap_intervals(scores / 100), strict=True)
@@ -112,7 +109,7 @@ def summarize(
     lacks = "an expected answer" if measure == "accuracy" else "a whole no-limit answer"
     counts = {
         "Prompts left out at every budget, for a request that has no result": len(unfinished),
-        f"Prompts without {lacks}, which count for tokens and time only": len(checks) - len(graded),
+        f"Prompts without {lacks}, which count for tokens and time only": len(prompts) - len(graded),
         "Replies cut off at the token limit, and graded as they stood": sum(
             result.finish_reason == "length" for result in everything
         ),
@@ -140,7 +137,7 @@ def summarize(
         measure=measure,
         grade=grade,
         prompts=len(graded),
-        repeats=len(used[None]) // len(checks),
+        repeats=len(used[None]) // len(prompts),
         tolerance=tolerance,
         budgets=figures,
         choice=choice,
@@ -148,6 +145,15 @@ def summarize(
         early_stop=early_stop,
         policy=policy(good, used) if choice else None,
     )
+
+
+def _expecting(reference: Result, prompt: Prompt, grade: str) -> Prompt:
+    """The prompt, with what a no-limit reply called or answered as its expected reply, if that is whole."""
+    if reference.finish_reason == "length":
+        return prompt
+    if reference.calls:
+        return replace(prompt, calls=reference.calls)
+    return replace(prompt, check=agreement_with(reference.answer, grade, prompt.text))
 
 
 def _figures(
@@ -167,7 +173,7 @@ def _figures(
         ),
         median_seconds=float(median),
         p90_seconds=float(p90),
-        no_answer=sum(not result.answer.strip() for result in results),
+        no_answer=sum(not (result.answer.strip() or result.calls) for result in results),
     )
 
 

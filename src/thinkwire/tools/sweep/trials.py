@@ -10,10 +10,13 @@ from typing import Any, Final, Literal
 from tqdm import tqdm
 
 from thinkwire.core.errors import ApiError, ThinkwireError
+from thinkwire.core.events import Delta, Json
+from thinkwire.core.fold import Choice, Fold
 from thinkwire.reasoning.carry.history import text_of
 from thinkwire.tools.chunks import Thinking, Usage
 from thinkwire.tools.client import GatewayClient
 from thinkwire.tools.progress import progress_bar
+from thinkwire.tools.sweep.calls import read_calls, same_calls
 from thinkwire.tools.sweep.grading import Check
 from thinkwire.tools.sweep.results import Result, Results, result_key
 
@@ -34,6 +37,18 @@ class Prompt:
     line: int
     messages: list[dict[str, Any]]
     check: Check | None = None
+    tools: list[Json] | None = None
+    # The calls that a right reply makes, which may be none.
+    calls: list[Json] | None = None
+
+    @property
+    def is_graded(self) -> bool:
+        return bool(self.check) or self.calls is not None
+
+    def is_right(self, result: Result) -> bool:
+        if not same_calls(result.calls, self.calls or []):
+            return False
+        return self.check(result.answer) if self.check else bool(result.calls or result.answer.strip())
 
     @property
     def text(self) -> str:
@@ -56,14 +71,16 @@ def plan(
 ) -> list[Trial]:
     """Prompt by prompt, so that a part of the sweep can be compared too."""
     runs = [(budget, repeat) for budget in budgets for repeat in range(repeats)]
-    if not any(prompt.check for prompt in prompts):
+    if not any(prompt.is_graded for prompt in prompts):
         runs.append((None, REFERENCE))
     order = random.Random(0)
     trials = []
     for prompt in prompts:
         # The first request for a prompt fills the engine's cache. No budget should always pay for that.
         for budget, repeat in order.sample(runs, len(runs)):
-            body = {**request, "messages": prompt.messages}
+            body = {**request, "messages": prompt.messages} | (
+                {"tools": prompt.tools} if prompt.tools else {}
+            )
             if budget is not None:
                 body["reasoning"] = {"early_stop": True} if budget == EARLY_STOP else {"max_tokens": budget}
             trials.append(Trial(prompt, budget, repeat, body, result_key(place, body, repeat)))
@@ -104,16 +121,17 @@ class Runner:
             bar.refresh()  # The next reply may take minutes, so no update is skipped.
 
     async def _ask(self, trial: Trial) -> Result:
-        answer, finish_reason, usage, thinking, thought = [], None, Usage(), Thinking(), False
+        fold, usage, thinking, thought = Fold(), Usage(), Thinking(), False
         start = time.perf_counter()
         async for chunk in self._client.stream_chat(trial.body):
             usage, thinking = chunk.usage or usage, chunk.thinkwire or thinking
             for choice in chunk.choices or ():
-                finish_reason = choice.finish_reason or finish_reason
                 if delta := choice.delta:
-                    answer.append(delta.content or "")
+                    fold.add_output([Delta(answer=delta.content or "", calls=delta.tool_calls)])
                     thought |= bool(delta.reasoning or delta.reasoning_content)
-        if finish_reason in (None, "error", "abort"):
+                fold.add_output([Delta(finish=choice.finish_reason)])
+        reply = fold.choices.get(0) or Choice()
+        if (finish_reason := reply.finish) in (None, "error", "abort"):
             raise ThinkwireError(f"The reply did not finish (finish_reason: {finish_reason}).")
         prompt_tokens, generated = usage.prompt_tokens or 0, usage.completion_tokens
         return Result(
@@ -123,7 +141,7 @@ class Runner:
             budget=None if trial.budget == EARLY_STOP else trial.budget,
             repeat=trial.repeat,
             concurrency=self._concurrency,
-            answer="".join(answer),
+            answer="".join(reply.answer),
             finish_reason=finish_reason,
             thinking_ended=thinking.thinking_ended,
             thinking_tokens=usage.reasoning_tokens if thought else usage.reasoning_tokens or 0,
@@ -133,4 +151,5 @@ class Runner:
             probe_tokens=thinking.probe_tokens,
             prompt_tokens=prompt_tokens,
             cost=thinking.cost,
+            calls=read_calls([*reply.calls.values()]),
         )
