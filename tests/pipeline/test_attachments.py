@@ -11,6 +11,7 @@ from tests.support.histories import (
     CHAT,
     DATA,
     MESSAGES,
+    OLLAMA,
     RESPONSES,
     WIRES,
     answering,
@@ -132,6 +133,13 @@ def test_a_model_that_takes_images_only_from_the_user_still_sees_a_tools(through
     status, adapted, _ = send(through("local"), CHAT, "local/m", tool_step(CHAT, IMAGE))
     assert (status, adapted) == (200, {"tool_attachments"})
     assert upstream.sent[-1]["messages"][-1] == {"role": "user", "content": [IMAGE]}
+
+
+def test_sound_among_an_ollama_clients_images_is_audio(through, upstream):
+    answering(upstream)
+    sound = base64.b64encode(b"RIFF\0\0\0\0WAVEfmt ").decode()
+    send(through("local"), OLLAMA, "local/m", [user(OLLAMA, "Listen.", sound)])
+    assert upstream.sent[0]["messages"][0]["content"][0]["input_audio"] == {"data": sound, "format": "wav"}
 
 
 def test_a_file_of_text_is_given_as_text_and_the_image_beside_it_stays(through, upstream):

@@ -139,6 +139,24 @@ def test_a_hosted_tool_that_its_own_api_refuses_is_left_out(through, upstream, a
     assert len(upstream.sent[-1]["tools"]) == 1
 
 
+@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("api", [CHAT, OLLAMA])
+def test_a_hosted_tool_among_chats_functions_is_left_out_once_refused(through, upstream, api, wire):
+    answering(upstream, has("web_search"), "Nope")
+    tools = [{"type": "function", "function": {"name": "f"}}, {"type": "web_search"}]
+    assert send(through(wire), api, f"{wire}/m", [HI], tools=tools)[:2] == (200, {"native_tools"})
+    assert len(upstream.sent[-1]["tools"]) == 1
+
+
+def test_unknown_items_are_stored_and_counted(through, upstream):
+    answering(upstream)
+    client, body = through("local"), {"model": "local/m", "input": [HI, *SHELL, NOVEL, TASK]}
+    assert client.send(f"{RESPONSES}/input_tokens", body).body["input_tokens"] > 20
+    first = client.send(RESPONSES, body).body["id"]
+    assert client.send(RESPONSES, body | {"input": "More.", "previous_response_id": first}).status == 200
+    assert has("hologram")(upstream.sent[-1])
+
+
 def test_a_key_with_a_list_of_models_is_offered_no_hosted_tool(through, upstream):
     answering(upstream)
     key, (function, advisor, _) = new_key("ann", "--model=messages/m"), HOSTED[MESSAGES]

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from aiohttp import web
 
 from tests.reasoning.models import model, request
 from tests.support.histories import CHAT, MESSAGES, OLLAMA, RESPONSES, WIRES, answering, send, user
@@ -61,6 +62,7 @@ def test_the_sizes_are_read_from_each_wording(message):
         (400, "invalid params, context window exceeds limit"),
         (400, "Range of input length should be [1, 8192]"),
         (413, "Prompt too long"),
+        (400, "Total tokens exceed what this model can take."),
         (502, "Your input exceeds the context window of this model."),
     ],
 )
@@ -80,6 +82,7 @@ def test_a_providers_error_is_read_through_openrouters():
         (429, "Too many input tokens, please wait."),
         (413, "Request too large on tokens per minute (TPM): Limit 6000. Reduce the length of the messages."),
         (400, "Invalid 'user': string too long. Expected a string with maximum length 64"),
+        (400, "The thinking budget exceeds 32768 tokens."),
         (500, "failed to allocate the context"),
     ],
 )
@@ -172,6 +175,13 @@ def test_a_prompt_that_was_silently_truncated(through, upstream, stream, text, p
     client = through("lmstudio", context_window=1000)
     reply = send(client, MESSAGES, "lmstudio/m", [user(CHAT, text)], stream=stream)[2]
     assert ("prompt is too long: 1500 tokens > 1000 maximum" in reply) is was_cut
+
+
+def test_a_refusal_with_no_words_is_judged_by_the_prompts_size(through, upstream):
+    upstream.chat(lambda body: web.Response(status=413))
+    client = through("cerebras", context_window=1000)
+    codes = [client.chat("cerebras/m", "otter " * words).error["code"] for words in (900, 1500)]
+    assert codes == ["upstream_invalid_reply", "context_length_exceeded"]
 
 
 def test_opencode_gets_an_error_in_a_stream_as_json_in_the_message(through, upstream):

@@ -23,11 +23,15 @@ CONTEXT_OVERFLOW = _any_of(
     r"`inputs` (?:tokens \+ `max_new_tokens` must be|must have less than)",
     r"reduce the length of the (?:messages|prompt)",
     r"context (?:length|size|window) (?:is |has been |was )?(?:exceed|full|only|reached)|context.overflow",
-    r"(?:fit|too (?:long|large|big) for) .{0,30}context|the configured context size|context_window_exceeded",
+    r"(?:\bfit|too (?:long|large|big) for) .{0,30}context|configured context size|context_window_exceeded",
     r"(?:prompt|input) (?:length|token count|tokens).{0,40}(?:exceed|too long|longer than|more than)",
     r"(?:prompt|request|conversation) .{0,30}(?:too many tokens|exceed.{0,30} token limit)",
     r"more than max tokens allowed|exceeds? .{0,20}max.(?:seq_len|model_len|num_tokens|message tokens)",
     r"n_keep.{0,20}n_ctx|when context (?:the )?overflows|reached context length|context shift is disabled",
+    # Looser words, which count only if nothing else is named that has a limit in tokens.
+    r"\A(?!.*(?:max\w*.tokens|output|completion|budget|thinking|schema|tool|image|credit|stop))"
+    r".*(?:too many tokens|token limit|\btokens?\b.{0,40}exceed|exceed.{0,60}\btokens"
+    r"|(?:conversation|history|request|messages) (?:is |are )?too long)",
 )
 # Some providers refuse a request over their tokens for a minute with 400 or 413.
 QUOTA = _any_of(r"per (?:minute|min|hour|day)|rate.limit|throttl|quota")
@@ -107,12 +111,12 @@ def _refuses(subject: str) -> re.Pattern[str]:
     return _any_of(rf"\A(?=.*(?:{_NOT_TAKEN}))(?!.*(?:{_BAD_ATTACHMENT}))(?:(?!{_ALLOWED}).)*?(?:{subject})")
 
 
-_IMAGE, _AUDIO, _FILE = r"image|vision|visual|picture", r"audio", r"(?<![a-z])(?:file|pdf|document)"
+_IMAGE, _AUDIO, _FILE = r"image|\bvision|visual|picture", r"audio", r"(?<![a-z])(?:file|pdf|document)"
 _NOT_TEXT = r"multi.?modal|modalit|\bvlm\b|\bmedia\b|attachment|non.text|only\W.{0,20}text|text\W.{0,20}only"
 _ANY_ATTACHMENT = rf"{_IMAGE}|{_AUDIO}|{_FILE}|video|{_NOT_TEXT}"
 _NOT_TAKEN = (
     r"support|\b(?:not|no|cannot|only|lacks?|without)\b|n't|unknown|unrecognized|unexpected|invalid|incorrect"
-    r"|missing data|at most 0|disabled|unable|reject"
+    r"|missing data|at most 0|disabled|unable|unavailable|reject|refus|forbid"
 )
 _BAD_ATTACHMENT = (
     r"corrupt|too (?:large|big|small|many)|exceed|dimension|pixel|\bsize\b|at most [1-9]|decod|download|fetch"
@@ -125,7 +129,7 @@ _ALLOWED = r"\bexpected|one of|should be|\b(?:supported|allowed|valid) (?:\w+ )?
 _SOME_PART = _any_of(
     rf"\A(?!.*(?:{_BAD_ATTACHMENT})).*(?:{_NOT_TEXT}|invalid (?:message format|api parameter)"
     r"|content.{0,80}(?:string|type|part|variant)|(?:type|part|block).{0,40}content"
-    r"|unknown (?:part|variant)|(?:part|block|chunk) type)"
+    r"|expected\W+text|unknown (?:part|variant)|(?:part|block|chunk) type)"
 )
 # The repairs that may fix each error. The first matching row that changes the request is used.
 HISTORY_REFUSED: tuple[tuple[re.Pattern[str], tuple[Repair, ...]], ...] = (
@@ -162,6 +166,7 @@ HISTORY_REFUSED: tuple[tuple[re.Pattern[str], tuple[Repair, ...]], ...] = (
     ),
     (_any_of(r"(?:call|tool)[^\n]{0,40}?[\W_]ids?\b|call_id"), ("call_ids",)),
     (_any_of(r"alternat|successive|consecutive|after (?:the )?role"), ("alternation",)),
+    (_any_of(r"assistant|\brole\b|\bturn\b"), ("last_turn", "unpaired_calls")),
     (_SOME_PART, ("unknown_content",)),
     (_SOME_PART, ("files",)),
     (_SOME_PART, ("audio",)),

@@ -17,7 +17,7 @@ _AT_LEAST_A_TOKEN = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)?|\d{1,3}")
 def check_for_overflow(call: CallReader) -> None:
     """Raise if the prompt was truncated or left no room for an answer. A partial answer stands."""
     window, usage = call.plan.model.context_window or 0, call.reported.usage or Usage()
-    if window // 8 < usage.prompt <= window and (least := _least_tokens(call.plan.request.messages, window)):
+    if window // 8 < usage.prompt <= window and (least := tokens_past(call.plan.request.messages, window)):
         raise context_overflow(f"The upstream cut the prompt to {usage.prompt} tokens.", least, window)
     choices = call.choices.values()
     if not choices or any(one.finish != "length" or one.answered for one in choices):
@@ -28,10 +28,10 @@ def check_for_overflow(call: CallReader) -> None:
         raise context_overflow("The context was full before the model had answered.", usage.prompt, window)
 
 
-def _least_tokens(messages: list[Json], window: int) -> int:
+def tokens_past(messages: list[Json], window: int) -> int:
     """A lower bound on the tokens of these messages, if that is over the window, and otherwise 0."""
     texts = [text_of(one.get("content")) for one in messages]
-    if sum(map(len, texts)) < window * BYTES_PER_TOKEN:
+    if not window or sum(map(len, texts)) < window * BYTES_PER_TOKEN:
         return 0
     least = sum(len(_AT_LEAST_A_TOKEN.findall(text)) for text in texts)
     return least if least > window else 0

@@ -11,6 +11,7 @@ from thinkwire.core.jsontext import dig
 from thinkwire.core.request import Repair
 from thinkwire.profiles import failures as patterns
 from thinkwire.reasoning.carry.history import text_of
+from thinkwire.reasoning.overflow import tokens_past
 from thinkwire.reasoning.plan import CallPlan
 
 _MAX_MESSAGE_CHARS = 4000
@@ -76,6 +77,13 @@ def classify(error: ApiError, call: CallPlan, added_fields: Iterable[str]) -> Fa
     if call.recovers_calls and not dialect.tool_parser_faults and patterns.MALFORMED_CALL.search(wording):
         # If it fails every time, the call that cannot be parsed may be one in the history.
         return Failure("parser_failed", malformed_call=True, repairs=repairs)
+    # Some providers refuse a prompt that is too long with no words at all.
+    if (
+        error.status in (400, 413)
+        and not repairs
+        and tokens_past(request.messages, call.model.context_window or 0)
+    ):
+        return Failure("context_overflow")
     last_resorts = patterns.LAST_RESORTS if error.status in (400, 422) else ()
     if repairs:
         return Failure("history_refused", repairs=repairs + last_resorts)

@@ -132,6 +132,8 @@ def _format(body: Json) -> Json:
 
 def _tool(tool: Json, at: str) -> Json:
     """Normalize a tool's schema. Ollama does not validate schemas, so its clients send invalid ones."""
+    if "function" not in tool and tool.get("type") not in (None, "function"):
+        return tool  # One of the upstream's own, if it has any.
     required(tool, "function.name", str, at)
     given = optional(tool, "function.parameters", dict, at) or {}
     schema = {key: value for key, value in given.items() if value not in (None, "")}

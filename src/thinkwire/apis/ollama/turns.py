@@ -100,6 +100,8 @@ def _image(data: Any, name: str) -> Json:
     text = "".join(data.split()) if type(data) is str else ""
     with suppress(ValueError):
         start = a2b_base64(text[:16], strict_mode=True)
+        if start.startswith(b"WAVE", 8):  # Ollama takes sound among the images.
+            return {"type": "input_audio", "input_audio": {"data": text, "format": "wav"}}
         for kind, (magic, offset) in _IMAGE_TYPES.items():
             if start.startswith(magic, offset):
                 return {"type": "image_url", "image_url": {"url": f"data:image/{kind};base64,{text}"}}
