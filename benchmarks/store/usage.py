@@ -104,8 +104,8 @@ def measure(name: str, ask: Callable[[], bytes], records: int | None = None) -> 
     cpu = (cpu_seconds() - cpu) / RUNS
     body = json.loads(reply)
     rows = body.get("rows", body.get("data")) if isinstance(body, dict) else body
-    assert records in (None, sum(row["requests"] for row in rows))
-    print(f"{name}: median {statistics.median(seconds):.3f} s, {cpu:.2f} s of CPU, {len(rows):,} rows")
+    assert records is None or records == sum(row["requests"] for row in rows)
+    print(f"{name}: median {statistics.median(seconds):.3f} s, {cpu:.3f} s of CPU, {len(rows):,} rows")
 
 
 def get(url: str) -> bytes:
