@@ -25,6 +25,7 @@ class Failure(Struct, frozen=True):
     # limit_too_high: a limit that the upstream accepts, or 0 to send none.
     max_tokens: int = 0
     # context_overflow: the sizes of the prompt, of the output that was asked for and of the context, or 0.
+    # limit_too_high has the last of them if the context is what limits the output.
     prompt_tokens: int = 0
     output_tokens: int = 0
     context_window: int = 0

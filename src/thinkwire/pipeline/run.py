@@ -124,7 +124,7 @@ class Pipeline:
 
         if shorter := request.shorten and request.shorten(request.messages):
             request = await fitted(request, shorter, model)
-        await Driver(model, attempts, send, on_plan, self.tick).run(turn(request, replies))
+        await Driver(model, attempts, send, on_plan, self.tick).run(turn(request, replies, shorter))
         if len(replies) == 1:
             return await summarize(replies[0], model)
         return combine(await asyncio.gather(*(summarize(reply, model) for reply in replies)))

@@ -9,14 +9,14 @@ the call's outcome. `Reply` records what has happened so far; `reply.thinking` i
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
 
 from thinkwire.core.errors import ApiError, upstream_fault
-from thinkwire.core.events import Delta
+from thinkwire.core.events import Delta, Json
 from thinkwire.core.request import Request
 from thinkwire.reasoning.call import CallReader
 from thinkwire.reasoning.cap.closing import close_thinking
@@ -25,6 +25,7 @@ from thinkwire.reasoning.overflow import check_for_overflow
 from thinkwire.reasoning.plan import CallPlan, for_each_choice, thinking_call
 from thinkwire.reasoning.reply import Reply
 from thinkwire.reasoning.request.refusals import repaired_after
+from thinkwire.reasoning.request.truncation import lacks_room, truncated
 from thinkwire.reasoning.save.probes import probe_calls, resuming_calls
 from thinkwire.reasoning.save.reader import ProbedReader
 from thinkwire.reasoning.save.tool_steps import step_probe_calls
@@ -37,11 +38,12 @@ from thinkwire.reasoning.valid.draft import Draft
 _METHOD_REFUSED = (400, 404, 422, 500)
 
 
-def turn(request: Request, replies: list[Reply]) -> Flow[None]:
+def turn(request: Request, replies: list[Reply], shorter: Iterator[list[Json]] | None = None) -> Flow[None]:
     """Serve a request. `replies` is filled with one reply, or with one for each choice that may be cut.
 
     If the upstream refuses the request's history or its `max_tokens` before any output, the request is
-    repaired and planned again. Any other error goes to the caller.
+    repaired and planned again. If the context is full, it gets the next of the `shorter` histories. Any other
+    error goes to the caller.
     """
     while True:
         call = yield Plan(request)
@@ -50,8 +52,10 @@ def turn(request: Request, replies: list[Reply]) -> Flow[None]:
             yield Concurrently([generate(reply) for reply in replies])
             return
         except ApiError as error:
-            has_output = any(reply.has_output for reply in replies)
-            if has_output or not (repaired := repaired_after(error.failure, request, call.model)):
+            if any(reply.has_output for reply in replies):
+                raise
+            repaired = truncated(request, shorter) if shorter and lacks_room(error.failure, request) else None
+            if not (repaired := repaired or repaired_after(error.failure, request, call.model)):
                 raise
             request = repaired
 

@@ -58,7 +58,9 @@ def classify(error: ApiError, call: CallPlan, added_fields: Iterable[str]) -> Fa
     if error.status in (400, 422):
         may_lower = request.repair or call.after_thinking
         if may_lower and (max_tokens := fitting_limit(message, request.max_tokens)) is not None:
-            return Failure("limit_too_high", max_tokens=max_tokens)
+            found = _no_room(message)
+            window = int(found.groupdict().get("context", 0)) if found else 0
+            return Failure("limit_too_high", max_tokens=max_tokens, context_window=window)
         if any(phrase in text for phrase in dialect.rejects_thinking) and any(
             "reasoning_details" in one for one in request.messages
         ):
@@ -94,9 +96,7 @@ def fitting_limit(message: str, max_tokens: int | None) -> int | None:
     """A lower `max_tokens` that fits, 0 to send none, or None if the error is not about that limit."""
     if not max_tokens:
         return None
-    if found := next(
-        filter(None, (pattern.search(message) for pattern in patterns.NO_ROOM_FOR_OUTPUT)), None
-    ):
+    if found := _no_room(message):
         if not (numbers := {name: int(value) for name, value in found.groupdict().items()}):
             return 0
         prompt = numbers["prompt"] if "prompt" in numbers else numbers["total"] - numbers["output"]
@@ -126,6 +126,10 @@ def _size(stated: object, wordings: Iterable[re.Pattern[str]], text: str) -> int
     if type(stated) is int:
         return stated
     return next((int(found[1]) for pattern in wordings if (found := pattern.search(text))), 0)
+
+
+def _no_room(message: str) -> re.Match[str] | None:
+    return next(filter(None, (pattern.search(message) for pattern in patterns.NO_ROOM_FOR_OUTPUT)), None)
 
 
 def _unknown_fields(message: str, phrases: Mapping[str, str], fields: Iterable[str]) -> frozenset[str]:
