@@ -24,6 +24,8 @@ PUBLISHED = {
     "/models": ["get"],
     "/models/{model}": ["get"],
     "/responses": ["post"],
+    "/responses/compact": ["post"],
+    "/responses/input_tokens": ["post"],
     "/responses/{response_id}": ["get", "delete"],
     "/responses/{response_id}/input_items": ["get"],
 }
