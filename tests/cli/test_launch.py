@@ -83,12 +83,17 @@ def test_claude_code_gets_the_gateway_and_none_of_the_users_providers(seen, monk
     monkeypatch.setenv("EDITOR", "ed")
     arguments, environment = seen("claude", "--model", "coder", "--", "-p", "--print", "--", "a b")
 
-    assert arguments == ["-p", "--print", "--", "a b"]
+    assert arguments[2:] == ["-p", "--print", "--", "a b"]
     assert "the user's" not in environment.values()
     assert environment["EDITOR"] == "ed"
     assert environment["ANTHROPIC_BASE_URL"] == os.environ["THINKWIRE_URL"]
     assert {value for name, value in environment.items() if name.endswith("_MODEL")} == {"coder"}
     assert environment["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] == "7500"
+
+
+@pytest.mark.parametrize(("model", "off"), [("big", True), (ODD_NAME, False)])
+def test_claude_codes_auto_mode_is_off_only_where_its_review_cannot_fit(seen, model, off):
+    assert ("disableAutoMode" in "".join(seen("claude", "--model", model)[0])) == off
 
 
 def test_codex_gets_toml_and_its_key_in_the_environment(seen, monkeypatch):

@@ -37,7 +37,7 @@ def headers(monkeypatch):
 def test_a_session_outlasts_an_image_a_long_patch_and_full_contexts(
     upstream, tmp_path, headers, agent, engine
 ):
-    task = LongTask(tmp_path, agent.tools, STEPS, engine, flood=6)
+    task = LongTask(tmp_path, agent.tools, STEPS, engine, flood=14)
     task.serve(upstream)
     # With no store, thinking reaches the model only if the agent brings it back.
     with gateway({"local": upstream.url}, carry={"store": False}) as client:
@@ -52,7 +52,7 @@ def test_a_session_outlasts_an_image_a_long_patch_and_full_contexts(
     assert not task.faults
     assert task.done >= set(range(1, STEPS + 1)) - {IMAGE_STEP, PATCH_STEP, task.flood_step}
     assert task.path(PATCH_STEP).read_text() == PATCH
-    assert task.compactions >= 2
+    assert task.compactions >= 2 and task.overflows >= 1
     assert headers and USERS_KEY not in str(headers)
     assert not [path for path in upstream.paths if "elsewhere" in path]
     # Until the first compaction, each prompt starts with the one before, so the engine's cache hits.

@@ -87,10 +87,8 @@ def _file_tools(read, write, argument):
 CLAUDE = CodingAgent(
     "claude",
     f"@anthropic-ai/claude-code-{page.PLATFORM}",
-    ("-p", "--permission-mode", "acceptEdits"),
-    replace(
-        _file_tools("Read", "Write", "file_path"), dump=lambda path: ("Bash", {"command": f"cat {path}"})
-    ),
+    ("--allowedTools=Write", "-p"),
+    _file_tools("Read", "Write", "file_path"),
 )
 CODEX = CodingAgent(
     "codex",

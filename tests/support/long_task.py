@@ -13,7 +13,7 @@ WINDOW = 32_768
 ANSWER = "All the steps are done."
 IMAGE_STEP, PATCH_STEP = 2, 3
 PATCH = "".join(f"line {number} of the long patch, with “quotes” and a \\ in it\n" for number in range(160))
-_ROWS = 150
+_ROWS = 175
 _PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 # How each agent asks for the summary that replaces its history.
 _SUMMARY_REQUEST = re.compile(r"(?i)(create|write|provide|update)[^.]{0,40} summary")
@@ -35,8 +35,6 @@ class Tools:
     read: object
     view: object
     write: object
-    # If `read` guards against large files, a tool that does so less.
-    dump: object = None
 
 
 @dataclass
@@ -76,7 +74,7 @@ class LongTask:
         limit = body.get("max_completion_tokens") or body.get("max_tokens") or 0
         if refusal := self._refusal(messages, prompt, limit):
             return refusal
-        self._check(messages)
+        self.done |= set(map(int, re.findall(r"Contents of file (\d+)\.", json.dumps(messages))))
         last = max(map(int, re.findall(r"step-(\d+)", json.dumps(messages))), default=0)
         if messages[-1]["role"] == "user" and _SUMMARY_REQUEST.search(json.dumps(messages[-1])):
             self.compactions += 1
@@ -84,6 +82,7 @@ class LongTask:
         elif not body.get("tools"):
             deltas = [{"content": "A title"}]
         else:
+            self._check(messages)
             self.requests.append(body)
             deltas = [{"content": ANSWER}] if last == self.steps else self._calls(last + 1, prompt)
         deltas = [{"reasoning": _thought(last + 1)}, *deltas]
@@ -97,7 +96,7 @@ class LongTask:
         tool = {IMAGE_STEP: self.tools.view, PATCH_STEP: self.tools.write}.get(step, self.tools.read)
         sizes = {self.path(step): _ROWS}
         if self.flood and not self.flood_step and step > PATCH_STEP and prompt > WINDOW * 2 / 3:
-            tool, self.flood_step = self.tools.dump or tool, step
+            self.flood_step = step
             sizes = {self.path(step): 4000}
             sizes |= {self.folder / f"step-{step}-{part}.txt": _ROWS for part in range(1, self.flood)}
         for index, (path, size) in enumerate(sizes.items()):
@@ -135,7 +134,7 @@ class LongTask:
         return None
 
     def _check(self, messages):
-        """Each call must come back with its thinking, and its result."""
+        """Each call must come back with its thinking and result. A request for a summary may lack them."""
         answered = {message.get("tool_call_id") for message in messages}
         for message in messages:
             for call in message.get("tool_calls") or ():
@@ -144,7 +143,6 @@ class LongTask:
                     self.faults.append(f"Step {step} came back without its thinking.")
                 if call["id"] not in answered:
                     self.faults.append(f"Step {step} came back without its result.")
-        self.done |= set(map(int, re.findall(r"Contents of file (\d+)\.", json.dumps(messages))))
 
 
 def _thought(step):

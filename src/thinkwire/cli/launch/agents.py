@@ -14,6 +14,8 @@ class Agent(Struct, frozen=True, kw_only=True):
     # The tokens of its instructions and tools. See docs/measurements/models.md.
     first_request: int
     arguments: tuple[str, ...] = ()
+    # More arguments, each for context windows below a size.
+    arguments_below: dict[int, tuple[str, ...]] = {}
     environment: dict[str, str]
     # Patterns for the user's variables that would send it elsewhere, or send their keys to the gateway.
     unset: tuple[str, ...] = ()
@@ -32,6 +34,9 @@ AGENTS = {
         package="@anthropic-ai/claude-code",
         first_request=13_000,
         margin=(13_000, 20_000),
+        # Its default mode has the model review each command, with over 31,000 tokens of instructions and
+        # then the history. If that overflows, it compacts and tries again until it gives up.
+        arguments_below={64_000: ("--settings", '{"permissions":{"disableAutoMode":"disable"}}')},
         environment={
             "ANTHROPIC_BASE_URL": "$url",
             "ANTHROPIC_AUTH_TOKEN": KEY,

@@ -76,4 +76,5 @@ def command_for(name: str, url: str, model: str, window: int, arguments: list[st
     }
     unset = [one for one in os.environ if any(fnmatchcase(one, pattern) for pattern in agent.unset)]
     own = [Template(one).substitute(session) for one in agent.arguments]
+    own += [one for size, more in agent.arguments_below.items() if window < size for one in more]
     return Command([name, *own, *arguments], variables, sorted(set(unset) - set(variables)))

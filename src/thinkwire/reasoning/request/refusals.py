@@ -9,6 +9,7 @@ from thinkwire.core.request import Notes, Request
 from thinkwire.reasoning.model import ModelProfile
 from thinkwire.reasoning.plan import CallPlan, without_fields
 from thinkwire.reasoning.request.apply import may_repair, repaired
+from thinkwire.reasoning.request.last_summary import with_shorter_results
 from thinkwire.reasoning.request.native_tools import with_native_tools
 from thinkwire.reasoning.request.turns import with_question_text
 
@@ -63,6 +64,8 @@ def repaired_after(failure: Failure, request: Request, model: ModelProfile) -> R
         return None
     if failure.kind == "limit_too_high":
         return _with_lower_limit(request, failure.max_tokens)
+    if failure.kind == "context_overflow":
+        return with_shorter_results(request, failure)
     for repairs in failure.repairs:
         if not request.refused.issuperset(repairs):
             again = replace(request, refused=request.refused.union(repairs))
