@@ -38,7 +38,8 @@ PIECES = [
 def test_the_readmes_request_is_thought_about_and_answered(repository):
     with serving("--model", repository, THINKWIRE_HOME=str(real_models.HOME)) as (_, client):
         reply = client.chat("default", "What is 25 * 4?", temperature=0)
-    assert (0 < reply.count[0] <= 192, reply.count[1], "100" in reply.answer) == (True, "stream", True)
+    assert (reply.count[0] > 0, reply.count[1], "100" in reply.answer) == (True, "stream", True)
+    assert (reply.ended in ("settled", "model"), reply.body["thinkwire"]["probe_tokens"] > 0) == (True, True)
     assert not (MARKUP.search(reply.thinking + reply.answer) or ALOUD.search(reply.answer))
 
 

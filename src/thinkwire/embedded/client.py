@@ -10,7 +10,7 @@ from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Json
 from thinkwire.embedded import stand_in
 from thinkwire.embedded.state import EngineHandle, State
-from thinkwire.embedded.weights.find import default_budget, is_stand_in
+from thinkwire.embedded.weights.find import default_limits, is_stand_in
 from thinkwire.profiles.dialect import Dialect
 from thinkwire.upstreams.http.client import Bounds, Client, Response
 from thinkwire.upstreams.http.replicas import Replica, Replicas
@@ -54,7 +54,7 @@ class EmbeddedClient(Client):
         name = (await self.started()).name
         if is_stand_in(name):
             return stand_in.dialect_of(llamacpp), stand_in.OPTIONS
-        return llamacpp, {"budget": default_budget(name)}
+        return llamacpp, default_limits(name)
 
     async def open(self, replica: Replica, path: str, body: Json | None, **options: Any) -> Response:
         await self._ready()

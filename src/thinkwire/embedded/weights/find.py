@@ -13,6 +13,7 @@ from urllib.parse import quote
 import msgspec
 
 from thinkwire.core.errors import ThinkwireError
+from thinkwire.core.events import Json
 from thinkwire.core.home import home
 from thinkwire.embedded.children import Children
 from thinkwire.embedded.progress import Progress
@@ -23,11 +24,12 @@ STAND_IN = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # The first that is available is used.
 DEFAULTS = ("Qwen/Qwen3-0.6B-GGUF/Qwen3-0.6B-Q8_0.gguf", "HuggingFaceTB/SmolLM3-3B", STAND_IN)
 _STAND_INS = {STAND_IN.lower(), "huggingfacetb/smollm2-360m-instruct"}
-# Default budgets by repository. Each lets two cores answer a short question within 90 s of a start.
-_BUDGETS = {
-    "qwen/qwen3-0.6b-gguf": 512,
-    "huggingfacetb/smollm3-3b": 192,
-    "ibm-granite/granite-3.3-2b-instruct": 192,
+# Default limits by repository. Each lets two cores answer a short question within 90 s of a start.
+_EARLY_STOP = {"budget": 2048, "early_stop": True}
+_LIMITS: dict[str, Json] = {
+    "qwen/qwen3-0.6b-gguf": {"budget": 512},
+    "huggingfacetb/smollm3-3b": _EARLY_STOP,
+    "ibm-granite/granite-3.3-2b-instruct": _EARLY_STOP,
 }
 
 HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*(?<!\.gguf))(?::(?P<quant>[\w.-]+)|/(?P<file>.+\.gguf))?")
@@ -54,8 +56,8 @@ def is_stand_in(name: str) -> bool:
     return name.lower() in _STAND_INS
 
 
-def default_budget(name: str) -> int | None:
-    return _BUDGETS.get(name.lower())
+def default_limits(name: str) -> Json:
+    return _LIMITS.get(name.lower(), {})
 
 
 def find_sources(model: str | None) -> list[Source]:
