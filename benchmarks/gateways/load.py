@@ -110,7 +110,9 @@ async def delays(upstream: Server, api: str, workload: Workload, reads: dict[int
 
 def rehearsal(workload: Workload) -> Workload:
     """What warms up the code that a workload runs. Long streams would take too long."""
-    return workload if workload.unit == "request" else replace(WARM_UP, engine=workload.engine)
+    if workload.unit == "request":
+        return workload
+    return replace(WARM_UP, engine=workload.engine, tools=workload.tools)
 
 
 async def warm_up(server: Server, api: str, workload: Workload) -> None:
