@@ -52,6 +52,11 @@ class Task(NamedTuple):
         system = [{"role": "system", "content": self.system}] if self.system else []
         return [*system, {"role": "user", "content": self.question}]
 
+    def with_route(self):
+        """The task with its tools named in order, so that it takes no planning, only reading the history."""
+        route = ", then ".join(tool.name for tool in self.path)
+        return self._replace(question=f"{self.question} Use {route}. Make one call at a time.")
+
     def run(self, name, arguments):
         """The result of any call, as text."""
         tool = next((tool for tool in self.toolset if tool.name == name), None)
