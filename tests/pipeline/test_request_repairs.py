@@ -1,6 +1,7 @@
 """Repairs of a request through the gateway: on each API, after a refusal, and from a render."""
 
 import json
+import re
 
 import pytest
 
@@ -209,9 +210,49 @@ def test_calls_that_a_template_drops_are_written_in_the_models_syntax(
         turn, result = upstream.sent[-1]["messages"][-2:]
 
         assert turn == {"role": "assistant", "content": written}
-        assert (result["role"], result["content"][-2:]) == ("user" if drops_results else "tool", "14")
+        assert result["role"] == ("user" if drops_results else "tool")
+        assert re.search(r"stock\b.*\s14", result["content"])
         assert "calls_as_text" in adapted(reply)
         assert ("results_as_text" in adapted(reply)) == drops_results
+
+
+@pytest.mark.parametrize(
+    ("name", "shows_thinking", "is_written"),
+    [("SmolLM3-3B", False, True), ("SmolLM3-3B", True, False), ("Qwen3-8B", False, False)],
+)
+def test_stored_thinking_becomes_text_only_for_a_model_that_was_trained_to_read_it_there(
+    through, upstream, name, shows_thinking, is_written
+):
+    llama_server(upstream, lambda at, one: one if shows_thinking else one["content"])
+    body = rules.loop("call_k3")
+    question, turn, _ = body["messages"]
+    upstream.chat(says([{"reasoning": "Look."}, {"tool_calls": turn["tool_calls"]}], "tool_calls"))
+    client = through("llamacpp")
+    client.chat(f"llamacpp/{name}", [question], tools=body["tools"])
+    reply = client.chat(f"llamacpp/{name}", **body)
+
+    sent = upstream.sent[-1]["messages"][1]
+    assert ("<think>\nLook.\n</think>\n<tool_call>" in (sent["content"] or "")) == is_written
+    assert ("thinking_as_text" in (adapted(reply) or "")) == is_written != ("reasoning_content" in sent)
+
+
+@pytest.mark.parametrize("always_says", [False, True])
+def test_a_system_message_does_not_cost_the_templates_sentence_on_how_to_call(through, upstream, always_says):
+    sentence = "To use a tool, write <|tool_call|> and a list."
+
+    def render(body):
+        has_system = body["messages"][0]["role"] == "system"
+        default = "" if has_system and not always_says else f"You are Granite. {sentence} Be kind."
+        return {"prompt": f"<|start_of_role|>{default}" + json.dumps([body["messages"], body.get("tools")])}
+
+    upstream.routes |= {"/props": {"default_generation_settings": {}}, "/apply-template": render}
+    upstream.chat(OK)
+    client, tools = through("llamacpp"), [{"type": "function", "function": {"name": "stock"}}]
+    for messages, fields in ((LATE[:2], {"tools": tools}), (LATE[:2], {}), ([ASK], {"tools": tools})):
+        client.chat("llamacpp/m", messages, **fields)
+
+    firsts = [body["messages"][0]["content"] for body in upstream.sent]
+    assert firsts == ["A" if always_says else f"A\n\n{sentence}", "A", "Hi"]
 
 
 def test_the_prompt_that_is_counted_is_the_repaired_one(through, upstream):

@@ -224,7 +224,7 @@ def test_a_refusal_that_no_repair_cures_stands(status, message):
     assert repaired_after(failure, asked, model("generic")) is None
 
 
-EVERY = frozenset(get_args(Repair)) - {"calls_as_text", "results_as_text"}
+EVERY = frozenset(get_args(Repair)) - {"named_results", "calls_as_text", "results_as_text"}
 IDS = st.sampled_from(["a", "b", "a1b2c3d4e", ""])
 TEXTS = st.sampled_from(["T", "", None, [PART]])
 MESSAGES = st.one_of(

@@ -1,4 +1,4 @@
-"""The request repairs that a model's chat template needs, by the model's name."""
+"""The request repairs that a model's chat template needs, by the model's name or format."""
 
 import re
 from typing import Literal, NamedTuple
@@ -29,6 +29,23 @@ _FAMILIES = (
     # cannot be parsed.
     (r"kimi-?k2", Family(("call_ids",), "kimi")),
 )
+
+
+class HistoryForm(NamedTuple):
+    """How a model reads a tool loop that its template leaves to thinkwire to write."""
+
+    # Around a tool's result. `{call}` names the call that it answers.
+    before_result: str = "Result of {call}:\n"
+    after_result: str = ""
+    # The model was trained with each earlier turn's thinking in that turn's text.
+    keeps_thinking: bool = False
+
+
+# By format. Any other model gets the defaults: most templates that drop thinking do so on purpose.
+HISTORY_FORMS: dict[str | None, HistoryForm] = {
+    # Its template prints a result as if the user had said it, and its vocabulary has these tags.
+    "smollm3": HistoryForm("<tool_response>\n{call} returned: ", "\n</tool_response>", keeps_thinking=True),
+}
 
 
 def family_of(model: str) -> Family:

@@ -12,7 +12,7 @@ from thinkwire.core.request import Effort, Repair, Request
 from thinkwire.profiles.dialect import Continuation, Dialect
 from thinkwire.profiles.format import Format
 from thinkwire.profiles.formats import FORMATS
-from thinkwire.profiles.repairs import Family, family_of
+from thinkwire.profiles.repairs import HISTORY_FORMS, Family, HistoryForm, family_of
 from thinkwire.profiles.tool_syntax import ToolSyntax
 from thinkwire.reasoning.switch import Abilities, template_switch
 
@@ -49,6 +49,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     tool_syntax: str | None = None
     # The syntax in which past tool calls are written as text if the template drops them. Most models read it.
     history_syntax: str = "hermes"
+    # The template's sentence on how to write a call, if a client's system message would replace it.
+    call_instruction: str = ""
     # The tokens that the upstream says one request can hold, prompt and output together.
     context_window: int | None = None
     # Fields of thinkwire's that the upstream refused in a probe.
@@ -151,6 +153,10 @@ class ModelProfile:
     @cached_property
     def family(self) -> Family:
         return family_of(self.name)
+
+    @cached_property
+    def history_form(self) -> HistoryForm:
+        return HISTORY_FORMS.get(self.facts.format_name, HistoryForm())
 
     @cached_property
     def repairs(self) -> frozenset[Repair]:

@@ -110,9 +110,9 @@ def plan(request: Request, model: ModelProfile) -> CallPlan:
     request, abilities = replace(request, control=control, notes=notes, repair=repair), model.abilities
     request = with_native_tools(request, model.dialect)
     contract = _contract(request, model)
-    request = repaired(request, model)
     capping.check_reserve(request)
     capping.apply_zero_budget(request, model.options, model.dialect)
+    request = repaired(request, model)
     if abilities.needs_opener and control.enabled is None and (control.max_seconds or control.answer_reserve):
         control.enabled = True
     if sampling := model.options.sampling:

@@ -10,6 +10,7 @@ from thinkwire.core.request import Repair, Request
 from thinkwire.profiles.repairs import CallIds
 from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES, is_closed_model
 from thinkwire.reasoning.model import ModelProfile
+from thinkwire.reasoning.prompt import says_off, switch_tags
 from thinkwire.reasoning.request import as_text, calls, turns
 from thinkwire.reasoning.request.attachments import ATTACHMENT_REPAIRS, with_notes_for
 from thinkwire.reasoning.request.call_ids import ID_RULES, IdRule, with_ids
@@ -46,11 +47,22 @@ def repairs_for(request: Request, model: ModelProfile) -> frozenset[Repair]:
             repairs -= {"tools_as_text"}
         else:
             repairs |= {"calls_as_text", "results_as_text", "allowed_tools", "named_tool", "tool_choice"}
+    if "calls_as_text" in repairs or "results_as_text" in repairs:
+        repairs |= {"named_results"}
+    if "thinking_as_text" in repairs and _thinking_is_off(request):
+        repairs -= {"thinking_as_text"}
     if may_repair(request, model) and (last := model.client_prefill(request)) and not _is_continuable(last):
         repairs |= {"last_turn", "unpaired_calls"}
     if request.native_api not in (None, model.dialect.wire):
         repairs |= {"unknown_content"}
     return repairs.union(_WIRE_REPAIRS[model.dialect.wire])
+
+
+def _thinking_is_off(request: Request) -> bool:
+    """The template then gives each earlier turn an empty block. A system message outranks the switch."""
+    system = [one for one in request.messages[:1] if one.get("role") == "system"]
+    tags = switch_tags(replace(request, messages=system))
+    return says_off(tags) if tags else request.control.enabled is False
 
 
 def _is_continuable(turn: Json) -> bool:
@@ -122,6 +134,8 @@ def _with_usable_tools(request: Request, model: ModelProfile, repairs: frozenset
     request = with_supported_choice(request, repairs)
     if "tools_as_text" in repairs:
         return as_text.with_tools_as_text(request, TOOL_SYNTAXES[model.facts.history_syntax])
+    if "call_instruction" in repairs:
+        return as_text.with_call_instruction(request, model.facts.call_instruction)
     return request
 
 
@@ -135,6 +149,8 @@ def _fixes(model: ModelProfile, ids: IdRule) -> dict[Repair, Callable[[list[Json
         "unpaired_calls": calls.paired,
         "late_system": turns.one_system,
         "call_ids": partial(with_ids, rule=ids),
+        "thinking_as_text": partial(as_text.thinking_as_text, format=model.format),
+        "named_results": partial(as_text.named_results, form=model.history_form),
         "calls_as_text": partial(as_text.calls_as_text, syntax=TOOL_SYNTAXES[model.facts.history_syntax]),
         "results_as_text": as_text.results_as_text,
         "alternation": turns.alternating,

@@ -1,6 +1,11 @@
-"""Write tools, calls and their results as text, for a template that would drop them."""
+"""Write tools, calls, their thinking and their results as text, for a template that would drop them.
 
+A message's text depends only on the messages up to it, so that the engine's prefix cache keeps hitting.
+"""
+
+from collections import Counter
 from itertools import groupby
+from typing import Any
 
 from msgspec.json import encode
 from msgspec.structs import replace
@@ -8,14 +13,18 @@ from msgspec.structs import replace
 from thinkwire.core.events import Json
 from thinkwire.core.jsontext import dig
 from thinkwire.core.request import Request
+from thinkwire.profiles.format import Format
+from thinkwire.profiles.repairs import HistoryForm
 from thinkwire.profiles.tool_syntax import ToolSyntax
-from thinkwire.reasoning.carry.history import calls_of, text_of
-from thinkwire.reasoning.request.calls import arguments_of, result_as_text
-from thinkwire.reasoning.request.turns import joined, with_standing_text
+from thinkwire.reasoning.carry.history import calls_of, take_thinking, text_of
+from thinkwire.reasoning.request.calls import arguments_of, id_key
+from thinkwire.reasoning.request.turns import INSTRUCTING, joined, with_instruction, with_standing_text
 from thinkwire.reasoning.tool_calls.events import ToolCall
 from thinkwire.reasoning.tool_calls.render import render_calls
 
 _EXAMPLE = ToolCall("tool_name", '{"argument_name": "value"}')
+# How much of a call's arguments is repeated with its result.
+_ARGUMENT_CHARS = 200
 
 
 def with_tools_as_text(request: Request, syntax: ToolSyntax) -> Request:
@@ -30,7 +39,75 @@ def with_tools_as_text(request: Request, syntax: ToolSyntax) -> Request:
         f"wait for its result:\n{render_calls(syntax, [_EXAMPLE])}"
     )
     request.notes.adapted.add("tools_as_text")
-    return replace(request, messages=with_standing_text(request.messages, text), tools_in_prompt=True)
+    messages = request.messages
+    end = next((at + 1 for at, one in enumerate(messages) if one.get("role") == "user"), len(messages))
+    messages = with_standing_text(messages[:end], text) + messages[end:]
+    return replace(request, messages=messages, tools_in_prompt=True)
+
+
+def with_call_instruction(request: Request, sentence: str) -> Request:
+    """Put back the template's own sentence on how to call, which the client's system message replaces."""
+    if not (sentence and request.fields.get("tools") and dig(request.messages[:1], "0.role") in INSTRUCTING):
+        return request
+    request.notes.adapted.add("call_instruction")
+    return replace(request, messages=with_instruction(request.messages, sentence))
+
+
+def thinking_as_text(messages: list[Json], format: Format) -> list[Json]:
+    return [_with_block(message, format) if calls_of(message) else message for message in messages]
+
+
+def _with_block(turn: Json, format: Format) -> Json:
+    bare, thinking = take_thinking(turn, ())
+    if not thinking.text:
+        return turn
+    return bare | {"content": format.block(thinking.text) + text_of(bare.get("content")).lstrip("\n")}
+
+
+def named_results(messages: list[Json], form: HistoryForm) -> list[Json]:
+    """Say in each result which call it answers, since the prompt will have no ids to tell that by."""
+    out: list[Json] = []
+    waiting: dict[str, list[str]] = {}
+    for message in messages:
+        if message.get("role") != "tool":
+            if out and message.get("role") == "assistant" != out[-1].get("role"):
+                waiting.clear()
+            for call_id, name in _names(calls_of(message)):
+                waiting.setdefault(call_id, []).append(name)
+            out.append(message)
+            continue
+        names = waiting.get(id_key(message.get("tool_call_id")))
+        before = form.before_result.format(call=names.pop(0) if names else "a tool call")
+        out.append(message | {"content": _between(before, message.get("content"), form.after_result)})
+    return out
+
+
+def _names(calls: list[Json]) -> list[tuple[str, str]]:
+    """Each call's id and name. Calls of one tool are told apart by their arguments."""
+    tools = [str(dig(call, "function.name")) for call in calls]
+    counts = Counter(tools)
+    return [
+        (id_key(call.get("id")), tool if counts[tool] == 1 else f"{tool}({_arguments_start(call)})")
+        for call, tool in zip(calls, tools, strict=True)
+    ]
+
+
+def _arguments_start(call: Json) -> str:
+    text = str(dig(call, "function.arguments") or "")
+    return text if len(text) <= _ARGUMENT_CHARS else text[:_ARGUMENT_CHARS] + "…"
+
+
+def _between(before: str, content: Any, after: str) -> str | list[Any]:
+    """One string, unless the content has a part that is not text."""
+    if isinstance(content, list) and any(dig(part, "type") != "text" for part in content):
+        return [{"type": "text", "text": before}, *content, *[{"type": "text", "text": after}] * bool(after)]
+    if isinstance(content, list):
+        content = "\n".join(text_of([part]) for part in content)
+    return (
+        before
+        + (content if isinstance(content, str) else encode(content).decode() if content else "")
+        + after
+    )
 
 
 def calls_as_text(messages: list[Json], syntax: ToolSyntax) -> list[Json]:
@@ -53,6 +130,10 @@ def results_as_text(messages: list[Json]) -> list[Json]:
     for _, group in groupby(messages, lambda one: one.get("role") in ("tool", "user")):
         run = list(group)
         if any(one.get("role") == "tool" for one in run):
-            run = [joined([result_as_text(one) if one["role"] == "tool" else one for one in run])]
+            run = [joined([_as_user(one) if one["role"] == "tool" else one for one in run])]
         out += run
     return out
+
+
+def _as_user(result: Json) -> Json:
+    return {"role": "user", "content": result.get("content")}

@@ -89,12 +89,12 @@ def _results_first(calls: list[Json], messages: list[Json]) -> list[Json]:
             results.append(message | {"tool_call_id": call_id})
         else:
             # With no id at all it is a malformed message, and gets its error.
-            rest.append(result_as_text(message) if "tool_call_id" in message else message)
+            rest.append(_as_user_text(message) if "tool_call_id" in message else message)
     lost = [{"role": "tool", "tool_call_id": one, "content": _NO_RESULT} for one in waiting.elements()]
     return results + lost + rest
 
 
-def result_as_text(result: Json) -> Json:
+def _as_user_text(result: Json) -> Json:
     return {"role": "user", "content": joined_content([_RESULT, result.get("content")])}
 
 

@@ -21,7 +21,7 @@ def find_faults(messages: list[Json], among: Set[Repair], ids: IdRule) -> set[Re
     for at, message in enumerate(messages):
         role = message.get("role")
         if role == "tool":
-            found.add("results_as_text")
+            found.update(("named_results", "results_as_text"))
             left = waiting.pop(call_id := id_key(message.get("tool_call_id")), 0)
             if left > 1:
                 waiting[call_id] = left - 1
@@ -36,6 +36,8 @@ def find_faults(messages: list[Json], among: Set[Repair], ids: IdRule) -> set[Re
             if before in ("user", "tool"):
                 found.add("alternation")
         elif role == "assistant" and message.get("tool_calls"):
+            if message.get("reasoning_content") or message.get("reasoning"):
+                found.add("thinking_as_text")
             for call in calls_of(message):
                 found.add("calls_as_text")
                 call_id = id_key(call.get("id"))
