@@ -1,5 +1,6 @@
 """What each engine is sent, so that its reply can obey `tool_choice` and the schemas."""
 
+import itertools
 import json
 
 import pytest
@@ -9,6 +10,7 @@ from tests.reasoning.models import HELLO, model, request
 from thinkwire.core.errors import ApiError
 from thinkwire.core.events import Delta, Usage
 from thinkwire.reasoning.plan import plan
+from thinkwire.reasoning.valid.schemas import Validator
 
 CODE = {"type": "string", "pattern": "[A-Z]+", "description": "The locker's code."}
 SCHEMA = {"type": "object", "properties": {"pattern": CODE}, "required": ["pattern"]}
@@ -249,7 +251,29 @@ def test_a_correction_gives_the_grammar_a_definition_for_a_reference_to_the_root
     turn = drive(
         request(tools=tools), model("llamacpp"), calls("grow", '{"child": "x"}'), says('{"child": {}}')
     )
-    named = tree("#/$defs/thinkwire_root_0")
+    named = tree("#/$defs/thinkwire_root")
     sent = turn.plans[1].request.fields["response_format"]["json_schema"]["schema"]
-    assert sent == named | {"$defs": {"thinkwire_root_0": named}}
+    assert sent == named | {"$defs": {"thinkwire_root": named}}
     assert called(turn).replace(" ", "") == 'grow{"child":{}}'
+
+
+def test_tools_that_define_one_name_differently_keep_their_own_in_a_correction():
+    def tool(name, kind, table):
+        properties = {
+            "id": {"$ref": f"#/{table}/Id"},
+            "same": {"$ref": "#/properties/id"},
+            "more": {"$ref": "#"},
+        }
+        parameters = {"type": "object", "properties": properties, table: {"Id": {"type": kind}}}
+        return {"type": "function", "function": {"name": name, "parameters": parameters}}
+
+    values = {"f": 1, "g": "a", "h": True}
+    tools = [tool("f", "integer", "$defs"), tool("g", "string", "$defs"), tool("h", "boolean", "definitions")]
+    written = says('{"name": "f", "arguments": {"id": 1}}')
+    turn = drive(request(tools=tools, tool_choice="required"), model("llamacpp"), says("No."), written)
+    sent = turn.plans[1].request.fields["response_format"]["json_schema"]["schema"]
+    validator = Validator(json.dumps(sent).encode())
+    for name, value in itertools.product(values, values.values()):
+        for arguments in {"id": value}, {"same": value}, {"more": {"id": value}}:
+            error = validator.error_in({"name": name, "arguments": arguments})
+            assert (error is None) == (value is values[name])

@@ -137,6 +137,9 @@ def _with_key_rules(request: Request, context: RequestContext, model: Model) -> 
     control = replace(request.control, ceiling=rules.max_budget, default_budget=rules.budget, holdout=holdout)
     if control.early_stop is None:
         control.early_stop = rules.early_stop
+    if request.native_tools and (rules.models is not None or rules.limits_spending):
+        # A hosted tool has a price of its own, and some consult another model.
+        request = replace(request, refused=request.refused | {"native_tools"})
     return replace(request, control=control, traceparent=context.traceparent)
 
 

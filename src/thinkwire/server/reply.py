@@ -1,7 +1,6 @@
 """Answer an HTTP request with a model's reply."""
 
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import TypeVar, cast, get_args
 
 from thinkwire.apis.api import Encoder
@@ -56,9 +55,6 @@ async def reply(
         context.check_model(model.profile.full_name)
         check_routing(context.rules, request.model, request.fields)
         check_price(context.rules, model)
-        if request.native_tools:
-            request.refused |= {"native_tools"}
-            decode_for = decode_for and partial(_without_native_tools, decode_for)
     await context.yield_to_loop()
     # A stop request can name the reply by its request id, the client's `x-request-id` or the reply's id.
     running = Running(services.running, context.owner)
@@ -87,13 +83,6 @@ async def reply(
         running.end()
         context.record.reply_id, context.record.text = writer.encoder.id, writer.texts()
     return stream.end(last) if request.stream else json_response(last, headers=writer.headers())
-
-
-async def _without_native_tools(decode_for: DecodeFor, fallback: Model) -> Request:
-    """A hosted tool has a price of its own, and some consult another model."""
-    request = await decode_for(fallback)
-    request.refused |= {"native_tools"}
-    return request
 
 
 def _changed(sent: dict[str, str], now: dict[str, str]) -> dict[str, str]:

@@ -7,8 +7,9 @@ from msgspec.json import encode
 from msgspec.structs import replace
 
 from thinkwire.core.events import Json
-from thinkwire.core.jsontext import dig
+from thinkwire.core.jsontext import dig, without
 from thinkwire.core.request import Repair, Request
+from thinkwire.reasoning.valid.schemas import rewritten
 
 # The keywords that give a value its shape, which every grammar takes.
 _KEPT = {"type", "enum", "const", "required", "$ref", "title", "description", "default", "$schema"}
@@ -39,14 +40,9 @@ def _changed_in(holder: Any, outer: str, inner: str, change: Callable[[Any], Any
     return holder | {outer: holder[outer] | {inner: change(schema)}} if schema else holder
 
 
-def _without_patterns(value: Any) -> Any:
-    """The prompt shows the whole schema. A property that is named `pattern` holds no string, and stays."""
-    if isinstance(value, list):
-        return list(map(_without_patterns, value))
-    if not isinstance(value, dict):
-        return value
-    kept = {key: one for key, one in value.items() if not (key == "pattern" and isinstance(one, str))}
-    return {key: _without_patterns(one) for key, one in kept.items()}
+def _without_patterns(schema: Any) -> Any:
+    """The prompt shows the whole schema."""
+    return rewritten(schema, lambda one: without(one, "pattern"))
 
 
 def _loosened(schema: Any) -> Json:

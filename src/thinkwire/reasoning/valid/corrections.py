@@ -1,5 +1,6 @@
 """Plan the calls that have the model correct a draft, and take their output into it."""
 
+import re
 from collections.abc import Callable, Set
 from typing import Any
 
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 
 from thinkwire.core.events import Json
 from thinkwire.core.fold import Choice
-from thinkwire.core.jsontext import decode_json, dig
+from thinkwire.core.jsontext import decode_json, follow_reference
 from thinkwire.core.request import Notes, Repair, Request
 from thinkwire.reasoning.cap.ask_again import with_user_text
 from thinkwire.reasoning.cap.limits import ThinkingLimits
@@ -20,12 +21,14 @@ from thinkwire.reasoning.request.tool_choice import with_supported_choice
 from thinkwire.reasoning.valid.contract import Contract
 from thinkwire.reasoning.valid.convert import converted
 from thinkwire.reasoning.valid.draft import Draft, Problem, arguments_of, name_of, new_call, with_arguments
+from thinkwire.reasoning.valid.schemas import rewritten
 
 # Calls to correct one problem. A problem that the client can deal with gets one.
 MAX_TRIES = 3
 # The most of an invalid draft that is quoted to the model.
 _QUOTED_CHARS = 4000
 _OF_THE_REPLY = ("tool_choice", "parallel_tool_calls", "response_format")
+_NOT_A_NAME = re.compile(r"\W", re.ASCII)
 _NO_CALLS = {"tool_choice": "none"}
 
 
@@ -121,34 +124,47 @@ def _schema_to_write(contract: Contract, problem: Problem, names: list[str]) -> 
         return None
     if problem.redo == "answer":
         return _with_named_root(contract.answer_schema or {"type": "object"}, "thinkwire_root")
-    schemas = [
-        _with_named_root(contract.schemas.get(name) or {"type": "object"}, f"thinkwire_root_{at}")
-        for at, name in enumerate(names)
-    ]
+    schemas = [contract.schemas.get(name) or {"type": "object"} for name in names]
     if len(names) == 1:
-        return schemas[0]
-    # References are relative to the root, so the tools' definitions move there.
-    envelope: Json = {"anyOf": list(map(_call_schema, names, schemas))}
-    for key in ("$defs", "definitions"):
-        if tables := [table for schema in schemas if isinstance(table := dig(schema, key), dict)]:
-            envelope[key] = {name: one for table in tables for name, one in table.items()}
-    return envelope
+        return _with_named_root(schemas[0], "thinkwire_root")
+    definitions: Json = {}
+    arguments = [_with_definitions_in(definitions, schema) for schema in schemas]
+    return {"anyOf": list(map(_call_schema, names, arguments))} | (
+        {"$defs": definitions} if definitions else {}
+    )
+
+
+def _with_definitions_in(definitions: Json, root: Any) -> Any:
+    """Move what the schema refers to into an envelope's definitions, which several schemas share.
+
+    A number makes each name unique. They are not nested, since llama.cpp knows one by its last step alone.
+    """
+    names: dict[str, str] = {}
+    pending = list[str]()
+
+    def moved(schema: Json) -> Json:
+        own = {key: one for key, one in schema.items() if key not in ("$defs", "definitions", "$id")}
+        if follow_reference(root, reference := own.get("$ref", "")) is None:
+            return own
+        if reference not in names:
+            names[reference] = name = (
+                f"{_NOT_A_NAME.sub('', reference.rpartition('/')[2])}_{len(definitions)}"
+            )
+            definitions[name] = None
+            pending.append(reference)
+        return own | {"$ref": f"#/$defs/{names[reference]}"}
+
+    arguments = rewritten(root, moved)
+    while pending:
+        reference = pending.pop()
+        definitions[names[reference]] = rewritten(follow_reference(root, reference), moved)
+    return arguments
 
 
 def _with_named_root(schema: Any, name: str) -> Any:
-    """Turn references to `#` into a definition, which llama.cpp follows and an envelope does not change."""
-
-    def renamed(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(renamed, value))
-        if not isinstance(value, dict):
-            return value
-        return {
-            key: f"#/$defs/{name}" if (key, one) == ("$ref", "#") else renamed(one)
-            for key, one in value.items()
-        }
-
-    if (root := renamed(schema)) == schema:
+    """Turn references to `#` into a definition, which llama.cpp follows."""
+    root = rewritten(schema, lambda one: one | {"$ref": f"#/$defs/{name}"} if one.get("$ref") == "#" else one)
+    if root == schema:
         return schema
     definitions = root.pop("$defs", {})
     return root | {"$defs": definitions | {name: root}}

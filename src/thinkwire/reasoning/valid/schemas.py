@@ -80,20 +80,25 @@ class Validators:
 _small, _large = lru_cache(256)(Validator), lru_cache(16)(Validator)
 
 
+def rewritten(schema: Any, change: Callable[[Json], Json]) -> Any:
+    """The schema with `change` applied to it and each subschema, innermost first."""
+    if not isinstance(schema, dict):
+        return schema
+    return change(_map_subschemas(schema, lambda one: rewritten(one, change)))
+
+
 def _standard_schema(text: bytes) -> Any:
     keys = list[str]()
 
-    def standard(schema: Any) -> Any:
-        if not isinstance(schema, dict):
-            return schema
-        schema = _in_current_draft(_map_subschemas(schema, standard))
+    def standard(given: Json) -> Json:
+        schema = _in_current_draft(given)
         if isinstance(patterns := schema.get("patternProperties"), dict):
             keys.extend(patterns)
         if len(keys) > _MAX_PATTERN_PROPERTIES:
             raise ValueError(f"it has more than {_MAX_PATTERN_PROPERTIES} patternProperties")
         return schema
 
-    return standard(decode(text))
+    return rewritten(decode(text), standard)
 
 
 def _in_current_draft(given: Json) -> Json:
