@@ -246,7 +246,7 @@ def test_a_model_that_means_to_say_nothing_may(through, upstream, stream):
     client = through("openrouter")
     reply = client.chat("openrouter/m", stream=stream)
     assert (reply.answer, reply.finishes, reply.usage["prompt_tokens"]) == ("", ["stop"], 20)
-    assert len(upstream.sent) == 3
+    assert (reply.body["thinkwire"]["repaired"], len(upstream.sent)) == (["empty_reply"], 3)
     client.chat("openrouter/m", stream=stream, stop=["\n"])
     client.chat("openrouter/m", [HI, {"role": "assistant", "content": "Done."}], stream=stream)
     upstream.chat(says([{"content": ""}], "content_filter"))

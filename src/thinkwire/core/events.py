@@ -14,7 +14,7 @@ Ending = Literal["model", "budget", "time", "reserve", "loop", "request", "settl
 ReplyRepair = Literal[
     "tool_call", "tool_name", "tool_arguments", "finish_reason", "unfinished_thinking", "answer_reserve",
     "loop", "trapped_answer", "lone_closer", "stripped_markers", "code_fence",
-    "argument_types", "tool_choice", "schema", "settled_answer",
+    "argument_types", "tool_choice", "schema", "empty_reply", "settled_answer",
 ]  # fmt: skip
 # Separates an answer's phases, for clients that receive the answer as one text.
 PART_GAP = "\n\n"

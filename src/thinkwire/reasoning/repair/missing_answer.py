@@ -26,6 +26,7 @@ class MissingAnswer(Stage):
             elif self._is_worth_repeating():
                 choice.retract_finish(delta)
                 choice.stop_reason = "empty"
+                self.repaired.add("empty_reply")
         out.append(delta)
 
     def _is_worth_repeating(self) -> bool:
