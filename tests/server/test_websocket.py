@@ -94,15 +94,17 @@ def test_an_unstored_response_is_known_only_to_its_connection(through):
         assert ask(second)["status"] == ask(first, **previous)["status"] == "completed"
 
 
-def test_a_chain_may_mix_stored_and_unstored_responses(through, upstream):
+def test_a_chain_is_stored_only_up_to_its_first_unstored_response(through, upstream):
     client = through()
     with socket_to(client) as socket:
-        previous = respond(client, input="One").body["id"]
+        previous = ask(socket, "One", store=True)["id"]
         previous = ask(socket, "Two", previous_response_id=previous)["id"]
-        previous = ask(socket, "Three", previous_response_id=previous, store=True)["id"]
-    respond(client, input="Four", previous_response_id=previous)
+        last = ask(socket, "Three", previous_response_id=previous, store=True)
+        ask(socket, "Four", previous_response_id=last["id"])
 
     assert contents(upstream.sent[-1])[::2] == ["One", "Two", "Three", "Four"]
+    assert (last["store"], last["thinkwire"]["headers"]) == (False, {"thinkwire-ignored": "store"})
+    assert client.send(f"/v1/responses/{last['id']}").status == 404
 
 
 @pytest.mark.parametrize("cause", ["lost call", "refusal", "broken stream"])

@@ -61,21 +61,15 @@ class StoredResponses:
         return chain
 
     async def put(
-        self,
-        response: Json,
-        items: list[Json],
-        thinking_keys: Sequence[bytes],
-        before: Sequence[str],
-        *,
-        is_whole: bool = False,
+        self, response: Json, items: list[Json], thinking_keys: Sequence[bytes], before: Sequence[str]
     ) -> None:
-        """`before` has the ids of the earlier turns, the latest first. `is_whole`: `items` has theirs."""
+        """`before` has the ids of the earlier turns, the latest first."""
         if self._cache:
             # A query for each turn would take seconds on a remote database. So, as in a Fenwick tree, turn 96
             # names 32 turns and turn 97 one, and a chain takes as many queries as its length has bits set.
             earlier = list(before[: len(before) & -len(before)])
             rest = msgspec.Raw(msgspec.json.encode(response | {"output": None}))
-            previous, output = None if is_whole else response["previous_response_id"], response["output"]
+            previous, output = response["previous_response_id"], response["output"]
             record = Record(1, previous, items, output, rest, list(thinking_keys), earlier)
             await self._cache.put(self._owner, [self._key(response["id"])], msgspec.json.encode(record))
 

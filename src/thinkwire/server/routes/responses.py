@@ -42,23 +42,25 @@ def routes(services: Services) -> list[Route]:
         body = await http.json()
         streams = bool(http.lane) or body.get("stream") is True
         async with Stream(http, UNOPENED, streams=streams) as stream:
-            asked = await _Asked(services, http).read(body)
+            incoming = await _ResponseRequest(services, http).read(body)
             if is_warm_up(body):
-                return await asked.warm_up(body, stream)
-            return await asked.answer(body, stream, CompactionEncoder if asked.compacts else ResponseEncoder)
+                return await incoming.warm_up(body, stream)
+            return await incoming.answer(
+                body, stream, CompactionEncoder if incoming.compacts else ResponseEncoder
+            )
 
     async def compact(http: Http) -> Response:
         body = await http.json() | {"stream": False, "store": False}
         async with Stream(http, UNOPENED, streams=False) as stream:
-            asked = await _Asked(services, http).read(body)
-            asked.compacts, window = True, asked.model.profile.context_window
-            kept = retained(after_triggers(asked.earlier, window) + asked.items, window)
-            return await asked.answer(body, stream, partial(CompactedEncoder, kept=kept))
+            incoming = await _ResponseRequest(services, http).read(body)
+            incoming.compacts, window = True, incoming.model.profile.context_window
+            kept = retained(after_triggers(incoming.earlier, window) + incoming.items, window)
+            return await incoming.answer(body, stream, partial(CompactedEncoder, kept=kept))
 
     async def count(http: Http) -> Response:
-        asked = await _Asked(services, http).read(body := await http.json())
-        request = asked.decode(body, asked.model).request
-        tokens, source = await count_input(request, asked.model, http.context, services.stores.thinking)
+        incoming = await _ResponseRequest(services, http).read(body := await http.json())
+        request = incoming.decode(body, incoming.model).request
+        tokens, source = await count_input(request, incoming.model, http.context, services.stores.thinking)
         counted = {"object": "response.input_tokens", "input_tokens": tokens}
         return json_response(counted, headers={"thinkwire-count": source})
 
@@ -76,7 +78,7 @@ def routes(services: Services) -> list[Route]:
     ]
 
 
-class _Asked:
+class _ResponseRequest:
     """A request's conversation: its own `items`, and the `earlier` ones of the responses that it follows."""
 
     def __init__(self, services: Services, http: Http) -> None:
@@ -85,7 +87,7 @@ class _Asked:
         self._earlier_ids: list[str] = []
         self._thinking_keys: list[bytes] = []
 
-    async def read(self, body: Json) -> "_Asked":
+    async def read(self, body: Json) -> "_ResponseRequest":
         self.items = await resolved(self._stored, input_items(body))
         previous, lane = optional(body, "previous_response_id", str), self._http.lane
         self._remembered = lane.find(previous) if lane else None
@@ -109,7 +111,8 @@ class _Asked:
             after_triggers(self.earlier, window),
             self.items[:-1] if self._has_trigger else self.items,
             partial(self._unseal, model),
-            can_store=bool(self._services.stores.responses),
+            # Storing it would need the earlier responses, which must not be stored.
+            can_store=bool(self._services.stores.responses) and not self._remembered,
         )
         request = summary_request(decoded.request, window) if self.compacts else decoded.request
         request.store, request.thinking_keys = body.get("store") is not False, self._thinking_keys
@@ -155,13 +158,10 @@ class _Asked:
         encoder.complete(summary)
         response, remembered = encoder.response, self._remembered
         if response["store"]:
-            # What only the connection had is stored with this response, so that its chain is whole.
-            named = with_ids(self.earlier + self.items if remembered else self.items)
+            named = with_ids(self.items)
             await self._http.context.yield_to_loop()
             try:
-                await self._stored.put(
-                    response, named, self._thinking_keys, self._earlier_ids, is_whole=bool(remembered)
-                )
+                await self._stored.put(response, named, self._thinking_keys, self._earlier_ids)
             except ThinkwireError as error:
                 log.warning("A response was not stored. %s", error)
                 response["store"] = False
