@@ -106,6 +106,15 @@ def test_codex_gets_toml_and_its_key_in_the_environment(seen, monkeypatch):
     assert "secret" not in "".join(arguments)
 
 
+def test_the_users_proxy_is_kept_for_other_machines_only(seen, monkeypatch, closed_port):
+    monkeypatch.setenv("HTTP_PROXY", proxy := f"http://127.0.0.1:{closed_port}")
+    monkeypatch.setenv("NO_PROXY", "corp.example")
+    environment = seen("codex", "--model", "big")[1]
+
+    assert environment["HTTP_PROXY"] == proxy
+    assert environment["NO_PROXY"] == environment["no_proxy"] == "corp.example,127.0.0.1,::1,localhost"
+
+
 def test_opencode_gets_json(seen):
     config = json.loads(seen("opencode", "--model", ODD_NAME)[1]["OPENCODE_CONFIG_CONTENT"])
 

@@ -1,8 +1,8 @@
 """Each API's list of models states the context window of every model and alias."""
 
-import ollama
 import pytest
 
+from tests.support import ollama
 from tests.support.gateway import gateway
 
 ALIASES = {"coder": "up/big", "short": {"model": "up/big", "context_window": 4096}, "lost": "nowhere"}
@@ -32,7 +32,7 @@ def test_anthropics_list(client):
 def test_ollamas_lists(client):
     tags = client.send("/api/tags").body["models"]
     assert {one["name"]: one["details"].get("context_length") for one in tags} == WINDOWS
-    with ollama.Client(client.url) as sdk:
+    with ollama.sdk(client) as sdk:
         assert {one.model: one.context_length or None for one in sdk.ps().models} == WINDOWS
         assert sdk.show("short").modelinfo["unknown.context_length"] == 4096
 

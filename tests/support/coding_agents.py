@@ -62,7 +62,7 @@ class CodingAgent:
         command = (sys.executable, "-m", "thinkwire", "launch", self.name, *flags, "--", *self.arguments)
         output = self.installed().run(
             *("sh", "-c", '"$@" "Do the steps." 2>errors.log; echo $?', "sh", *command),
-            env=own | QUIET | page.loopback_only(upstream),
+            env=own | QUIET | page.loopback_only(upstream) | {"NO_PROXY": ""},
             files=files,
             cwd=folder,
             timeout=timeout,

@@ -5,8 +5,10 @@ import shlex
 from fnmatch import fnmatchcase
 from string import Template
 from typing import NamedTuple
+from urllib.request import getproxies_environment
 
 from thinkwire.cli.launch.agents import AGENTS, KEY
+from thinkwire.upstreams.http.environment import LOOPBACK
 
 _MAX_OUTPUT = 32_000
 _MAX_TOOL_TOKENS = 10_000
@@ -74,6 +76,10 @@ def command_for(name: str, url: str, model: str, window: int, arguments: list[st
         variable: one if one == KEY else Template(one).substitute(session)
         for variable, one in agent.environment.items()
     }
+    # The agents would send even a request for this machine to the user's proxy.
+    if (proxies := getproxies_environment()) and proxies.get("no") != "*":
+        direct = ",".join(filter(None, (proxies.get("no"), *LOOPBACK)))
+        variables |= {"NO_PROXY": direct, "no_proxy": direct}
     unset = [one for one in os.environ if any(fnmatchcase(one, pattern) for pattern in agent.unset)]
     own = [Template(one).substitute(session) for one in agent.arguments]
     own += [one for size, more in agent.arguments_below.items() if window < size for one in more]

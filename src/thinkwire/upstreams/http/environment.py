@@ -9,7 +9,7 @@ from pathlib import Path
 import pycurl
 from yarl import URL
 
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _BUNDLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
@@ -21,7 +21,7 @@ def proxy_options(urls: Sequence[URL]) -> dict[int, object]:
     direct = [
         url.host or ""
         for url in urls
-        if url.host in _LOOPBACK or urllib.request.proxy_bypass(f"{url.host}:{url.port}")
+        if url.host in LOOPBACK or urllib.request.proxy_bypass(f"{url.host}:{url.port}")
     ]
     return {
         pycurl.PROXY: proxies.get(urls[0].scheme) or proxies.get("all", ""),
