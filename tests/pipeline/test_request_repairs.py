@@ -1,7 +1,6 @@
 """Repairs of a request through the gateway: on each API, after a refusal, and from a render."""
 
 import json
-import re
 
 import pytest
 
@@ -211,7 +210,7 @@ def test_calls_that_a_template_drops_are_written_in_the_models_syntax(
 
         assert turn == {"role": "assistant", "content": written}
         assert result["role"] == ("user" if drops_results else "tool")
-        assert re.search(r"stock\b.*\s14", result["content"])
+        assert all(word in result["content"] for word in ("stock", "14"))
         assert "calls_as_text" in adapted(reply)
         assert ("results_as_text" in adapted(reply)) == drops_results
 

@@ -52,7 +52,7 @@ def test_smollm3_reads_its_thinking_its_call_and_the_result():
     assert texts(SMOLLM3, LOOP) == [
         "Q",
         f"<think>\nLook.\n</think>\n{CALL}",
-        "<tool_response>\nf returned: 14\n</tool_response>",
+        "<tool_response>\n14\n</tool_response>\nThat is the result of f.",
     ]
 
 

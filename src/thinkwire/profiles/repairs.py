@@ -43,8 +43,11 @@ class HistoryForm(NamedTuple):
 
 # By format. Any other model gets the defaults: most templates that drop thinking do so on purpose.
 HISTORY_FORMS: dict[str | None, HistoryForm] = {
-    # Its template prints a result as if the user had said it, and its vocabulary has these tags.
-    "smollm3": HistoryForm("<tool_response>\n{call} returned: ", "\n</tool_response>", keeps_thinking=True),
+    # Its template prints a result as if the user had said it, and its vocabulary has these tags. With the
+    # call named before the result, the model tends to call another tool when it should answer.
+    "smollm3": HistoryForm(
+        "<tool_response>\n", "\n</tool_response>\nThat is the result of {call}.", keeps_thinking=True
+    ),
 }
 
 

@@ -77,8 +77,9 @@ def named_results(messages: list[Json], form: HistoryForm) -> list[Json]:
             out.append(message)
             continue
         names = waiting.get(id_key(message.get("tool_call_id")))
-        before = form.before_result.format(call=names.pop(0) if names else "a tool call")
-        out.append(message | {"content": _between(before, message.get("content"), form.after_result)})
+        call = names.pop(0) if names else "a tool call"
+        before, after = form.before_result.format(call=call), form.after_result.format(call=call)
+        out.append(message | {"content": _between(before, message.get("content"), after)})
     return out
 
 
