@@ -23,8 +23,9 @@ _CHANGED = "(repaired <> '' OR adapted <> '')"
 _ANY = {"any": "repaired <> ''", "adapted": "adapted <> ''"}
 # A request's repairs can be named too, but they have no fixed list.
 REPAIRS = (*_ANY, *get_args(ReplyRepair))
-# A name is between commas, or before the `=` of its value.
-_HAS_NAME = "replace(', ' || repaired || ', ' || adapted || ',', '=', ',') LIKE ? ESCAPE '!'"
+# A name is between commas, or before the `=` of its value. PostgreSQL expects a bare LIKE to match almost
+# nothing, and would sort all matches instead of reading the index from its end.
+_HAS_NAME = "COALESCE(replace(', ' || repaired || ', ' || adapted || ',', '=', ',') LIKE ? ESCAPE '!', FALSE)"
 _REPAIR_NAME = re.compile(r"[\w.-]{1,100}(=[\w.-]{1,100})?", re.ASCII)
 _DAY = re.compile(r"[0-9]{4}-?[0-9]{2}-?[0-9]{2}")
 
