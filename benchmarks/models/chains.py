@@ -71,10 +71,12 @@ def slots_for(engine, task):
     return call(engine, "/props")["total_slots"]
 
 
-def outcomes(engine, command, tasks, budget):
+def outcomes(engine, command, tasks, budget, serial):
     """Each task and its outcome, as they end. With no command, the engine is asked straight."""
     fields = {"temperature": 0, "max_tokens": ANSWER_TOKENS + budget}
     fields["chat_template_kwargs"] = dict.fromkeys(("enable_thinking", "thinking"), budget > 0)
+    if serial:
+        fields["parallel_tool_calls"] = False
     if budget:
         fields["thinking_token_budget" if command else "thinking_budget_tokens"] = budget
     model = f"e/{engine.model}" if command else engine.model
@@ -103,6 +105,7 @@ def main():
     parser.add_argument("--release", help="the `thinkwire` program of another release")
     parser.add_argument("--only", nargs="+", choices=("straight", "release", "through"), help="ways to ask")
     parser.add_argument("--budget", type=int, default=0, help="tokens of thinking a step (default: none)")
+    parser.add_argument("--serial", action="store_true", help="send `parallel_tool_calls: false`")
     parser.add_argument("--tuning", action="store_true", help="use the tasks that are not reported")
     args = parser.parse_args()
     ways = {"straight": None, "through": [sys.executable, "-m", "thinkwire"]}
@@ -116,18 +119,17 @@ def main():
         results.seek(0)
         rows = {tuple(row["run"]): row for row in map(json.loads, results)}
         for way in args.only or ways:
-            runs = {task.name: (args.model, args.budget, way, task.name) for task in tasks}
+            label = f"{way}, serial" if args.serial else way
+            runs = {task.name: (args.model, args.budget, label, task.name) for task in tasks}
             left = [task for task in tasks if runs[task.name] not in rows]
-            for task, outcome in outcomes(engine, ways[way], left, args.budget):
+            for task, outcome in outcomes(engine, ways[way], left, args.budget, args.serial):
                 rows[runs[task.name]] = row = {"run": runs[task.name]} | outcome
                 print(json.dumps(row, ensure_ascii=False), file=results, flush=True)
             finished, reached = (
                 sum(rows[run][key] for run in runs.values()) for key in ("finished", "reached")
             )
             needed = sum(len(task.path) for task in tasks)
-            print(
-                f"{args.model}, {way}: {finished} of {len(tasks)} finished, {reached} of {needed} calls made"
-            )
+            print(f"{args.model}, {label}: {finished} of {len(tasks)} finished, {reached} of {needed} calls")
 
 
 if __name__ == "__main__":
