@@ -14,6 +14,7 @@ from thinkwire.reasoning.repair.stripped_markers import StrippedMarkers
 from thinkwire.reasoning.repair.trapped_answer import HoldReason, TrappedAnswer
 from thinkwire.reasoning.separate.separator import Separator
 from thinkwire.reasoning.stage import Stage
+from thinkwire.reasoning.tool_calls.hidden_marker import HiddenCallMarker, marker_that_may_be_hidden
 from thinkwire.reasoning.tool_calls.parsed_calls import ParsedCalls
 from thinkwire.reasoning.tool_calls.text_calls import text_call_stages
 
@@ -24,6 +25,8 @@ def stages_before(
     """The stages that take the upstream's deltas before they are separated."""
     request = plan.request
     stages: list[Stage] = []
+    if marker := marker_that_may_be_hidden(plan):
+        stages.append(HiddenCallMarker(repaired, marker))
     if monitor and plan.limits.default_reserve and request.max_tokens:
         stages.append(ReserveHold(repaired, choice, monitor, plan))
     if choice.machine and request.repair and (stripped := FORMATS.get(plan.model.format.when_stripped)):

@@ -1,0 +1,42 @@
+"""llama.cpp leaves out Granite's `<|tool_call|>`, which then shows only in its running count of tokens."""
+
+import pytest
+
+from tests.support.scripted import DONE, chunk, usage, usage_chunk
+
+GRANITE = "llamacpp/ibm-granite/granite-3.3-2b-instruct"
+TOOLS = [{"type": "function", "function": {"name": "get_order", "parameters": {"type": "object"}}}]
+HIDDEN = None
+LIST = ['[{"', "name", '": "get_order", "arguments": {"id": "O1"}}', "]"]
+
+
+def ask(upstream, through, tokens, stream):
+    upstream.routes["/props"] = {"default_generation_settings": {}, "chat_template": "", "build_info": "b1"}
+    steps = [
+        chunk({"content": text}, top={"timings": {"predicted_n": total}})
+        for total, text in enumerate(tokens, 1)
+        if text is not HIDDEN
+    ]
+    upstream.chat([*steps, chunk(finish="stop"), usage_chunk(usage(5, len(tokens) + 1)), DONE])
+    return through("llamacpp").chat(GRANITE, tools=TOOLS, stream=stream)
+
+
+@pytest.mark.parametrize("before", [[], ["Next", ".", "\n", "\n"], [HIDDEN, "好", "\n"]])
+def test_a_list_after_the_hidden_marker_is_a_call(upstream, through, stream, before):
+    reply = ask(upstream, through, [*before, HIDDEN, *LIST], stream)
+    assert (reply.answer.strip(), reply.finishes) == ("".join(filter(None, before)).strip(), ["tool_calls"])
+    assert b"get_order" in reply.raw and b"<|" not in reply.raw
+
+
+@pytest.mark.parametrize(
+    "tokens",
+    [
+        ["You", " would", " send", "\n", *LIST],
+        # With speculative decoding the count jumps at any token.
+        ["You", HIDDEN, " would", " send", "\n", HIDDEN, *LIST],
+        ["See", "\n", HIDDEN, "[1", "]"],
+    ],
+)
+def test_a_list_without_that_evidence_arrives_as_it_was_written(upstream, through, stream, tokens):
+    reply = ask(upstream, through, tokens, stream)
+    assert (reply.answer, reply.finishes) == ("".join(filter(None, tokens)), ["stop"])
