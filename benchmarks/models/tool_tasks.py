@@ -7,7 +7,7 @@ Each conversation is added to that file, to be read, and a run goes on where the
 import argparse
 import json
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, nullcontext
 from itertools import product
 from pathlib import Path
@@ -163,9 +163,9 @@ def main():
         done = {tuple(row["run"]) for row in rows}
         left = [run for run in product([args.model], targets, SDKS, range(len(TASKS))) if run not in done]
         left = [run for run in left if not args.half or run[2] == [*SDKS][run[3] % 2]]
-        attempts = pool.map(lambda run: attempt(run[2], targets[run[1]], TASKS[run[3]]), left)
-        for run, outcome in zip(left, attempts, strict=True):
-            rows.append({"run": run} | outcome)
+        running = {pool.submit(attempt, run[2], targets[run[1]], TASKS[run[3]]): run for run in left}
+        for ended in as_completed(running):
+            rows.append({"run": running[ended]} | ended.result())
             print(json.dumps(rows[-1], ensure_ascii=False), file=results, flush=True)
     finished = Counter(tuple(row["run"][:3]) for row in rows if row["finished"])
     tried = Counter(tuple(row["run"][:3]) for row in rows)
