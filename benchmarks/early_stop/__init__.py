@@ -1,1 +1,1 @@
-"""What an early stop saves on a real model: record once, and replay any rule."""
+"""What early stop saves on a real model, on questions and on tool steps."""

@@ -6,16 +6,16 @@ turns, shortest question first, so a run can be stopped at any point, and go on 
 
 import argparse
 import json
-import queue
 import time
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, product, zip_longest
+from functools import partial
+from itertools import chain, zip_longest
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 import openai
 
-from thinkwire.core.intervals import score_interval
+from benchmarks.early_stop.runs import ratio, run_on_slots, share
 from thinkwire.tools.sweep.grading import check_for
 
 # Both ways have this budget, which a slot of 2,048 tokens has room for.
@@ -27,37 +27,20 @@ def questions(path):
     if path.suffix == ".tsv":
         cells = enumerate(line.split("\t") for line in lines)
         rows = [{"id": f"{path.stem}-{at}", "prompt": one[0], "expected": one[1]} for at, one in cells]
-        # Every language has the same questions, so each starts at another.
+        # Every language has the same questions, so each takes a fifth of them, chosen by its name.
         rows = rows[sum(path.stem.encode()) % 5 :: 5]
     else:
         rows = map(json.loads, lines)
     return sorted((row | {"set": path.stem} for row in rows), key=lambda row: len(row["prompt"]))
 
 
-def ask(sdk, model, question, early_stop, slot):
-    reasoning = {"early_stop": early_stop, "max_tokens": MOST_THINKING}
-    messages, start = [{"role": "user", "content": question["prompt"]}], time.monotonic()
+def ask(sdk, model, slot, job):
+    reasoning = {"early_stop": job["early_stop"], "max_tokens": MOST_THINKING}
+    messages, start = [{"role": "user", "content": job["prompt"]}], time.monotonic()
     reply = sdk.chat.completions.create(
         model=model, messages=messages, temperature=0, extra_body={"reasoning": reasoning, "id_slot": slot}
     )
-    return question | {
-        "early_stop": early_stop,
-        "seconds": time.monotonic() - start,
-        "reply": reply.to_dict(),
-    }
-
-
-def ratio(figures, base):
-    """The ratio of two sums, with a bootstrap interval that is paired by question."""
-    figures, base = np.array(figures), np.array(base)
-    draws = np.random.default_rng(0).integers(len(base), size=(10_000, len(base)))
-    low, high = np.quantile(figures[draws].sum(1) / base[draws].sum(1), [0.025, 0.975])
-    return f"{figures.sum() / base.sum():.2f} ({low:.2f} to {high:.2f})"
-
-
-def share(rights):
-    low, high = score_interval(sum(rights) / len(rights), len(rights))
-    return f"{sum(rights)} ({low:.0%} to {high:.0%})"
+    return job | {"seconds": time.monotonic() - start, "reply": reply.to_dict()}
 
 
 def tokens(row):
@@ -99,33 +82,11 @@ def main():
     parser.add_argument("--slots", type=int, nargs="+", default=[0], help="the server's slots to use")
     parser.add_argument("--count", type=int, help="the most questions to ask")
     args = parser.parse_args()
-    slots = queue.SimpleQueue()
-    for slot in args.slots:
-        slots.put(slot)
-
-    def run(job):
-        slot = slots.get()
-        try:
-            rows.append(row := ask(sdk, args.model, *job, slot))
-            print(json.dumps(row) + "\n", end="", file=out, flush=True)
-        finally:
-            slots.put(slot)
-
-    with (
-        args.results.open("a+", encoding="utf-8") as out,
-        openai.OpenAI(base_url=args.url, api_key="unused", timeout=None, max_retries=0) as sdk,
-        ThreadPoolExecutor(len(args.slots)) as pool,
-    ):
-        out.seek(0)
-        rows = [json.loads(line) for line in out]
-        done = {(row["id"], row["early_stop"]) for row in rows}
-        turns = [*filter(None, chain(*zip_longest(*map(questions, args.questions))))][: args.count]
-        list(
-            pool.map(
-                run, [job for job in product(turns, (False, True)) if (job[0]["id"], job[1]) not in done]
-            )
-        )
-    report(rows)
+    turns = [*filter(None, chain(*zip_longest(*map(questions, args.questions))))][: args.count]
+    jobs = [question | {"early_stop": early_stop} for question in turns for early_stop in (False, True)]
+    with openai.OpenAI(base_url=args.url, api_key="unused", timeout=None, max_retries=0) as sdk:
+        run = partial(ask, sdk, args.model)
+        report(run_on_slots(args.results, args.slots, jobs, run, itemgetter("id", "early_stop")))
 
 
 if __name__ == "__main__":

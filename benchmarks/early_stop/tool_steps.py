@@ -6,26 +6,29 @@ step is thought through once. A probe at a place gives both early stop's evidenc
 
 import argparse
 import json
-import queue
 import random
 import re
 import urllib.request
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import chain, pairwise, permutations
+from operator import itemgetter
 from pathlib import Path
 
 import jsonschema
 
-from benchmarks.early_stop.live import ratio, share
+from benchmarks.early_stop.runs import ratio, run_on_slots, share
 from benchmarks.models import valid_questions as bfcl
 from benchmarks.models.chain_tasks import REPORTED
 from thinkwire.core.events import Delta
+from thinkwire.profiles.repairs import HISTORY_FORMS
 from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES
-from thinkwire.reasoning.request.as_text import calls_as_text, results_as_text
+from thinkwire.reasoning.request.as_text import calls_as_text, named_results, results_as_text
 from thinkwire.reasoning.save.early_stop import EarlyStop
 from thinkwire.reasoning.save.rule import STEP_RULE, Probe
 from thinkwire.reasoning.save.tool_steps import STEP_TOKENS, confidence
 
+SETS = ("simple_python", "multiple", "parallel", "irrelevance")
+BUDGETS = (0, 32)
 MOST_THINKING, MOST_REPLY = 384, 256
 # Reading a prompt is much of the time on a CPU, so each set gives only its shortest questions.
 SHORTEST = 27
@@ -59,10 +62,11 @@ def chain_steps():
     """Steps that follow a tool's result. The last of a task is right if it has the fact, and no call."""
     steps = [(task, *one) for task in REPORTED if not task.system for one in [*task.steps()][1:]]
     for task, messages, call in random.Random(0).sample(steps, len(steps)):
+        named = named_results(messages, HISTORY_FORMS["smollm3"])
         yield {
             "id": f"{task.name}-{len(messages) // 2}",
             "set": "multi-step",
-            "messages": results_as_text(calls_as_text(messages, TOOL_SYNTAXES["hermes"])),
+            "messages": results_as_text(calls_as_text(named, TOOL_SYNTAXES["hermes"])),
             "tools": task.tools,
             "right": [(call[0], {key: [one] for key, one in call[1].items()})] if call else [],
             "fact": "" if call else task.fact,
@@ -70,8 +74,10 @@ def chain_steps():
 
 
 def calls_in(text):
+    """A call with no tags counts if it is the whole reply, as it does for thinkwire."""
+    found = [text] if text.lstrip().startswith('{"name"') else _CALL.findall(text)
     try:
-        return [(call["name"], call["arguments"]) for call in map(json.loads, _CALL.findall(text))]
+        return [(call["name"], call["arguments"]) for call in map(json.loads, found)]
     except (ValueError, LookupError, TypeError):
         return [("unreadable", {})]
 
@@ -161,9 +167,6 @@ def record(url, slot, step):
     return step | {"replies": [*replies.values()]}
 
 
-BUDGETS = (0, 32)
-
-
 def outcomes(step):
     """For each way, its reply and its tokens."""
 
@@ -204,29 +207,9 @@ def main():
     parser.add_argument("--url", default="http://127.0.0.1:8080")
     parser.add_argument("--slots", type=int, nargs="+", default=[0], help="the server's slots to use")
     args = parser.parse_args()
-    slots = queue.SimpleQueue()
-    for slot in args.slots:
-        slots.put(slot)
-
-    def run(step):
-        slot = slots.get()
-        try:
-            steps.append(step := record(args.url, slot, step))
-            print(json.dumps(step) + "\n", end="", file=out, flush=True)
-        finally:
-            slots.put(slot)
-
-    with args.record.open("a+", encoding="utf-8") as out, ThreadPoolExecutor(len(args.slots)) as pool:
-        out.seek(0)
-        steps = [json.loads(line) for line in out]
-        if args.bfcl:
-            names, done = (
-                ("simple_python", "multiple", "parallel", "irrelevance"),
-                {one["id"] for one in steps},
-            )
-            turns = chain(*zip(*(bfcl_steps(args.bfcl, name) for name in names), chain_steps(), strict=False))
-            list(pool.map(run, [step for step in turns if step["id"] not in done]))
-    report(steps)
+    sets = [*(bfcl_steps(args.bfcl, name) for name in SETS), chain_steps()] if args.bfcl else []
+    turns = chain(*zip(*sets, strict=False))
+    report(run_on_slots(args.record, args.slots, turns, partial(record, args.url), itemgetter("id")))
 
 
 if __name__ == "__main__":
