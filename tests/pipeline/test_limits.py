@@ -381,11 +381,13 @@ def test_after_a_stop_string_a_hosted_providers_usage_is_waited_for(upstream, th
 
 
 @pytest.mark.parametrize(
-    ("model", "delta"), [(R1, {"refusal": "No."}), ("vllm/Llama-3.1-8B", {"content": ""})]
+    ("model", "delta", "calls"), [(R1, {"refusal": "No."}, 1), ("vllm/Llama-3.1-8B", {"content": ""}, 3)]
 )
-def test_a_refusal_or_a_plain_models_silence_is_not_continued(upstream, gateway, model, delta):
+def test_a_refusal_or_a_plain_models_silence_is_not_continued(upstream, gateway, model, delta, calls):
+    """An empty reply is asked for again, by the very same request."""
     upstream.chat(says([delta]))
-    assert (gateway.chat(model, **budget(3)).finishes, len(upstream.sent)) == (["stop"], 1)
+    assert gateway.chat(model, **budget(3)).finishes == ["stop"]
+    assert upstream.sent == upstream.sent[:1] * calls
 
 
 @pytest.mark.parametrize("finish", ["length", "content_filter"])
