@@ -78,16 +78,16 @@ def test_results_in_any_order_name_their_calls_and_calls_of_one_tool_their_argum
     calls = turn(("a", "read", {"path": "x"}), ("b", "read", {"path": "y" * 999}), ("c", "list", {}))
     got = texts(GRANITE, [QUESTION, calls, result("c", "3"), result("b", "2"), result("a", "1"), result("z")])
     assert got[2:] == [
-        "Result of list:\n3",
-        'Result of read({"path": "' + "y" * 190 + "…):\n2",
-        'Result of read({"path": "x"}):\n1',
-        "Result of a tool call:\n14",
+        "3\nThat is the result of list.",
+        '2\nThat is the result of read({"path": "' + "y" * 190 + "…).",
+        '1\nThat is the result of read({"path": "x"}).',
+        "14\nThat is the result of a tool call.",
     ]
 
 
 def test_an_id_that_is_used_again_names_the_latest_call():
     history = [QUESTION, turn(("0", "f", {})), QUESTION, turn(("0", "g", {})), result("0")]
-    assert texts(GRANITE, history)[-1] == "Result of g:\n14"
+    assert texts(GRANITE, history)[-1] == "14\nThat is the result of g."
 
 
 def test_a_repeated_call_is_shown_each_time():
@@ -96,8 +96,8 @@ def test_a_repeated_call_is_shown_each_time():
 
 def test_a_result_in_parts_keeps_every_part():
     text, image = {"type": "text", "text": "T"}, {"type": "image_url", "image_url": {"url": "data:,"}}
-    assert texts(GRANITE, [*LOOP[:2], result("a", [text, text])])[-1] == "Result of f:\nT\nT"
-    assert texts(GRANITE, [*LOOP[:2], result("a", [text, image])])[-1][1:] == [text, image]
+    assert texts(GRANITE, [*LOOP[:2], result("a", [text, text])])[-1] == "T\nT\nThat is the result of f."
+    assert texts(GRANITE, [*LOOP[:2], result("a", [text, image])])[-1][:-1] == [text, image]
 
 
 @st.composite

@@ -34,8 +34,8 @@ _FAMILIES = (
 class HistoryForm(NamedTuple):
     """How a model reads a tool loop that its template leaves to thinkwire to write."""
 
-    # Around a tool's result. `{call}` names the call that it answers.
-    before_result: str = "Result of {call}:\n"
+    # Around a tool's result.
+    before_result: str = ""
     after_result: str = ""
     # The model was trained with each earlier turn's thinking in that turn's text.
     keeps_thinking: bool = False
@@ -43,11 +43,8 @@ class HistoryForm(NamedTuple):
 
 # By format. Any other model gets the defaults: most templates that drop thinking do so on purpose.
 HISTORY_FORMS: dict[str | None, HistoryForm] = {
-    # Its template prints a result as if the user had said it, and its vocabulary has these tags. With the
-    # call named before the result, the model tends to call another tool when it should answer.
-    "smollm3": HistoryForm(
-        "<tool_response>\n", "\n</tool_response>\nThat is the result of {call}.", keeps_thinking=True
-    ),
+    # Its template prints a result as if the user had said it, and its vocabulary has these tags.
+    "smollm3": HistoryForm("<tool_response>\n", "\n</tool_response>", keeps_thinking=True),
 }
 
 

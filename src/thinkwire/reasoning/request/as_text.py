@@ -78,8 +78,9 @@ def named_results(messages: list[Json], form: HistoryForm) -> list[Json]:
             continue
         names = waiting.get(id_key(message.get("tool_call_id")))
         call = names.pop(0) if names else "a tool call"
-        before, after = form.before_result.format(call=call), form.after_result.format(call=call)
-        out.append(message | {"content": _between(before, message.get("content"), after)})
+        # With the name before the result, SmolLM3 and Granite 3.3 more often lose their place in a task.
+        after = f"{form.after_result}\nThat is the result of {call}."
+        out.append(message | {"content": _between(form.before_result, message.get("content"), after)})
     return out
 
 
@@ -101,7 +102,7 @@ def _arguments_start(call: Json) -> str:
 def _between(before: str, content: Any, after: str) -> str | list[Any]:
     """One string, unless the content has a part that is not text."""
     if isinstance(content, list) and any(dig(part, "type") != "text" for part in content):
-        return [{"type": "text", "text": before}, *content, *[{"type": "text", "text": after}] * bool(after)]
+        return [*[{"type": "text", "text": before}] * bool(before), *content, {"type": "text", "text": after}]
     if isinstance(content, list):
         content = "\n".join(text_of([part]) for part in content)
     return (
