@@ -25,7 +25,7 @@ from tests.support.cuts import MARKUP
 from tests.support.engines import RealEngine, call, server
 from tests.support.programs import free_port
 
-ANSWER_TOKENS, SPARE_TURNS = 100, 1
+ANSWER_TOKENS, SPARE_TURNS = 200, 1
 
 
 def attempt(ask, task):
@@ -67,10 +67,6 @@ def gateway(command, engine):
             yield url
 
 
-def slots_for(engine, task):
-    return call(engine, "/props")["total_slots"]
-
-
 def outcomes(engine, command, tasks, budget, serial):
     """Each task and its outcome, as they end. With no command, the engine is asked straight."""
     fields = {"temperature": 0, "max_tokens": ANSWER_TOKENS + budget}
@@ -90,9 +86,9 @@ def outcomes(engine, command, tasks, budget, serial):
         def ask(**request):
             return sdk.chat.completions.create(model=model, extra_body=fields, **request).choices[0].message
 
-        for _, group in groupby(tasks, lambda task: task.system):
-            alike = list(group)
-            with ThreadPoolExecutor(slots_for(engine, alike[0])) as pool:
+        # Tasks with the same system message run together, so that the engine's prefix cache hits.
+        for _, alike in groupby(tasks, lambda task: task.system):
+            with ThreadPoolExecutor(call(engine, "/props")["total_slots"]) as pool:
                 running = {pool.submit(attempt, ask, task): task for task in alike}
                 yield from ((running[one], one.result()) for one in as_completed(running))
 
