@@ -8,16 +8,22 @@ GRANITE = "llamacpp/ibm-granite/granite-3.3-2b-instruct"
 TOOLS = [{"type": "function", "function": {"name": "get_order", "parameters": {"type": "object"}}}]
 HIDDEN = None
 LIST = ['[{"', "name", '": "get_order", "arguments": {"id": "O1"}}', "]"]
+LABELLED = ['[{"', "name", '": "get_order", "arguments": {"id": "O1"}, "label": "$1"}', "]"]
 
 
-def ask(upstream, through, tokens, stream):
-    upstream.routes["/props"] = {"default_generation_settings": {}, "chat_template": "", "build_info": "b1"}
+def counted(tokens):
     steps = [
         chunk({"content": text}, top={"timings": {"predicted_n": total}})
         for total, text in enumerate(tokens, 1)
-        if text is not HIDDEN
+        if text is not HIDDEN or total == 1  # The first token always gets a chunk, for the role.
     ]
-    upstream.chat([*steps, chunk(finish="stop"), usage_chunk(usage(5, len(tokens) + 1)), DONE])
+    return [*steps, chunk(finish="stop"), usage_chunk(usage(5, len(tokens) + 1)), DONE]
+
+
+def ask(upstream, through, tokens, stream):
+    """If the model is asked again, it writes a right call."""
+    upstream.routes["/props"] = {"default_generation_settings": {}, "chat_template": "", "build_info": "b1"}
+    upstream.chat(lambda body: counted(tokens if len(upstream.sent) == 1 else [HIDDEN, *LIST]))
     return through("llamacpp").chat(GRANITE, tools=TOOLS, stream=stream)
 
 
@@ -28,9 +34,16 @@ def test_a_list_after_the_hidden_marker_is_a_call(upstream, through, stream, bef
     assert b"get_order" in reply.raw and b"<|" not in reply.raw
 
 
+def test_a_malformed_list_after_the_hidden_marker_is_corrected(upstream, through, stream):
+    reply = ask(upstream, through, [HIDDEN, *LABELLED], stream)
+    assert (reply.answer, reply.finishes, len(upstream.sent)) == ("", ["tool_calls"], 2)
+
+
 @pytest.mark.parametrize(
     "tokens",
     [
+        LABELLED,
+        [HIDDEN, HIDDEN, *LABELLED],
         ["You", " would", " send", "\n", *LIST],
         # With speculative decoding the count jumps at any token.
         ["You", HIDDEN, " would", " send", "\n", HIDDEN, *LIST],

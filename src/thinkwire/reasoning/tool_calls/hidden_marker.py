@@ -22,22 +22,25 @@ def marker_that_may_be_hidden(plan: CallPlan) -> str | None:
 
 
 class HiddenCallMarker(Stage):
-    """After other text, a list without the marker is only quoted JSON, and stays text.
+    """Without the marker, a list that is malformed or follows other text is only JSON, and stays text.
 
     The engine sends a chunk for each token that it shows, with a running count. So the model wrote the marker
-    if the count goes up by two at the list's first token.
+    if the count has gone up by two at the list's first token.
     """
 
     def __init__(self, repaired: set[ReplyRepair], marker: str) -> None:
         super().__init__(repaired)
         self._marker = marker
         self._after_thinking = False
+        # Counted by chunks with no text. A reply's first token is, even if hidden, by the one with the role.
+        self._unshown = 0
 
     def feed(self, delta: Delta, out: list[Delta]) -> None:
-        text = delta.answer
+        text, tokens = delta.answer, self._unshown + (delta.tokens or 0)
+        self._unshown = 0 if text or delta.thinking else tokens
         # The first chunk after the thinking also counts its closer, and a character may take several tokens.
-        if text and delta.tokens != 1 and text.isascii() and not self._after_thinking:
-            if delta.tokens == 2 and _LIST_START.fullmatch(text):
+        if text and tokens != 1 and text.isascii() and not self._after_thinking:
+            if tokens == 2 and _LIST_START.fullmatch(text):
                 delta.answer = self._marker + text
             # If the count also jumps elsewhere, as with speculative decoding, it shows nothing.
             self.done = True
