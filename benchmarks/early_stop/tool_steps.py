@@ -33,7 +33,7 @@ MOST_THINKING, MOST_REPLY = 384, 256
 # Reading a prompt is much of the time on a CPU, so each set gives only its shortest questions.
 SHORTEST = 27
 # The first steps of each set are those that the rule was chosen on.
-TUNING = 2
+TUNING = 6
 # The closer is read for each probe, and the token after the break is generated again.
 PROBE_EXTRA = 4
 CLOSER = "\n</think>\n"

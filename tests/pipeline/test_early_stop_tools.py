@@ -88,11 +88,11 @@ def test_a_call_that_the_engine_left_as_text_settles_too(ask):
 @pytest.mark.parametrize(
     ("before", "most"),
     [
-        (lambda words: calls(path=str(words)), 5),
-        (lambda words: says(f"It is {words}."), 5),
-        (lambda words: calls(), 3),
-        (lambda words: calls(path=[]), 3),
-        (lambda words: calls("remove", path="a"), 3),
+        (lambda words: calls(path=str(words)), 6),
+        (lambda words: says(f"It is {words}."), 6),
+        (lambda words: calls(), 1),
+        (lambda words: calls(path=[]), 1),
+        (lambda words: calls("remove", path="a"), 1),
         (lambda words: says('<tool_call>\n{"name": "read", "arguments": {"path": "a', "length"), 1),
     ],
     ids=["changing call", "changing words", "incomplete", "wrong type", "unknown tool", "long"],
@@ -107,7 +107,12 @@ def test_a_step_that_does_not_settle_is_the_models_own(ask, upstream, before, mo
 def test_a_call_that_the_model_is_not_sure_to_make_does_not_settle(ask, upstream, probability):
     reply = ask(at_the_end(says("No tool fits."), lambda words: calls(path="a")), probability=probability)
     assert (reply.answer, paths(reply), reply.ended) == ("No tool fits.", [], "model")
-    assert 0 < len(probes(upstream)) <= 3
+    assert len(probes(upstream)) == 1
+
+
+def test_a_call_that_becomes_sure_late_in_long_thinking_still_settles(ask, upstream):
+    reply = ask(lambda words: calls(path="a") if words > 200 else calls(), sentences(120))
+    assert (paths(reply), reply.ended, len(probes(upstream))) == (["a"], "settled", 3)
 
 
 def test_only_the_tokens_up_to_the_tools_name_have_to_be_likely():
@@ -116,7 +121,7 @@ def test_only_the_tokens_up_to_the_tools_name_have_to_be_likely():
 
 
 def test_a_call_in_the_thinking_is_not_split_by_a_probe(ask, upstream):
-    start = [*sentences(3), "\n", "<tool_call>", "\n", '{"name": "read", "arguments": {"path": "']
+    start = [*sentences(1), "\n", "<tool_call>", "\n", '{"name": "read", "arguments": {"path": "']
     reply = ask(lambda words: ([], "stop"), [*start, *sentences(9), '"}}', "\n", "</tool_call>"])
     assert (paths(reply), probes(upstream)) == (["".join(sentences(9))], [])
 
@@ -126,8 +131,8 @@ def test_a_settled_call_does_not_exceed_max_tokens(ask, upstream):
         deltas, finish = calls(path="a")
         return [{"content": " so"}] * 120 + deltas, finish
 
-    ask(reply, max_tokens=180, reasoning={"early_stop": True, "answer_reserve": 1})
-    assert upstream.sent[-1]["max_tokens"] <= 180 - 64
+    ask(reply, max_tokens=148, reasoning={"early_stop": True, "answer_reserve": 1})
+    assert upstream.sent[-1]["max_tokens"] <= 148 - 32
 
 
 @pytest.mark.parametrize("changes", [False, True])
@@ -143,6 +148,6 @@ def test_the_books_have_what_a_tool_step_would_have_saved(upstream, changes):
     assert (cut.ended, held.ended, paths(held)) == ("settled", "model", ["ab"[changes]])
     assert ledger("early_stop, saved_tokens, answer_changed") == [
         ("on", 0, None),
-        ("holdout", 240 - 64, changes),
+        ("holdout", 240 - 32, changes),
     ]
-    assert ledger("billed_prompt_tokens, billed_completion_tokens")[0] == (3 * PROMPT, 64 + 2 + 2)
+    assert ledger("billed_prompt_tokens, billed_completion_tokens")[0] == (3 * PROMPT, 32 + 2 + 2)

@@ -45,7 +45,7 @@ class Rule(Struct, frozen=True, kw_only=True):
             return self.first
         at = probes[-1].at
         if probes[-1].answer is None:
-            return at * self.back_off
+            return max(at * self.back_off, at + self.gap)
         if run := self._sure_run(probes):
             return self._steady_until(run[-1].at)
         return at + max(self.gap, round(at * self.gap_share))
@@ -60,5 +60,6 @@ class Rule(Struct, frozen=True, kw_only=True):
         return list(agree) if answer else []
 
 
-# A probe of a tool step writes a whole call, so these probes thin out faster.
-STEP_RULE = Rule(sure=0.5, steady=32, steady_share=1 / 2, gap=32, gap_share=1, back_off=2)
+# A call that is sure at all is usually sure within the first sentences. A probe writes the whole call, so
+# after one that is not sure, the next comes only when the thinking has cost several times as much.
+STEP_RULE = Rule(sure=0.5, first=16, steady=16, steady_share=1 / 2, gap=256, gap_share=1, back_off=2)
