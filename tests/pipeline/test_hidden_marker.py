@@ -37,6 +37,7 @@ def test_a_list_after_the_hidden_marker_is_a_call(upstream, through, stream, bef
 def test_a_malformed_list_after_the_hidden_marker_is_corrected(upstream, through, stream):
     reply = ask(upstream, through, [HIDDEN, *LABELLED], stream)
     assert (reply.answer, reply.finishes, len(upstream.sent)) == ("", ["tool_calls"], 2)
+    assert 'form:\n<|tool_call|>[{"name": "tool_name", ' in upstream.sent[1]["messages"][-1]["content"]
 
 
 @pytest.mark.parametrize(

@@ -236,13 +236,14 @@ def test_stored_thinking_becomes_text_only_for_a_model_that_was_trained_to_read_
 
 
 @pytest.mark.parametrize("always_says", [False, True])
-def test_a_system_message_does_not_cost_the_templates_sentence_on_how_to_call(through, upstream, always_says):
-    sentence = "To use a tool, write <|tool_call|> and a list."
+def test_a_system_message_does_not_cost_the_default_that_says_how_to_call(through, upstream, always_says):
+    default = "You are Granite.\nTo use a tool, write <|tool_call|> and a list. Be kind."
 
     def render(body):
-        has_system = body["messages"][0]["role"] == "system"
-        default = "" if has_system and not always_says else f"You are Granite. {sentence} Be kind."
-        return {"prompt": f"<|start_of_role|>{default}" + json.dumps([body["messages"], body.get("tools")])}
+        first, *others = messages = body["messages"]
+        system, rest = (first["content"], others) if first["role"] == "system" else (default, messages)
+        rest = default * always_says + json.dumps([rest, body.get("tools")])
+        return {"prompt": f"<|start_of_role|>{system}{rest}"}
 
     upstream.routes |= {"/props": {"default_generation_settings": {}}, "/apply-template": render}
     upstream.chat(OK)
@@ -251,7 +252,7 @@ def test_a_system_message_does_not_cost_the_templates_sentence_on_how_to_call(th
         client.chat("llamacpp/m", messages, **fields)
 
     firsts = [body["messages"][0]["content"] for body in upstream.sent]
-    assert firsts == ["A" if always_says else f"A\n\n{sentence}", "A", "Hi"]
+    assert firsts == ["A" if always_says else f"{default}\n\nA", "A", "Hi"]
 
 
 def test_the_prompt_that_is_counted_is_the_repaired_one(through, upstream):

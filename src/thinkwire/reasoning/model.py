@@ -14,6 +14,7 @@ from thinkwire.profiles.format import Format
 from thinkwire.profiles.formats import FORMATS
 from thinkwire.profiles.repairs import HISTORY_FORMS, Family, HistoryForm, family_of
 from thinkwire.profiles.tool_syntax import ToolSyntax
+from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES, syntax_of_model
 from thinkwire.reasoning.switch import Abilities, template_switch
 
 # For a model that is not known to think: only an output that starts with the tag has a block.
@@ -49,7 +50,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     tool_syntax: str | None = None
     # The syntax in which past tool calls are written as text if the template drops them. Most models read it.
     history_syntax: str = "hermes"
-    # The template's sentence on how to write a call, if a client's system message would replace it.
+    # The template's default system message, if it alone says how to call and a client's would replace it.
     call_instruction: str = ""
     # The tokens that the upstream says one request can hold, prompt and output together.
     context_window: int | None = None
@@ -83,6 +84,11 @@ class ModelProfile:
     @cached_property
     def format(self) -> Format:
         return self.facts.format
+
+    @cached_property
+    def own_tool_syntax(self) -> ToolSyntax | None:
+        """The syntax that its template shows, or else that its name suggests."""
+        return TOOL_SYNTAXES.get(self.facts.tool_syntax or syntax_of_model(self.name) or "")
 
     @cached_property
     def context_window(self) -> int | None:

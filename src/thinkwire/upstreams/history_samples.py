@@ -2,7 +2,6 @@
 
 import asyncio
 import dataclasses
-import re
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -102,8 +101,8 @@ async def learn_template(model: Model, request: Request) -> None:
         name: _is_needed(_SAMPLES[name], prompt) if renders else None for name, prompt in rendered.items()
     }
     facts = model.profile.facts
-    if sentence := _lost_instruction(prompts[-1], rendered.get("call_instruction"), facts.format_name):
-        seen["call_instruction"], facts = True, replace(facts, call_instruction=sentence)
+    if default := _lost_instruction(prompts[-1], rendered.get("call_instruction"), facts.format_name):
+        seen["call_instruction"], facts = True, replace(facts, call_instruction=default)
     evidence = facts.evidence | {name: "a sample's prompt" for name in seen if seen[name] is not None}
     facts = replace(facts, template_needs=facts.template_needs | seen, evidence=evidence)
     if seen.get("calls_as_text"):
@@ -114,13 +113,14 @@ async def learn_template(model: Model, request: Request) -> None:
 
 
 def _lost_instruction(offer: str | None, instructed: str | None, format: str | None) -> str:
-    """The sentence that shows the marker of a call, if the prompt has that only without a system message."""
+    """The template's default system message, if only that shows the marker of a call."""
     if not (offer and instructed and (name := detect_tool_syntax(offer, format))):
         return ""
     syntax = TOOL_SYNTAXES[name]
     marker = marker_of((*syntax.section_openers, *syntax.openers)[0])
-    sentences = re.findall(r"[^.\n]*[.\n]", offer) if marker not in instructed else ()
-    return next((one.strip() for one in sentences if marker in one and one.endswith(".")), "")
+    before, _, after = instructed.partition(_ONE)
+    is_lost = marker not in instructed and offer.startswith(before) and offer.endswith(after)
+    return offer.removeprefix(before).removesuffix(after) if is_lost else ""
 
 
 def _is_needed(sample: _Sample, prompt: str | None) -> bool | None:

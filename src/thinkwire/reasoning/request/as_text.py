@@ -20,9 +20,8 @@ from thinkwire.reasoning.carry.history import calls_of, take_thinking, text_of
 from thinkwire.reasoning.request.calls import arguments_of, id_key
 from thinkwire.reasoning.request.turns import INSTRUCTING, joined, with_instruction, with_standing_text
 from thinkwire.reasoning.tool_calls.events import ToolCall
-from thinkwire.reasoning.tool_calls.render import render_calls
+from thinkwire.reasoning.tool_calls.render import example_call, render_calls
 
-_EXAMPLE = ToolCall("tool_name", '{"argument_name": "value"}')
 # How much of a call's arguments is repeated with its result.
 _ARGUMENT_CHARS = 200
 
@@ -36,7 +35,7 @@ def with_tools_as_text(request: Request, syntax: ToolSyntax) -> Request:
     listed = "\n".join(encode(one).decode() for one in functions)
     text = (
         f"You can call these tools:\n{listed}\n\nTo call one, end your reply with a call in this form, and "
-        f"wait for its result:\n{render_calls(syntax, [_EXAMPLE])}"
+        f"wait for its result:\n{example_call(syntax)}"
     )
     request.notes.adapted.add("tools_as_text")
     messages = request.messages
@@ -45,12 +44,15 @@ def with_tools_as_text(request: Request, syntax: ToolSyntax) -> Request:
     return replace(request, messages=messages, tools_in_prompt=True)
 
 
-def with_call_instruction(request: Request, sentence: str) -> Request:
-    """Put back the template's own sentence on how to call, which the client's system message replaces."""
-    if not (sentence and request.fields.get("tools") and dig(request.messages[:1], "0.role") in INSTRUCTING):
+def with_call_instruction(request: Request, default: str) -> Request:
+    """Put back the template's system message, which says how to call, ahead of the client's.
+
+    With only the sentence on calling, Granite 3.3 also calls a tool when it is greeted.
+    """
+    if not (default and request.fields.get("tools") and dig(request.messages[:1], "0.role") in INSTRUCTING):
         return request
     request.notes.adapted.add("call_instruction")
-    return replace(request, messages=with_instruction(request.messages, sentence))
+    return replace(request, messages=with_instruction(request.messages, default, first=True))
 
 
 def thinking_as_text(messages: list[Json], format: Format) -> list[Json]:

@@ -3,7 +3,6 @@
 import re
 
 from thinkwire.core.events import Delta, ReplyRepair
-from thinkwire.profiles.tool_syntaxes import TOOL_SYNTAXES, syntax_of_model
 from thinkwire.reasoning.plan import CallPlan
 from thinkwire.reasoning.stage import Stage
 
@@ -16,7 +15,7 @@ def marker_that_may_be_hidden(plan: CallPlan) -> str | None:
     accounting = model.dialect.accounting
     if not (plan.recovers_calls and accounting and accounting.kind == "running"):
         return None
-    syntax = TOOL_SYNTAXES.get(model.facts.tool_syntax or syntax_of_model(model.name) or "")
+    syntax = model.own_tool_syntax
     marker = syntax.section_openers[0] if syntax and syntax.listed and syntax.section_openers else ""
     return marker if marker.startswith("<|") else None
 

@@ -22,6 +22,11 @@ def render_calls(syntax: ToolSyntax, calls: Iterable[ToolCall]) -> str:
     return _filled(syntax.section_openers[0], name=calls[0].name) + text + "".join(syntax.section_closers[:1])
 
 
+def example_call(syntax: ToolSyntax) -> str:
+    """A call with placeholders, to show a model the form."""
+    return render_calls(syntax, [ToolCall("tool_name", '{"argument_name": "value"}')])
+
+
 def _call(syntax: ToolSyntax, call: ToolCall, index: int) -> str:
     arguments = decode_json(call.arguments.strip().encode() or b"{}")
     if not isinstance(arguments, dict):

@@ -18,6 +18,7 @@ from thinkwire.reasoning.plan import CallPlan, for_one_choice
 from thinkwire.reasoning.request.apply import repairs_for
 from thinkwire.reasoning.request.loose_schemas import with_loose_schemas
 from thinkwire.reasoning.request.tool_choice import with_supported_choice
+from thinkwire.reasoning.tool_calls.render import example_call
 from thinkwire.reasoning.valid.contract import Contract
 from thinkwire.reasoning.valid.convert import converted
 from thinkwire.reasoning.valid.draft import Draft, Problem, arguments_of, name_of, new_call, with_arguments
@@ -78,6 +79,8 @@ def correction_calls(
         instruction = _ask_for_json(problem, names, schema)
     else:
         free, instruction = _with_tools(request, problem, names), _ask_for_call(problem, names)
+        if draft.broken_markup and names and (syntax := model.own_tool_syntax):
+            instruction += f" A call has exactly this form:\n{example_call(syntax)}"
     choices = _with_fallback(with_supported_choice, free, repairs, "tool_choice")
     return calls + [asked_again(one, instruction) for one in choices]
 
