@@ -1,5 +1,6 @@
 """Install other makers' client programs at pinned versions, and run them apart from the user's setup."""
 
+import fcntl
 import hashlib
 import json
 import shutil
@@ -60,10 +61,13 @@ def from_npm(versions):
 
 def _once(registry, pins, install):
     folder = CACHE / "clients" / f"{registry}-{hashlib.sha256(json.dumps(pins).encode()).hexdigest()[:12]}"
-    if not (folder / "installed").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        install(folder)
-        (folder / "installed").touch()
+    folder.mkdir(parents=True, exist_ok=True)
+    # Tests on two workers may need the same program at once.
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "installed").exists():
+            install(folder)
+            (folder / "installed").touch()
     return folder
 
 
